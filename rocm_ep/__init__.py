@@ -1,0 +1,1 @@
+"""ROCMExecutionProvider for ONNX models."""

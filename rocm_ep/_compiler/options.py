@@ -1,0 +1,9 @@
+"""The provider options that change what is compiled."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    fp16_enable: bool = False
+    use_tf32: bool = True  # has an effect only on a target with a TF32 atom

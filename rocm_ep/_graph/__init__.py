@@ -1,0 +1,1 @@
+"""ONNX graphs as small frozen dataclasses. Protobuf stays in this package."""

@@ -1,0 +1,1 @@
+"""Plans: what the compiler hands to a provider library."""

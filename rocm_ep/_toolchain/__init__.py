@@ -1,0 +1,1 @@
+"""Turns kernel source into code objects: worker processes and the disk cache."""
