@@ -1,0 +1,20 @@
+"""The host's side of the provider ABI: finds provider libraries, opens them, and runs what they compile."""
+
+from rocm_ep._registry.abi import Memory
+from rocm_ep._registry.executable import Executable
+from rocm_ep._registry.library import available_providers, known_providers, register_provider_library
+from rocm_ep._registry.memory import DeviceArray, Stream
+from rocm_ep._registry.provider import Compiled, Provider, open_provider
+
+__all__ = [
+    "Compiled",
+    "DeviceArray",
+    "Executable",
+    "Memory",
+    "Provider",
+    "Stream",
+    "available_providers",
+    "known_providers",
+    "open_provider",
+    "register_provider_library",
+]
