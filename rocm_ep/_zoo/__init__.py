@@ -1,0 +1,1 @@
+"""Real models: where each comes from, a real input for it, and how to read its output."""
