@@ -40,7 +40,7 @@ class Target:
         return _EMULATED_PREFIX + self.arch if self.emulated else self.arch
 
 
-_FMA_HALF = Atom("FmaAtom<half>", 8)
+_FMA_HALF = Atom("FmaAtom<f16>", 8)
 _FMA_FLOAT = Atom("FmaAtom<float>", 4)
 
 # The first pattern that matches decides, so an unlisted card gets its family's settings.

@@ -1,0 +1,45 @@
+// What all AMD architectures share.
+#pragma once
+#include "types.cuh"
+
+namespace rocm_ep {
+
+ROCM_EP_INLINE float widen(f16 value) { return static_cast<float>(bit_cast<_Float16>(value)); }
+ROCM_EP_INLINE f16 to_f16(float value) { return bit_cast<f16>(static_cast<_Float16>(value)); }
+
+// The operand types of the compiler's built-ins.
+typedef _Float16 Halves2 __attribute__((vector_size(4)));
+typedef _Float16 Halves4 __attribute__((vector_size(8)));
+typedef _Float16 Halves8 __attribute__((vector_size(16)));
+typedef _Float16 Halves16 __attribute__((vector_size(32)));
+typedef float Floats4 __attribute__((vector_size(16)));
+typedef float Floats8 __attribute__((vector_size(32)));
+
+// In MFMA and WMMA alike, a lane holds SLICE consecutive values of K from row (or column) `lane % 16`,
+// and each group of 16 lanes takes the next slice, wrapping round at the end.
+template <class T, int SLICE, int SUMS_PER_LANE>
+struct SlicedLayout {
+  using Element = T;
+  using Left = Vec<T, SLICE>;
+  using Right = Vec<T, SLICE>;
+  using Sums = Vec<float, SUMS_PER_LANE>;
+  static constexpr int DEPTH = 16;
+  static constexpr int SUMS = SUMS_PER_LANE;
+
+  static ROCM_EP_INLINE int slice_start(int lane) { return lane / 16 * SLICE % DEPTH; }
+  static ROCM_EP_INLINE int row(int lane, int i) { return lane / 16 * SUMS + i; }
+  static ROCM_EP_INLINE int column(int lane, int) { return lane % 16; }
+
+  static ROCM_EP_INLINE Left load_left(const T* tile, int stride, int lane) {
+    return load<SLICE>(tile + lane % 16 * stride + slice_start(lane));
+  }
+  static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) { return load_left(tile, stride, lane); }
+  static ROCM_EP_INLINE Right load_right_transposed(const T* tile, int stride, int lane) {
+    Right fragment;
+#pragma unroll
+    for (int k = 0; k < SLICE; ++k) fragment.at[k] = tile[(slice_start(lane) + k) * stride + lane % 16];
+    return fragment;
+  }
+};
+
+}  // namespace rocm_ep

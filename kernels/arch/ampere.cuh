@@ -1,0 +1,103 @@
+// NVIDIA from sm_80: mma.sync atoms, and copies that go straight to shared memory.
+#pragma once
+#include "arch/nvidia.cuh"
+
+namespace rocm_ep {
+
+ROCM_EP_INLINE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+struct AsyncTransport {
+  static constexpr bool DIRECT = true;
+
+  static ROCM_EP_INLINE void copy_or_zero(void* tile, const void* source, bool valid) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(tile)), "l"(source),
+                 "r"(valid ? 16 : 0));
+  }
+  static ROCM_EP_INLINE void end_group() { asm volatile("cp.async.commit_group;"); }
+  template <int PENDING>
+  static ROCM_EP_INLINE void wait() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+  }
+};
+
+// Two m16n8 instructions side by side. In bytes, both element types have the same fragments.
+template <class T>
+struct MmaLayout {
+  using Element = T;
+  using Left = Vec<u32, 4>;
+  using Right = Vec<u32, 4>;
+  using Sums = Vec<float, 8>;
+  static constexpr int DEPTH = 2 * CHUNK_LENGTH<T>;
+  static constexpr int SUMS = 8;
+
+  static ROCM_EP_INLINE int row(int lane, int i) { return lane / 4 + (i & 2) * 4; }
+  static ROCM_EP_INLINE int column(int lane, int i) { return lane % 4 * 2 + (i & 1) + (i & 4) * 2; }
+
+  static ROCM_EP_INLINE Vec<u32, 4> load_matrices(const T* lane_row) {
+    Vec<u32, 4> f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
+                 : "r"(shared_address(lane_row))
+                 : "memory");
+    return f;
+  }
+  static ROCM_EP_INLINE Left load_left(const T* tile, int stride, int lane) {
+    return load_matrices(tile + lane % 16 * stride + lane / 16 * CHUNK_LENGTH<T>);
+  }
+  static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) {
+    return load_matrices(tile + (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * CHUNK_LENGTH<T>);
+  }
+};
+
+#define ROCM_EP_MMA(SHAPE_AND_TYPES, sums, a, b)                                                             \
+  _Pragma("unroll") for (int side = 0; side < 2; ++side)                                                     \
+      asm("mma.sync.aligned." SHAPE_AND_TYPES " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"       \
+          : "+f"(sums.at[4 * side]), "+f"(sums.at[4 * side + 1]), "+f"(sums.at[4 * side + 2]),               \
+            "+f"(sums.at[4 * side + 3])                                                                      \
+          : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[2 * side]), "r"(b.at[2 * side + 1]))
+
+struct MmaHalf : MmaLayout<f16> {
+  static ROCM_EP_INLINE Right load_right_transposed(const f16* tile, int stride, int lane) {
+    Right f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
+                 : "r"(shared_address(tile + lane % 16 * stride + lane / 16 * 8))
+                 : "memory");
+    return f;
+  }
+  static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+    ROCM_EP_MMA("m16n8k16.row.col.f32.f16.f16.f32", sums, a, b);
+  }
+};
+
+struct MmaTf32 : MmaLayout<float> {
+  // The instruction truncates, and that bias would add up over a network's layers.
+  static ROCM_EP_INLINE Vec<u32, 4> rounded(Vec<u32, 4> f) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+#if __CUDA_ARCH__ >= 900
+      asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(f.at[i]) : "f"(bit_cast<float>(f.at[i])));
+#else
+      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(f.at[i]) : "f"(bit_cast<float>(f.at[i])));
+#endif
+    }
+    return f;
+  }
+  static ROCM_EP_INLINE Left load_left(const float* tile, int stride, int lane) {
+    return rounded(MmaLayout::load_left(tile, stride, lane));
+  }
+  static ROCM_EP_INLINE Right load_right(const float* tile, int stride, int lane) {
+    return rounded(MmaLayout::load_right(tile, stride, lane));
+  }
+  static ROCM_EP_INLINE Right load_right_transposed(const float* tile, int stride, int lane) {
+    Right f;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) f.at[i] = bit_cast<u32>(tile[(lane % 4 + i % 2 * 4) * stride + lane / 4 + i / 2 * 8]);
+    return rounded(f);
+  }
+  static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+    ROCM_EP_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", sums, a, b);
+  }
+};
+
+}  // namespace rocm_ep

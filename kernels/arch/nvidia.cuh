@@ -1,0 +1,21 @@
+// What all NVIDIA architectures share.
+#pragma once
+#include "types.cuh"
+
+namespace rocm_ep {
+
+constexpr int WAVE = 32;
+
+ROCM_EP_INLINE float widen(f16 value) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+ROCM_EP_INLINE f16 to_f16(float value) {
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
+}
+
+}  // namespace rocm_ep

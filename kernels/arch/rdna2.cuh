@@ -1,0 +1,19 @@
+// AMD gfx103x: no matrix unit, but a packed dot product of float16 pairs.
+#pragma once
+#include "arch/rdna.cuh"
+#include "fma_atom.cuh"
+
+namespace rocm_ep {
+
+struct PackedDot {
+  static ROCM_EP_INLINE float accumulate(float sum, const Vec<f16, 8>& a, const Vec<f16, 8>& b) {
+    const auto a_pairs = bit_cast<Vec<Halves2, 4>>(a), b_pairs = bit_cast<Vec<Halves2, 4>>(b);
+#pragma unroll
+    for (int k = 0; k < 4; ++k) sum = __builtin_amdgcn_fdot2(a_pairs.at[k], b_pairs.at[k], sum, false);
+    return sum;
+  }
+};
+
+using DotHalf = FmaAtom<f16, PackedDot>;
+
+}  // namespace rocm_ep

@@ -1,0 +1,63 @@
+// The matrix atom of a card with no matrix unit.
+//
+// An atom adds the product of a 16 x DEPTH and a DEPTH x 16 matrix to 16 x 16 sums spread over one wave:
+//   load_left, load_right    read a lane's fragment from an LDS tile whose rows run along K
+//   load_right_transposed    the same, from a tile whose rows run across K
+//   multiply                 accumulates one step
+//   row, column              say where a lane's i-th sum belongs
+#pragma once
+#include "convert.cuh"
+
+namespace rocm_ep {
+
+struct ScalarDot {
+  template <class T, int N>
+  static ROCM_EP_INLINE float accumulate(float sum, const Vec<T, N>& a, const Vec<T, N>& b) {
+#pragma unroll
+    for (int k = 0; k < N; ++k) sum = fmaf(widen(a.at[k]), widen(b.at[k]), sum);
+    return sum;
+  }
+};
+
+template <class T, class Dot = ScalarDot>
+struct FmaAtom {
+  static constexpr int DEPTH = CHUNK_LENGTH<T>;
+  static constexpr int LANE_ROWS = 64 / WAVE;
+  static constexpr int LANE_COLUMNS = 4;
+  static constexpr int SUMS = LANE_ROWS * LANE_COLUMNS;
+  using Element = T;
+  using Left = Vec<Vec<T, DEPTH>, LANE_ROWS>;
+  using Right = Vec<Vec<T, DEPTH>, LANE_COLUMNS>;
+  using Sums = Vec<float, SUMS>;
+
+  // Neighbouring lanes take neighbouring rows and columns, which lie in different LDS banks.
+  static ROCM_EP_INLINE int row(int lane, int i) { return lane / 4 + i / LANE_COLUMNS * 8; }
+  static ROCM_EP_INLINE int column(int lane, int i) { return lane % 4 + i % LANE_COLUMNS * 4; }
+
+  static ROCM_EP_INLINE Left load_left(const T* tile, int stride, int lane) {
+    Left fragment;
+#pragma unroll
+    for (int r = 0; r < LANE_ROWS; ++r) fragment.at[r] = load<DEPTH>(tile + row(lane, r * LANE_COLUMNS) * stride);
+    return fragment;
+  }
+  static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) {
+    Right fragment;
+#pragma unroll
+    for (int c = 0; c < LANE_COLUMNS; ++c) fragment.at[c] = load<DEPTH>(tile + column(lane, c) * stride);
+    return fragment;
+  }
+  static ROCM_EP_INLINE Right load_right_transposed(const T* tile, int stride, int lane) {
+    Right fragment;
+#pragma unroll
+    for (int c = 0; c < LANE_COLUMNS; ++c)
+#pragma unroll
+      for (int k = 0; k < DEPTH; ++k) fragment.at[c].at[k] = tile[k * stride + column(lane, c)];
+    return fragment;
+  }
+  static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+#pragma unroll
+    for (int i = 0; i < SUMS; ++i) sums.at[i] = Dot::accumulate(sums.at[i], a.at[i / LANE_COLUMNS], b.at[i % LANE_COLUMNS]);
+  }
+};
+
+}  // namespace rocm_ep

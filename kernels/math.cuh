@@ -1,0 +1,69 @@
+// Scalar functions whose meaning ONNX fixes and C++ does not.
+#pragma once
+#include "convert.cuh"
+
+namespace rocm_ep {
+
+constexpr float LOG2_E = 1.44269504088896340736f;
+
+template <class Real>
+ROCM_EP_INLINE Real infinity() {
+  return bit_cast<float>(0x7f800000u);
+}
+
+ROCM_EP_INLINE float exponential(float x) { return expf(x); }
+ROCM_EP_INLINE double exponential(double x) { return exp(x); }
+ROCM_EP_INLINE float logarithm(float x) { return logf(x); }
+ROCM_EP_INLINE double logarithm(double x) { return log(x); }
+ROCM_EP_INLINE float square_root(float x) { return sqrtf(x); }
+ROCM_EP_INLINE double square_root(double x) { return sqrt(x); }
+
+// Unlike fmax and fmin, these pass a NaN on.
+template <class T>
+ROCM_EP_INLINE T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+template <class T>
+ROCM_EP_INLINE T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+// Integer division never traps: by zero it gives 0, and the lowest value over -1 wraps round.
+template <class T>
+ROCM_EP_INLINE T truncated_div(T a, T b) {
+  if (T(-1) < T(0) && b == T(-1)) return static_cast<T>(0ull - static_cast<u64>(a));
+  return b == 0 ? T(0) : static_cast<T>(a / b);
+}
+template <class T>
+ROCM_EP_INLINE T truncated_mod(T a, T b) {
+  return b == 0 || (T(-1) < T(0) && b == T(-1)) ? T(0) : static_cast<T>(a % b);
+}
+template <class T>
+ROCM_EP_INLINE T floor_div(T a, T b) {
+  const T remainder = truncated_mod(a, b);
+  return truncated_div(a, b) - (remainder != 0 && (remainder < 0) != (b < 0));
+}
+template <class T>
+ROCM_EP_INLINE T floor_mod(T a, T b) {
+  const T remainder = truncated_mod(a, b);
+  return remainder != 0 && (remainder < 0) != (b < 0) ? static_cast<T>(remainder + b) : remainder;
+}
+
+// Exact, and wrapping round on overflow. A negative exponent truncates towards zero.
+template <class T>
+ROCM_EP_INLINE T integer_power(T base, T exponent) {
+  if (exponent < 0) return base == 1 ? T(1) : base == T(-1) ? T(exponent & 1 ? -1 : 1) : T(0);
+  u64 result = 1;
+  for (u64 square = base, bits = exponent; bits != 0; bits >>= 1, square *= square)
+    if (bits & 1) result *= square;
+  return static_cast<T>(result);
+}
+
+// An index that comes from data. One out of range is reported to the host, and never reaches memory.
+ROCM_EP_INLINE bool check_index(i64 index, i64 extent, bool used, i32* fault_word, i32 fault) {
+  const bool inside = index >= -extent && index < extent;
+  if (used && !inside) *fault_word = fault;
+  return used && inside;
+}
+
+}  // namespace rocm_ep

@@ -1,0 +1,131 @@
+// The two halves of every tiled kernel: copying a tile into LDS, and multiplying tiles with an atom.
+#pragma once
+#include "fma_atom.cuh"
+
+namespace rocm_ep {
+
+// What a hook returns for a chunk that lies in memory just as the tile wants it.
+// For any other chunk it computes the values, and returns a Vec.
+template <class T>
+struct Source {
+  const T* address;
+  bool valid;  // if not, the chunk is zeros and the address is never read
+};
+
+// The transport of a card that cannot copy straight into LDS.
+struct StagedTransport {
+  static constexpr bool DIRECT = false;
+
+  static ROCM_EP_INLINE void end_group() {}
+  template <int PENDING>
+  static ROCM_EP_INLINE void wait() {}
+};
+
+template <class Fetched>
+constexpr bool IS_SOURCE = false;
+template <class T>
+constexpr bool IS_SOURCE<Source<T>> = true;
+
+// A block's copy of a ROWS x COLUMNS tile, a chunk at a time. `issue` starts the loads and `commit`
+// finishes them, so arithmetic placed between the two hides their latency.
+template <class T, class Fetched, class Transport, int ROWS, int COLUMNS, int THREADS>
+struct TileCopy {
+  static constexpr int LENGTH = CHUNK_LENGTH<T>;
+  // An odd number of chunks puts consecutive rows in different banks.
+  static constexpr int STRIDE = (COLUMNS / LENGTH | 1) * LENGTH;
+  static constexpr int SIZE = ROWS * STRIDE;
+  static constexpr int ROW_CHUNKS = COLUMNS / LENGTH;
+  static constexpr int PASSES = ceil_div(ROWS * ROW_CHUNKS, THREADS);
+  static constexpr bool DIRECT = Transport::DIRECT && IS_SOURCE<Fetched>;
+
+  Vec<T, LENGTH> staged[DIRECT ? 1 : PASSES];
+
+  // Where rows divide the block evenly, the compiler must see that a thread keeps its column.
+  static ROCM_EP_INLINE int row(int pass) {
+    if constexpr (THREADS % ROW_CHUNKS == 0) return threadIdx.x / ROW_CHUNKS + pass * (THREADS / ROW_CHUNKS);
+    return (threadIdx.x + pass * THREADS) / ROW_CHUNKS;
+  }
+  static ROCM_EP_INLINE int chunk(int pass) {
+    return (threadIdx.x + (THREADS % ROW_CHUNKS == 0 ? 0 : pass * THREADS)) % ROW_CHUNKS;
+  }
+  static ROCM_EP_INLINE bool takes_part(int pass) { return (pass + 1) * THREADS <= ROWS * ROW_CHUNKS || row(pass) < ROWS; }
+  static ROCM_EP_INLINE T* place(T* tile, int pass) { return tile + row(pass) * STRIDE + chunk(pass) * LENGTH; }
+
+  // `inside(pass)` says whether the chunk exists. `fetch(pass)` must be safe to call either way.
+  template <class Inside, class Fetch>
+  ROCM_EP_INLINE void issue(T* tile, Inside inside, Fetch fetch) {
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+      if (!takes_part(pass)) continue;
+      if constexpr (IS_SOURCE<Fetched>) {
+        const Source<T> source = fetch(pass);
+        const bool valid = source.valid & inside(pass);
+        if constexpr (DIRECT) {
+          Transport::copy_or_zero(place(tile, pass), source.address, valid);
+        } else {
+          staged[pass] = load_or_zero<LENGTH>(source.address, valid);
+        }
+      } else {
+        staged[pass] = {};
+        if (inside(pass)) staged[pass] = fetch(pass);
+      }
+    }
+  }
+
+  ROCM_EP_INLINE void commit(T* tile) {
+    if constexpr (!DIRECT) {
+#pragma unroll
+      for (int pass = 0; pass < PASSES; ++pass)
+        if (takes_part(pass)) store(place(tile, pass), staged[pass]);
+    }
+  }
+};
+
+// The ROWS x COLUMNS sums that one wave keeps in registers.
+template <class Atom, int ROWS, int COLUMNS>
+struct WaveTile {
+  using T = typename Atom::Element;
+  static constexpr int DOWN = ROWS / 16;
+  static constexpr int ACROSS = COLUMNS / 16;
+
+  typename Atom::Sums sums[DOWN][ACROSS] = {};
+
+  template <int DEPTH, int LEFT_STRIDE, int RIGHT_STRIDE, bool RIGHT_TRANSPOSED>
+  ROCM_EP_INLINE void multiply(const T* left, const T* right) {
+    const int lane = threadIdx.x % WAVE;
+    // A scalar atom's step is hundreds of instructions: unrolling it would only spill.
+    constexpr int UNROLL = Atom::DEPTH == CHUNK_LENGTH<T> ? 1 : DEPTH / Atom::DEPTH;
+#pragma unroll UNROLL
+    for (int k = 0; k < DEPTH; k += Atom::DEPTH) {
+      typename Atom::Left a[DOWN];
+#pragma unroll
+      for (int i = 0; i < DOWN; ++i) a[i] = Atom::load_left(left + 16 * i * LEFT_STRIDE + k, LEFT_STRIDE, lane);
+#pragma unroll
+      for (int j = 0; j < ACROSS; ++j) {
+        const typename Atom::Right b =
+            RIGHT_TRANSPOSED ? Atom::load_right_transposed(right + k * RIGHT_STRIDE + 16 * j, RIGHT_STRIDE, lane)
+                             : Atom::load_right(right + 16 * j * RIGHT_STRIDE + k, RIGHT_STRIDE, lane);
+#pragma unroll
+        for (int i = 0; i < DOWN; ++i) Atom::multiply(sums[i][j], a[i], b);
+      }
+    }
+  }
+
+  // Calls `visit(row, column, sum)` for each of this lane's sums.
+  template <class Visit>
+  ROCM_EP_INLINE void for_each(Visit visit) {
+    const int lane = threadIdx.x % WAVE;
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i)
+#pragma unroll
+      for (int j = 0; j < ACROSS; ++j)
+#pragma unroll
+        for (int s = 0; s < Atom::SUMS; ++s)
+          visit(16 * i + Atom::row(lane, s), 16 * j + Atom::column(lane, s), sums[i][j].at[s]);
+  }
+};
+
+// Rows of sums in LDS are padded by one chunk.
+__host__ __device__ constexpr int sums_stride(int columns) { return columns + CHUNK_LENGTH<float>; }
+
+}  // namespace rocm_ep
