@@ -1,0 +1,221 @@
+"""The worker processes, in which a compiler can crash or hang without harm to the caller."""
+
+import atexit
+import contextlib
+import math
+import os
+import pickle
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rocm_ep._toolchain.worker import Reply, Request
+
+_IDLE_SECONDS = 15.0
+_CANCEL_POLL_SECONDS = 0.1
+_MOST_WORKERS = 32  # each takes some 300 MB
+_OUTPUT_TAIL_BYTES = 2000
+# These would change the code behind the cache key's back.
+_DROPPED_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND")
+
+
+class WorkerCrashedError(Exception):
+    """Says how the process ended, and what it last printed."""
+
+
+def count_cores() -> int:
+    """How many compilers to run at once. A container's quota can be far below the cores that it sees."""
+    cores = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
+
+
+class _Worker:
+    def __init__(self, compiler: str, library: Path) -> None:
+        self.serves = (compiler, library)
+        self.idle_since = 0.0
+        with contextlib.ExitStack() as on_failure:
+            self._scratch = Path(tempfile.mkdtemp(prefix="rocm-ep-"))
+            on_failure.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            self.connection, theirs = socket.socketpair()
+            on_failure.enter_context(self.connection)
+            script = Path(__file__).with_name("worker.py")
+            with theirs, (self._scratch / "output").open("wb") as output:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", script, compiler, library, self._scratch, *map(str, sys.path)],
+                    stdin=theirs.fileno(),
+                    stdout=output,
+                    stderr=output,
+                    env=self._prepare_environment(library),
+                    start_new_session=True,  # Ctrl-C is the parent's to handle
+                )
+            on_failure.pop_all()
+
+    def _prepare_environment(self, library: Path) -> dict[str, str]:
+        # hip-python asks for libhiprtc.so, under ROCM_PATH or from the loader, by its version. A link
+        # gives both the chosen library, even where only a name such as libhiprtc.so.6 is installed.
+        links = self._scratch / "lib"
+        links.mkdir()
+        stem = library.name.partition(".")[0]
+        (links / f"{stem}.so").symlink_to(library)
+        for builtins in library.parent.glob(f"{stem}-builtins.so*"):  # NVRTC's wheel has no run path to find them by
+            (links / builtins.name).symlink_to(builtins)
+        return {name: value for name, value in os.environ.items() if name not in _DROPPED_VARIABLES} | {
+            "ROCM_PATH": str(self._scratch),
+            "LD_LIBRARY_PATH": ":".join(filter(None, [str(links), os.environ.get("LD_LIBRARY_PATH")])),
+            "TMPDIR": str(self._scratch),  # so that a killed compiler leaves nothing behind
+            "AMD_COMGR_CACHE": "0",
+        }
+
+    def ask(self, request: "Request", seconds: float, cancelled: threading.Event) -> "Reply":
+        deadline = time.monotonic() + seconds
+        try:
+            self.connection.settimeout(seconds)
+            self.connection.sendall(pickle.dumps(request))
+            self.connection.settimeout(_CANCEL_POLL_SECONDS)
+            size = int.from_bytes(self._receive(8, deadline, cancelled), "little")
+            reply: Reply = pickle.loads(self._receive(size, deadline, cancelled))
+        except (ConnectionError, EOFError):
+            raise WorkerCrashedError(self._describe_end()) from None
+        return reply
+
+    def _receive(self, size: int, deadline: float, cancelled: threading.Event) -> bytearray:
+        received = bytearray()
+        while len(received) < size:
+            if cancelled.is_set():
+                raise CancelledError
+            try:
+                chunk = self.connection.recv(size - len(received))
+            except TimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+                continue
+            if not chunk:
+                raise EOFError
+            received += chunk
+        return received
+
+    def _describe_end(self) -> str:
+        try:
+            status = self.process.wait(timeout=5)
+        except subprocess.TimeoutExpired:
+            return "it closed its connection"
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        output = (self._scratch / "output").read_bytes()[-_OUTPUT_TAIL_BYTES:].decode(errors="replace").strip()
+        return f"{ending}: {output}" if output else str(ending)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.connection.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+class _Pool:
+    """Starts workers on demand, and keeps them a while, since one model's compile is often followed by another's."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._workers: set[_Worker] = set()
+        self._idle: list[_Worker] = []  # the longest idle first
+        self._timer: threading.Timer | None = None
+        self._slots = threading.Semaphore(count_cores())  # shared by all the threads that build
+
+    def compile(
+        self, compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
+    ) -> "Reply":
+        while not self._slots.acquire(timeout=_CANCEL_POLL_SECONDS):
+            if cancelled.is_set():
+                raise CancelledError
+        try:
+            worker = self._take(compiler, library)
+            reusable = False
+            try:
+                reply = worker.ask(request, seconds, cancelled)
+                reusable = reply[0] != "unavailable"
+            finally:
+                self._put_back(worker, reusable)
+            return reply
+        finally:
+            self._slots.release()
+
+    def stop_idle(self, older_than: float = 0.0) -> None:
+        with self._lock:
+            while self._idle and time.monotonic() - self._idle[0].idle_since >= older_than:
+                self._stop(self._idle.pop(0))
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = None
+            self._set_timer()
+
+    def disown(self) -> None:
+        """In a forked child, whose copies of the sockets would keep the workers from seeing their parent go."""
+        for worker in self._workers:
+            worker.connection.close()
+            worker.process.returncode = 0  # not ours to wait for
+
+    def _take(self, compiler: str, library: Path) -> _Worker:
+        with self._lock:
+            for worker in [worker for worker in self._idle if worker.serves == (compiler, library)]:
+                self._idle.remove(worker)
+                if worker.process.poll() is None:
+                    return worker
+                self._stop(worker)
+            worker = _Worker(compiler, library)
+            self._workers.add(worker)
+            return worker
+
+    def _put_back(self, worker: _Worker, reusable: bool) -> None:
+        with self._lock:
+            if reusable:
+                worker.idle_since = time.monotonic()
+                self._idle.append(worker)
+                self._set_timer()
+            else:
+                self._stop(worker)
+
+    def _stop(self, worker: _Worker) -> None:
+        self._workers.remove(worker)
+        worker.stop()
+
+    def _set_timer(self) -> None:
+        if self._idle and self._timer is None:
+            delay = self._idle[0].idle_since + _IDLE_SECONDS - time.monotonic()
+            self._timer = threading.Timer(delay, self.stop_idle, [_IDLE_SECONDS])
+            self._timer.daemon = True
+            self._timer.start()
+
+
+_pool = _Pool()
+
+
+def compile_in_worker(
+    compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
+) -> "Reply":
+    """Raises WorkerCrashedError, TimeoutError after `seconds`, or another OSError if no worker starts."""
+    return _pool.compile(compiler, library, request, seconds, cancelled)
+
+
+@atexit.register
+def stop_idle_workers() -> None:
+    _pool.stop_idle()
+
+
+def _start_afresh() -> None:
+    global _pool
+    _pool.disown()
+    _pool = _Pool()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
