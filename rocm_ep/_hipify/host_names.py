@@ -157,20 +157,23 @@ VENDOR_HEADER = re.compile(r"cuda[_/]|cu(?:blas|dnn|fft|rand|sparse|solver|tlass
 
 # The first word of every name in NVIDIA's API. A project's own cudaCheck, CU_TRY or CudaStream starts otherwise.
 _API_WORDS = """
-    Access Address Array Async Atomic Boundary Channel Checkpoint Child Choose Cluster Compute Conditional Coredump
-    Create Ctx Destroy Dev Device Driver Enable Error Event Extent External Filter Flush Format Free Func Function
-    Get Graph Graphics Green Host Import Init Invalid Ipc Jit Kernel Launch Library Limit Link Logs Malloc Mem Memcpy
-    Memory Memset Mipmapped Module Multicast Occupancy Param Peek Pitched Pointer Res Resource Runtime Set Shared
-    Signal Stream Surf Surface Tensor Tex Texture Thread User Wait
+    Access Address Array Async Atomic Boundary CG Channel Checkpoint Child Choose Cig Cluster Compute Computemode
+    Conditional Coredump Cpu Create Ctx Cubemap Data Destroy Dev Device Driver Egl EGL Emulation Enable Error Event
+    Exec Extent External Filter Flush Format Free Func Function Get GL GPU Graph Graphics Green Host Import Init
+    Invalid Ipc Jit Kernel Launch Library Limit Link Log Logs Malloc Mem Memcpy Memory Memset Mipmapped Module
+    Multicast Nv Occupancy Offset Output Param Peek Peer Pitched Pointer Pos Prefer Process Profiler Read Res Resource
+    Round Runtime Set Shared Sharedmem Signal Stream Surf Surface Sync Synchronization Tensor Tex Texture Thread User
+    UUID VDPAU Wait
 """
 _WORD = "|".join(_API_WORDS.split())
 
 VENDOR_NAME = re.compile(
     rf"""
       cu(?:da)?(?:{_WORD})(?![a-z])
-    | CU(?:{_WORD.lower()})
-    | CU_(?:{_WORD.upper()}|MEM[A-Z]+|TARGET)_
-    | CUDA_(?:ERROR_|MEMCPY[23]D|[A-Z_]+_PARAMS)
+    | CU(?:{_WORD}|{_WORD.lower()})
+    | CU_(?:{_WORD.upper()}|AD|MEM[A-Z]+|OUT|TARGET|TR|TRSA|TRSF)_
+    | CUDA_(?:ARRAY3D|ARRAY|COOPERATIVE|EGL|EMULATION|ERROR|EXTERNAL|GRAPH|IPC|NVSCISYNC|POINTER|RESOURCE|TEXTURE)_
+    | CUDA_(?:[RC]_\d|MEMCPY[23]D|VERSION$|[A-Z_]+_PARAMS) | CUDART_VERSION$ | cuuint\d
     | (?:nvrtc|cublas|cudnn|cufft|curand|cusparse|cusolver)[A-Z]
     | (?:NVRTC|CUBLAS|CUDNN)_(?:SUCCESS|ERROR_|STATUS_)
     """,

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+_DEFAULT_ROCM = "/opt/rocm"
+_MAPPED_FILES = Path("/proc/self/maps")
 _ELF_HEAD_BYTES = 4096  # holds the segment sizes and the build ID
 
 
@@ -41,10 +43,10 @@ def _find(name: str, folders: Iterable[Path]) -> Path | None:
 
 
 def _rocm_folders() -> Iterator[Path]:
-    yield from _folders_named_in(Path("/proc/self/maps"), rb"libamdhip64\.so")  # already loaded, as by PyTorch
+    yield from _folders_named_in(_MAPPED_FILES, rb"libamdhip64\.so")  # already loaded, as by PyTorch
     yield from _lib_folders(os.environ.get("ROCM_PATH"))
     yield from _package_folders("_rocm_sdk_core/lib")
-    yield from _lib_folders("/opt/rocm")
+    yield from _lib_folders(_DEFAULT_ROCM)
     yield from _loader_folders(rb"libhiprtc\.so")
 
 

@@ -1,0 +1,13 @@
+import pytest
+
+from rocm_ep import _paths
+
+
+@pytest.fixture
+def kernels(tmp_path, monkeypatch):
+    """An empty kernels/ folder, and an empty cache."""
+    folder = tmp_path / "kernels"
+    (folder / "arch").mkdir(parents=True)
+    monkeypatch.setattr(_paths, "kernels_dir", lambda: folder)
+    monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path / "cache"))
+    return folder
