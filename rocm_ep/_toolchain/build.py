@@ -4,10 +4,11 @@ import functools
 import hashlib
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 
 from rocm_ep import _cache, _hipify, _paths
 from rocm_ep._errors import CompileError
@@ -92,21 +93,39 @@ def _compile(jobs: Sequence[_Job], compiler: Compiler, target: Target, progress:
 
     cores = count_cores()
     translate = functools.cache(_hipify_or_raise) if target.vendor == "amd" else lambda name, text: text
+    groups = _share_out(jobs, cores, compiler.kernels_per_unit)
+    pending = deque((group, _assemble(group, translate)) for group in groups)
+    finished: SimpleQueue[dict[KernelSource, bytes] | BaseException] = SimpleQueue()
     cancelled = threading.Event()
+
+    def work() -> None:
+        while not cancelled.is_set():
+            try:
+                group, unit = pending.popleft()
+            except IndexError:
+                return
+            try:
+                finished.put(_build_unit(compiler, unit, group, cancelled))
+            except BaseException as error:
+                finished.put(error)
+                return
+
+    # Not a ThreadPoolExecutor, which refuses work once the main thread has ended, as a server's may have.
+    threads = [threading.Thread(target=work, name="rocm-ep-compile") for _ in groups[:cores]]
     images: dict[KernelSource, bytes] = {}
     progress(0, len(jobs))
-    threads = ThreadPoolExecutor(cores, "rocm-ep-compile")
     try:
-        futures = {
-            threads.submit(_build_unit, compiler, _assemble(group, translate), group, cancelled): group
-            for group in _share_out(jobs, cores, compiler.kernels_per_unit)
-        }
-        for future in as_completed(futures):
-            images |= dict.fromkeys((job.source for job in futures[future]), future.result())
+        for thread in threads:
+            thread.start()
+        for _ in groups:
+            if isinstance(outcome := finished.get(), BaseException):
+                raise outcome
+            images |= outcome
             progress(len(images), len(jobs))
     finally:
         cancelled.set()
-        threads.shutdown(cancel_futures=True)
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
     return images
 
 
@@ -144,10 +163,12 @@ def _hipify_or_raise(file: str, text: str) -> str:
     return translation.text
 
 
-def _build_unit(compiler: Compiler, unit: Unit, group: Sequence[_Job], cancelled: threading.Event) -> bytes:
+def _build_unit(
+    compiler: Compiler, unit: Unit, group: Sequence[_Job], cancelled: threading.Event
+) -> dict[KernelSource, bytes]:
     image = compiler.compile(unit, cancelled)
     digest = hashlib.sha256(image).digest()
     _cache.write_entry(_IMAGES, digest.hex(), image)
     for job in group:
         _cache.write_entry(_KERNELS, job.key, digest)
-    return image
+    return {job.source: image for job in group}

@@ -102,3 +102,11 @@ def test_an_error_carries_the_log_with_the_kernels_own_line(arch):
 def test_an_architecture_that_hiprtc_does_not_know_is_an_error():
     with pytest.raises(CompileError, match=r"hipRTC.*gfx11ff"):
         build_kernels([kernel("k", "")], replace(require_target("gfx1100"), arch="gfx11ff"))
+
+
+def test_the_emulated_device_accepts_what_hipify_writes():
+    target = require_target("emulated-gfx942")
+    sources = [kernel("wave", EVERY_WAVE_FUNCTION), kernel("plain", "a[0] = twice(a[1]);")]
+    built = build_kernels(sources, target)
+    assert all(source.symbol.encode() in image for source, image in zip(sources, built.images, strict=True))
+    assert build_kernels(sources, target) == replace(built, compiled=0)

@@ -131,19 +131,30 @@ def test_a_hang_is_an_error_and_leaves_nothing(monkeypatch, tmp_path):
     assert not scratch.exists()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_a_busy_worker_leaves_with_its_parent(installation, ending):
-    # The script has no __main__ guard, so a worker that imported it would never get to compile.
-    script = installation / "application.py"
-    script.write_text(f"""
-import pathlib, signal
+def write_application(folder, script, start="compile()"):
+    """It has no __main__ guard, so a worker that imported it would never get to compile."""
+    (folder / "application.py").write_text(f"""
+import pathlib, signal, threading
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain import build, libraries, source
 signal.signal(signal.SIGINT, signal.default_int_handler)
 libraries.find_hiprtc = lambda: pathlib.Path({str(libraries.find_hiprtc())!r})
-kernel = source.KernelSource("k", (), {hang_and_report(installation / "report")!r})
-build.build_kernels([kernel], find_target("gfx1100"))
+def compile():
+    print(build.build_kernels([source.KernelSource("k", (), {script!r})], find_target("gfx1100")).compiled)
+{start}
 """)
+    return folder / "application.py"
+
+
+def test_a_thread_can_build_after_the_main_one_has_ended(installation):
+    start = "threading.Thread(target=lambda: (threading.main_thread().join(), compile())).start()"
+    command = [sys.executable, write_application(installation, "1", start)]
+    assert subprocess.check_output(command, stderr=subprocess.STDOUT, timeout=30) == b"1\n"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_busy_worker_leaves_with_its_parent(installation, ending):
+    script = write_application(installation, hang_and_report(installation / "report"))
     with subprocess.Popen([sys.executable, script], stderr=subprocess.DEVNULL) as parent:
         pid, scratch = read_report(installation / "report")
         parent.send_signal(ending)
