@@ -1,0 +1,78 @@
+"""Digests of graphs, weights included, for use as cache keys."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._graph.model import Array, Graph, Node
+from rocm_ep._graph.tensors import array_bytes
+
+_CHUNK_BYTES = 4 << 20
+_MAX_THREADS = 8
+
+
+class Digester:
+    """Digests a model and its partitions, reading each weight once."""
+
+    def __init__(self) -> None:
+        # Holding each array keeps its id from being reused.
+        self._arrays: dict[int, tuple[Array, str]] = {}
+
+    def stamp(self, graph: Graph) -> Graph:
+        """`graph` with its `digest`."""
+        return replace(graph, digest=self._graph(graph))
+
+    def _graph(self, graph: Graph) -> str:
+        self._hash_arrays(graph.constants.values())
+        nodes = [
+            (n.name, n.op_type, n.domain, n.opset, n.inputs, n.outputs, n.captures, n.index, self._attributes(n))
+            for n in graph.nodes
+        ]
+        constants = [(name, self._arrays[id(array)][1]) for name, array in graph.constants.items()]
+        types = [(name, value.description, value.shape) for name, value in graph.types.items()]
+        return hashlib.sha256(ascii((nodes, graph.inputs, graph.outputs, constants, types)).encode()).hexdigest()
+
+    def _attributes(self, node: Node) -> list[tuple[str, Any]]:
+        return [(name, self._attribute(value)) for name, value in node.attributes.items()]
+
+    def _attribute(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            self._hash_arrays((value,))
+            return {"tensor": self._arrays[id(value)][1]}
+        if isinstance(value, Graph):
+            return {"graph": self._graph(value)}
+        if isinstance(value, tuple) and value and isinstance(value[0], np.ndarray | Graph):
+            return [self._attribute(item) for item in value]
+        return value
+
+    def _hash_arrays(self, arrays: Iterable[Array]) -> None:
+        new = [array for array in arrays if id(array) not in self._arrays]
+        chunked = [_chunks(array) for array in new]
+        chunks = [chunk for pieces in chunked for chunk in pieces]
+        threads = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
+        if threads > 1:
+            # hashlib releases the GIL. Each thread takes every n-th chunk, since a task per chunk is slow for many.
+            hashes = [b""] * len(chunks)
+            with ThreadPoolExecutor(threads) as pool:
+                for start, share in enumerate(pool.map(_hash_each, (chunks[i::threads] for i in range(threads)))):
+                    hashes[start::threads] = share
+        else:
+            hashes = _hash_each(chunks)
+        remaining = iter(hashes)
+        for array, pieces in zip(new, chunked, strict=True):
+            content = b"".join(next(remaining) for _ in pieces).hex()
+            self._arrays[id(array)] = (array, f"{array.dtype.type.__name__}{array.shape}{content}")
+
+
+def _chunks(array: Array) -> list[memoryview]:
+    data = memoryview(ascii(array.tolist()).encode()) if array.dtype == object else array_bytes(array)
+    return [data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES)]
+
+
+def _hash_each(chunks: list[memoryview]) -> list[bytes]:
+    return [hashlib.sha256(chunk).digest() for chunk in chunks]

@@ -1,0 +1,155 @@
+"""Finds the type of every value, with ONNX's inference, from the inputs and constants alone.
+
+Real files carry stale `value_info` and wrong output shapes, so declared types only ever fill gaps, and then only with
+their element type. The inference sees a skeleton of the model: no large constants, and standard operators in place
+of the ones that it does not know.
+"""
+
+import functools
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker, helper, shape_inference
+
+from rocm_ep._graph import foreign_operators
+from rocm_ep._graph.model import Graph, Node, ValueType
+from rocm_ep._graph.order import free_names
+from rocm_ep._graph.splice import map_subgraphs
+from rocm_ep._graph.tensors import write_tensor
+from rocm_ep._graph.value_types import ELEMENT_TYPES, UNKNOWN, read_type, tensor_type, type_of_array, write_type
+from rocm_ep._graph.write import imported_opsets, is_small, schema_version, write_node
+
+# Exporters' ways to say "unknown", and the names that the inference makes up.
+_MEANINGLESS_DIM = re.compile(r"\?|-1|None|unk__\d+")
+_ANY_SHAPE = "#any shape"
+_STAND_IN_OPSET = 13
+
+_schema_version = functools.lru_cache(maxsize=1024)(schema_version)
+
+
+def infer_types(graph: Graph) -> Graph:
+    """`graph`, whose `types` are the declared ones, with inferred types in their place."""
+    typed = _typed(graph, _run_inference(graph, cautious=False), {})
+    if all(value_type.description for value_type in typed.types.values()):
+        return typed
+    # One node whose shapes do not add up leaves all that follows it untyped. Without shapes, none can disagree.
+    cautious = _typed(graph, _run_inference(graph, cautious=True), {})
+    types = {name: found if found.description else cautious.types[name] for name, found in typed.types.items()}
+    return replace(typed, types=types)
+
+
+def _run_inference(graph: Graph, *, cautious: bool) -> GraphProto:
+    opsets = {"": _STAND_IN_OPSET} | imported_opsets(graph)
+    model = ModelProto(ir_version=8, opset_import=[helper.make_opsetid(*entry) for entry in opsets.items()])
+    _write_skeleton(graph, model.graph, cautious=cautious)
+    _declare(model.graph, _ANY_SHAPE, tensor_type(TensorProto.INT64, None))
+    try:
+        return shape_inference.infer_shapes(model).graph
+    except (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError, IndexError):
+        return model.graph  # whoever runs the invalid node explains what is wrong with it
+
+
+def _write_skeleton(graph: Graph, proto: GraphProto, *, cautious: bool) -> None:
+    for name in graph.inputs:
+        declared = graph.types.get(name, UNKNOWN)
+        write_type(_shapeless(declared) if cautious else _without_fillers(declared), proto.input.add(name=name).type)
+    for name, array in graph.constants.items():
+        if cautious:
+            _declare(proto, name, _shapeless(type_of_array(array)))
+        elif is_small(array):
+            write_tensor(array, proto.initializer.add(name=name))
+        else:
+            _declare(proto, name, type_of_array(array))
+    write_subgraph = functools.partial(_write_skeleton, cautious=cautious)
+    for node in graph.nodes:
+        if not _is_known(node):
+            _write_stand_in(node, graph.types, proto)
+            continue
+        write_node(node, proto, write_subgraph)
+        for name in node.outputs if cautious else ():
+            _declare(proto, name, _shapeless(graph.types.get(name, UNKNOWN)))
+    # A subgraph's inference fails on an output that has no type yet, unless a node of its own then provides it.
+    for position, name in enumerate(graph.outputs):
+        if _is_tensor(graph, name):
+            copy = f"#output {position} of {id(graph)}"
+            proto.node.add(op_type="Identity", input=(name,), output=(copy,))
+            proto.output.add(name=copy)
+        else:
+            proto.output.add(name=name)
+
+
+def _is_tensor(graph: Graph, name: str) -> bool:
+    return name in graph.constants or graph.types.get(name, UNKNOWN).description.startswith("tensor(")
+
+
+def _is_known(node: Node) -> bool:
+    return _schema_version(node.op_type, node.domain, node.opset) is not None
+
+
+def _write_stand_in(node: Node, declared: Mapping[str, ValueType], proto: GraphProto) -> None:
+    for position, name in enumerate(node.outputs):
+        known = declared.get(name, UNKNOWN)
+        source = known if known.description else foreign_operators.output_type(node, position)
+        keeps_shape = foreign_operators.keeps_shape(node, position) and bool(node.inputs)
+        if not name or source is None:
+            continue
+        if isinstance(source, str) and keeps_shape and source == node.inputs[0]:
+            proto.node.add(op_type="Identity", input=(source,), output=(name,))
+        elif isinstance(source, str):
+            proto.node.add(op_type="Reshape", input=(source, _ANY_SHAPE), output=(name,))
+        elif keeps_shape and source.dtype is not None:
+            proto.node.append(helper.make_node("Cast", node.inputs[:1], (name,), to=ELEMENT_TYPES[source.dtype]))
+        else:
+            _declare(proto, name, _shapeless(source))
+
+
+def _declare(proto: GraphProto, name: str, value_type: ValueType) -> None:
+    if name and value_type.description:
+        write_type(value_type, proto.value_info.add(name=name).type)
+
+
+def _typed(graph: Graph, inferred: GraphProto, outer: Mapping[str, ValueType]) -> Graph:
+    # Most values share a few types, and reading one field by field is slow.
+    by_encoding: dict[bytes, ValueType] = {}
+    found = {}
+    for value in (*inferred.input, *inferred.output, *inferred.value_info):
+        encoding = value.type.SerializeToString()
+        if encoding not in by_encoding:
+            by_encoding[encoding] = _without_fillers(read_type(value.type))
+        if by_encoding[encoding].description:
+            found[value.name] = by_encoding[encoding]
+    types = {name: outer.get(name, UNKNOWN) for name in free_names(graph)} if outer else {}
+    types |= {name: found.get(name, UNKNOWN) for name in graph.inputs}
+    types |= {name: type_of_array(array) for name, array in graph.constants.items()}
+    types |= {name: found.get(name, UNKNOWN) for node in graph.nodes for name in node.outputs if name}
+
+    bodies = _subgraph_protos(inferred)
+    visible = ChainMap(types, outer)  # type: ignore[arg-type]
+
+    def type_body(body: Graph, node: Node) -> Graph:
+        return _typed(body, next(bodies) if _is_known(node) else GraphProto(), visible)
+
+    nodes = tuple(
+        map_subgraphs(node, functools.partial(type_body, node=node)) if node.attributes else node
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=nodes, types=types)
+
+
+def _subgraph_protos(graph: GraphProto) -> Iterator[GraphProto]:
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from (attribute.g,) if attribute.type == AttributeProto.GRAPH else attribute.graphs
+
+
+def _shapeless(value_type: ValueType) -> ValueType:
+    return replace(value_type, shape=None)
+
+
+def _without_fillers(value_type: ValueType) -> ValueType:
+    if not value_type.shape:
+        return value_type
+    shape = (None if isinstance(dim, str) and _MEANINGLESS_DIM.fullmatch(dim) else dim for dim in value_type.shape)
+    return replace(value_type, shape=tuple(shape))
