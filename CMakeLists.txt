@@ -15,6 +15,10 @@ find_package(Threads REQUIRED)
 set(ROCM_EP_LIBRARY_DIR rocm_ep/_lib)
 set(ROCM_EP_DATA_DIR rocm_ep/_data)
 
+add_subdirectory(providers/cuda)
+add_subdirectory(providers/rocm)
+add_subdirectory(providers/emulator)
+
 # An editable install reads these from the checkout.
 if(NOT SKBUILD_STATE STREQUAL "editable")
   install(DIRECTORY kernels models DESTINATION ${ROCM_EP_DATA_DIR} PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,113 @@
+#include "inputs.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "error.h"
+
+namespace rocm_ep {
+namespace {
+
+size_t check_tensor(const Port& port, const RocmEpTensor& tensor) {
+  if (tensor.element_type != port.element_type) {
+    fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' is ", describe_element_type(tensor.element_type).name,
+         ", and must be ", describe_element_type(port.element_type).name, ".");
+  }
+  if (tensor.rank != static_cast<std::int64_t>(port.rank)) {
+    fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has rank ", tensor.rank, ", and must have rank ", port.rank, ".");
+  }
+  const std::int64_t bytes = count_bytes({tensor.dims, port.rank}, port.element_bytes);
+  if (bytes < 0) fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has a negative or impossibly large shape.");
+  if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has a null address.");
+  return bytes;
+}
+
+template <class T>
+T load(const char* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+}  // namespace
+
+void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::vector<std::int64_t>& key) {
+  if (tensors.size() != plan_.inputs.size()) {
+    fail(ROCM_EP_INVALID_INPUT, "The run has ", tensors.size(), " inputs, and must have ", plan_.inputs.size(), ".");
+  }
+  tensors_ = tensors;
+  arena_bytes_ = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Port& port = plan_.inputs[i];
+    const RocmEpTensor& tensor = tensors[i];
+    Place& place = places_[i];
+    place.bytes = check_tensor(port, tensor);
+    key.insert(key.end(), tensor.dims, tensor.dims + port.rank);
+    if (port.used_on_device) {
+      const CUdeviceptr address = device_address(tensor.data);
+      place.in_arena = tensor.memory != ROCM_EP_MEMORY_DEVICE || address % kAlignment != 0 || place.bytes == 0;
+      place.offset = arena_bytes_;
+      if (place.in_arena) arena_bytes_ += align(place.bytes);
+      key.push_back(place.in_arena ? 0 : static_cast<std::int64_t>(address));
+    }
+    if (port.elements_read > 0) {
+      read_elements(i, queue);
+      key.insert(key.end(), place.elements.begin(), place.elements.end());
+    }
+  }
+}
+
+void Inputs::read_elements(size_t input, Queue& queue) {
+  const size_t width = plan_.inputs[input].element_bytes;
+  std::vector<std::int64_t>& elements = places_[input].elements;
+  elements.resize(std::min(plan_.inputs[input].elements_read, places_[input].bytes / width));
+  const char* source = static_cast<const char*>(tensors_[input].data);
+  if (tensors_[input].memory == ROCM_EP_MEMORY_DEVICE) {
+    raw_elements_.resize(elements.size() * width);
+    queue.read(device_address(source), raw_elements_.data(), raw_elements_.size());
+    source = raw_elements_.data();
+  }
+  for (std::int64_t& element : elements) {
+    element = width == 8 ? load<std::int64_t>(source) : width == 4 ? load<std::int32_t>(source) : *source != 0;
+    source += width;
+  }
+}
+
+void Inputs::upload(CUdeviceptr arena, const Driver& driver, Queue& queue) {
+  segments_.clear();
+  for (size_t i = 0; i < places_.size(); ++i) {
+    const Place& place = places_[i];
+    if (!place.in_arena || place.bytes == 0) continue;
+    void* const data = tensors_[i].data;
+    if (tensors_[i].memory == ROCM_EP_MEMORY_DEVICE) {
+      ROCM_EP_CALL(driver, cuMemcpyDtoDAsync_v2, arena + place.offset, device_address(data), place.bytes, queue.stream());
+    } else {
+      segments_.push_back({arena + place.offset, place.bytes, static_cast<char*>(data), true});
+    }
+  }
+  queue.upload(segments_);
+}
+
+CUdeviceptr Inputs::address(size_t input, CUdeviceptr arena) const {
+  return places_[input].in_arena ? arena + places_[input].offset : device_address(tensors_[input].data);
+}
+
+std::span<const std::int64_t> Inputs::first_elements(size_t input, size_t count) const {
+  const std::vector<std::int64_t>& elements = places_[input].elements;
+  if (count > elements.size()) {
+    fail(ROCM_EP_INVALID_INPUT, "Input '", plan_.inputs[input].name, "' has ", elements.size(),
+         " elements, and must have at least ", count, ".");
+  }
+  return {elements.data(), count};
+}
+
+bool Inputs::overlap(CUdeviceptr address, size_t bytes) const {
+  for (size_t i = 0; i < places_.size(); ++i) {
+    if (!plan_.inputs[i].used_on_device || places_[i].in_arena) continue;
+    const CUdeviceptr start = device_address(tensors_[i].data);
+    if (address < start + places_[i].bytes && start < address + bytes) return true;
+  }
+  return false;
+}
+
+}  // namespace rocm_ep

@@ -1,0 +1,47 @@
+// A run's inputs, checked against the plan and given their places on the device.
+#pragma once
+
+#include <rocm_ep_provider.h>
+
+#include "plan.h"
+#include "queue.h"
+
+namespace rocm_ep {
+
+inline CUdeviceptr device_address(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
+
+class Inputs {
+ public:
+  explicit Inputs(const Plan& plan) : plan_(plan), places_(plan.inputs.size()) {}
+
+  // Appends to `key` all that a program can learn from the inputs.
+  void accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::vector<std::int64_t>& key);
+  // Copies them to the start of the arena, apart from those that kernels can read where they are.
+  void upload(CUdeviceptr arena, const Driver& driver, Queue& queue);
+
+  size_t arena_bytes() const { return arena_bytes_; }
+  std::int64_t dim(size_t input, size_t axis) const { return tensors_[input].dims[axis]; }
+  CUdeviceptr address(size_t input, CUdeviceptr arena) const;
+  std::span<const std::int64_t> first_elements(size_t input, size_t count) const;
+  // Whether kernels read an input from that range.
+  bool overlap(CUdeviceptr address, size_t bytes) const;
+
+ private:
+  struct Place {
+    size_t bytes = 0;
+    bool in_arena = false;
+    size_t offset = 0;
+    std::vector<std::int64_t> elements;  // the first few, where a program reads them
+  };
+
+  void read_elements(size_t input, Queue& queue);
+
+  const Plan& plan_;
+  std::span<const RocmEpTensor> tensors_;
+  std::vector<Place> places_;
+  size_t arena_bytes_ = 0;
+  std::vector<Segment> segments_;
+  std::vector<char> raw_elements_;
+};
+
+}  // namespace rocm_ep

@@ -1,0 +1,50 @@
+// Runs a plan's integer program. It lists the launches, and leaves all work on the device to its caller.
+#pragma once
+
+#include "arena.h"
+#include "binding.h"
+#include "inputs.h"
+#include "loaded_plan.h"
+
+namespace rocm_ep {
+
+// An output's destination is a device address, or this.
+inline constexpr std::int64_t kInArena = -1;
+
+class Interpreter {
+ public:
+  enum class Stop {
+    kFinished,
+    kDeclined,  // by a guard
+    kRead,      // it can resume once the launches so far have run, and read() has been called
+    kFull,      // a loop has made the list long: it can resume once the launches are taken
+  };
+
+  Interpreter(const LoadedPlan& loaded, const Inputs& inputs, Arena& arena, CUdeviceptr fault_word)
+      : loaded_(loaded), inputs_(inputs), arena_(arena), fault_word_(fault_word) {}
+
+  // `destinations` is empty, or has one for each output. The results go to `binding`.
+  void start(const Program& program, std::span<const std::int64_t> destinations, Binding& binding);
+  Stop resume();
+  void read(Queue& queue);
+
+ private:
+  using Operands = std::span<const std::uint32_t>;
+
+  void make_output(Operands operands);
+  void add_launch(Operands operands);
+  [[noreturn]] void reject(Operands operands) const;
+  void check_outputs() const;
+
+  const LoadedPlan& loaded_;
+  const Inputs& inputs_;
+  Arena& arena_;
+  const CUdeviceptr fault_word_;
+  std::span<const std::int64_t> destinations_;
+  Binding* binding_ = nullptr;
+  std::vector<std::int64_t> registers_;
+  size_t next_ = 0;
+  std::vector<std::int64_t> values_read_;
+};
+
+}  // namespace rocm_ep

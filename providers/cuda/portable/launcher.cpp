@@ -1,0 +1,52 @@
+#include "launcher.h"
+
+#include <algorithm>
+
+#include "error.h"
+
+namespace rocm_ep {
+
+Launcher::Launcher(const LoadedPlan& loaded) : loaded_(loaded), driver_(loaded.device.driver) {
+  for (size_t i = 0; i < kMaxArguments; ++i) pointers_[i] = &arguments_[i];
+}
+
+void** Launcher::load_arguments(const Binding& binding, const Launch& launch) {
+  std::copy_n(binding.arguments.begin() + launch.first_argument, launch.argument_count, arguments_.begin());
+  return pointers_.data();
+}
+
+void Launcher::launch(const Binding& binding, CUstream stream) {
+  for (const Launch& launch : binding.launches) {
+    const Function& function = loaded_.functions[launch.kernel];
+    const CUresult status =
+        driver_.cuLaunchKernel(function.handle, launch.grid.x, launch.grid.y, launch.grid.z, function.threads, 1, 1,
+                               function.lds_bytes, stream, load_arguments(binding, launch), nullptr);
+    if (status != CUDA_SUCCESS) [[unlikely]] raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
+  }
+}
+
+Owned<CUgraphExec> Launcher::build_graph(const Binding& binding) {
+  CUgraph created = nullptr;
+  ROCM_EP_CALL(driver_, cuGraphCreate, &created, 0);
+  const Owned<CUgraph> graph(created, driver_.cuGraphDestroy);
+  CUgraphNode node = nullptr;
+  for (const Launch& launch : binding.launches) {
+    const auto request =
+        platform::describe_node(loaded_.functions[launch.kernel], launch.grid, load_arguments(binding, launch));
+    const CUgraphNode previous = node;
+    const CUresult status =
+        driver_.cuGraphAddKernelNode_v2(&node, graph.get(), previous ? &previous : nullptr, previous ? 1 : 0, &request);
+    if (status != CUDA_SUCCESS) raise(status, ROCM_EP_NAME(cuGraphAddKernelNode_v2), launch);
+  }
+  CUgraphExec executable = nullptr;
+  ROCM_EP_CALL(driver_, cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
+  return {executable, driver_.cuGraphExecDestroy};
+}
+
+void Launcher::raise(CUresult status, const char* call, const Launch& launch) const {
+  const Kernel& kernel = loaded_.plan.kernels[launch.kernel];
+  driver_.raise(status, join(call, " of ", kernel.symbol, " (grid ", launch.grid.x, " x ", launch.grid.y, " x ",
+                             launch.grid.z, ", ", kernel.threads, " threads, ", kernel.lds_bytes, " bytes of LDS)"));
+}
+
+}  // namespace rocm_ep

@@ -1,0 +1,31 @@
+// Hands a binding's launches to the driver, one by one or as a graph.
+#pragma once
+
+#include <array>
+
+#include "binding.h"
+#include "loaded_plan.h"
+
+namespace rocm_ep {
+
+class Launcher {
+ public:
+  explicit Launcher(const LoadedPlan& loaded);
+  Launcher(const Launcher&) = delete;
+
+  void launch(const Binding& binding, CUstream stream);
+  // A chain of kernel nodes. It is built explicitly, because another thread's work can spoil a capture.
+  Owned<CUgraphExec> build_graph(const Binding& binding);
+
+ private:
+  void** load_arguments(const Binding& binding, const Launch& launch);
+  [[noreturn]] void raise(CUresult status, const char* call, const Launch& launch) const;
+
+  const LoadedPlan& loaded_;
+  const Driver& driver_;
+  // The driver reads as many as the kernel has, so every pointer is always valid.
+  std::array<std::int64_t, kMaxArguments> arguments_{};
+  std::array<void*, kMaxArguments> pointers_;
+};
+
+}  // namespace rocm_ep

@@ -1,0 +1,235 @@
+// The provider ABI. Capability and compilation are the host's compiler's; the rest is done here.
+#include <rocm_ep_provider.h>
+
+#include <cstring>
+
+#include "error.h"
+#include "options.h"
+#include "runner.h"
+
+struct RocmEpProvider {
+  RocmEpProvider(const RocmEpHost& host, std::span<const RocmEpOption> given)
+      : host(host), options(given), device(rocm_ep::Device::find(rocm_ep::platform::load_driver(), options.device_id)) {}
+
+  const RocmEpHost& host;
+  const rocm_ep::Options options;
+  rocm_ep::Device& device;
+};
+
+struct RocmEpExecutable {
+  RocmEpExecutable(const RocmEpProvider& provider, std::span<const char> blob)
+      : loaded(provider.device, blob), use_graphs(provider.options.use_graphs) {}
+
+  // The most recently used goes first, since its caches are the warmest.
+  rocm_ep::Runner& take_runner() {
+    const std::lock_guard lock(mutex);
+    if (idle.empty()) {
+      idle.reserve(runners.size() + 1);  // so that giving one back cannot fail
+      return *runners.emplace_back(std::make_unique<rocm_ep::Runner>(loaded, use_graphs));
+    }
+    rocm_ep::Runner* const runner = idle.back();
+    idle.pop_back();
+    return *runner;
+  }
+
+  void give_back(rocm_ep::Runner& runner) noexcept {
+    const std::lock_guard lock(mutex);
+    idle.push_back(&runner);
+  }
+
+  const rocm_ep::LoadedPlan loaded;
+  const bool use_graphs;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<rocm_ep::Runner>> runners;
+  std::vector<rocm_ep::Runner*> idle;
+};
+
+namespace rocm_ep {
+namespace {
+
+thread_local std::string latest_error;
+
+template <class Body>
+RocmEpStatus guarded(Body body) noexcept {
+  try {
+    body();
+    return ROCM_EP_OK;
+  } catch (const Error& error) {
+    latest_error = error.what();
+    return error.status;
+  } catch (const std::bad_alloc&) {
+    latest_error = "Out of memory.";  // short enough to need none
+    return ROCM_EP_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    latest_error = error.what();
+    return ROCM_EP_FAILED;
+  }
+}
+
+template <class Body>
+RocmEpStatus on_device(const Device& device, Body body) noexcept {
+  return guarded([&] {
+    const DeviceScope scope(device);
+    body();
+  });
+}
+
+template <class Function, class... Extra>
+RocmEpStatus ask_compiler(const RocmEpProvider& provider, Function function, RocmEpGraph* graph, Extra... extra) {
+  return guarded([&] {
+    if (!function) {
+      fail(ROCM_EP_UNAVAILABLE, "This host has no compiler. Give it a model made with: rocm-ep compile MODEL --target ",
+           provider.device.target, " -o FILE");
+    }
+    const std::vector<RocmEpOption>& options = provider.options.in_effect;
+    const RocmEpStatus status = function(graph, provider.device.target.c_str(), options.data(), options.size(), extra...);
+    if (status != ROCM_EP_OK) fail(status, "The host's compiler failed.");
+  });
+}
+
+// Takes a step of a run, and gives the runner back if the step fails.
+template <class Step>
+void advance(RocmEpExecutable& executable, Runner& runner, Step step) {
+  try {
+    step();
+  } catch (...) {
+    runner.abandon();
+    executable.give_back(runner);
+    throw;
+  }
+}
+
+Runner& detach_runner(RocmEpRun& run) {
+  if (!run.state) fail(ROCM_EP_FAILED, "The run has not been started.");
+  return *static_cast<Runner*>(std::exchange(run.state, nullptr));
+}
+
+CUstream native(RocmEpStream* stream) { return reinterpret_cast<CUstream>(stream); }
+
+const char* last_error() { return latest_error.c_str(); }
+
+RocmEpStatus count_devices(int32_t* count) {
+  return guarded([&] { *count = platform::load_driver().count_devices(); });
+}
+
+RocmEpStatus open_provider(const RocmEpHost* host, const RocmEpOption* options, size_t count, RocmEpProvider** provider) {
+  return guarded([&] { *provider = new RocmEpProvider(*host, {options, count}); });
+}
+
+void close_provider(RocmEpProvider* provider) { delete provider; }
+
+void describe(RocmEpProvider* provider, RocmEpProviderInfo* info) {
+  const Options& options = provider->options;
+  *info = {provider->device.target.c_str(), options.device_id, options.in_effect.data(), options.in_effect.size()};
+}
+
+RocmEpStatus get_capability(RocmEpProvider* provider, RocmEpGraph* graph) {
+  return ask_compiler(*provider, provider->host.plan_capability, graph);
+}
+
+RocmEpStatus compile(RocmEpProvider* provider, RocmEpGraph* graph, int32_t complete) {
+  return ask_compiler(*provider, provider->host.plan_compile, graph, complete);
+}
+
+RocmEpStatus load(RocmEpProvider* provider, const void* blob, size_t size, RocmEpExecutable** executable) {
+  return on_device(provider->device,
+                   [&] { *executable = new RocmEpExecutable(*provider, {static_cast<const char*>(blob), size}); });
+}
+
+void unload(RocmEpExecutable* executable) {
+  on_device(executable->loaded.device, [&] { delete executable; });
+}
+
+RocmEpStatus start_run(RocmEpExecutable* executable, RocmEpRun* run) {
+  run->state = nullptr;
+  return on_device(executable->loaded.device, [&] {
+    Runner& runner = executable->take_runner();
+    advance(*executable, runner, [&] { runner.start(*run); });
+    run->state = &runner;
+  });
+}
+
+RocmEpStatus finish_run(RocmEpExecutable* executable, RocmEpRun* run) {
+  return on_device(executable->loaded.device, [&] {
+    Runner& runner = detach_runner(*run);
+    advance(*executable, runner, [&] { runner.finish(*run); });
+    executable->give_back(runner);
+  });
+}
+
+void cancel_run(RocmEpExecutable* executable, RocmEpRun* run) {
+  on_device(executable->loaded.device, [&] {
+    Runner& runner = detach_runner(*run);
+    runner.abandon();
+    executable->give_back(runner);
+  });
+}
+
+RocmEpStatus allocate(RocmEpProvider* provider, size_t size, void** address) {
+  return on_device(provider->device, [&] { *address = reinterpret_cast<void*>(provider->device.lend(size)); });
+}
+
+void deallocate(RocmEpProvider* provider, void* address) {
+  on_device(provider->device, [&] { provider->device.take_back(device_address(address)); });
+}
+
+RocmEpStatus copy(RocmEpProvider* provider, void* to, RocmEpMemory to_memory, const void* from,
+                  RocmEpMemory from_memory, size_t size, RocmEpStream* given) {
+  if (size == 0) return ROCM_EP_OK;
+  return on_device(provider->device, [&] {
+    const Driver& driver = provider->device.driver;
+    const CUstream stream = given ? native(given) : provider->device.stream;
+    if (to_memory == ROCM_EP_MEMORY_DEVICE && from_memory == ROCM_EP_MEMORY_DEVICE) {
+      ROCM_EP_CALL(driver, cuMemcpyDtoDAsync_v2, device_address(to), device_address(from), size, stream);
+    } else if (to_memory == ROCM_EP_MEMORY_DEVICE) {
+      ROCM_EP_CALL(driver, cuMemcpyHtoDAsync_v2, device_address(to), from, size, stream);
+    } else if (from_memory == ROCM_EP_MEMORY_DEVICE) {
+      ROCM_EP_CALL(driver, cuMemcpyDtoHAsync_v2, to, device_address(from), size, stream);
+    } else {
+      if (given) ROCM_EP_CALL(driver, cuStreamSynchronize, stream);
+      std::memmove(to, from, size);
+    }
+    if (!given) ROCM_EP_CALL(driver, cuStreamSynchronize, stream);
+  });
+}
+
+RocmEpStatus create_stream(RocmEpProvider* provider, RocmEpStream** stream) {
+  return on_device(provider->device,
+                   [&] { *stream = reinterpret_cast<RocmEpStream*>(provider->device.create_stream().release()); });
+}
+
+void destroy_stream(RocmEpProvider* provider, RocmEpStream* stream) {
+  on_device(provider->device, [&] { provider->device.driver.cuStreamDestroy_v2(native(stream)); });
+}
+
+RocmEpStatus synchronize_stream(RocmEpProvider* provider, RocmEpStream* stream) {
+  return on_device(provider->device,
+                   [&] { ROCM_EP_CALL(provider->device.driver, cuStreamSynchronize, native(stream)); });
+}
+
+constexpr RocmEpProviderApi kApi = {
+    .abi_version = ROCM_EP_ABI_VERSION,
+    .last_error = last_error,
+    .count_devices = count_devices,
+    .open = open_provider,
+    .close = close_provider,
+    .describe = describe,
+    .get_capability = get_capability,
+    .compile = compile,
+    .load = load,
+    .unload = unload,
+    .start_run = start_run,
+    .finish_run = finish_run,
+    .cancel_run = cancel_run,
+    .allocate = allocate,
+    .deallocate = deallocate,
+    .copy = copy,
+    .create_stream = create_stream,
+    .destroy_stream = destroy_stream,
+    .synchronize_stream = synchronize_stream,
+};
+
+}  // namespace
+}  // namespace rocm_ep
+
+const RocmEpProviderApi* rocm_ep_get_provider_api(uint32_t) { return &rocm_ep::kApi; }

@@ -1,0 +1,67 @@
+// A run's work on a stream: its copies through pinned memory, and waiting for it.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "device.h"
+
+namespace rocm_ep {
+
+// A tensor to move between the host and the device.
+struct Segment {
+  CUdeviceptr device;
+  size_t bytes;
+  char* host;
+  bool joinable;  // all joinable segments lie in one allocation, so a copy may span neighbours
+};
+
+// Small segments travel together, and large ones in pieces, so that the host copies one piece while the next is on the
+// bus. The pieces take turns in a few slots of pinned memory.
+class Queue {
+ public:
+  explicit Queue(Device& device);
+
+  // With null, the queue's usual stream.
+  void use_stream(CUstream stream);
+  CUstream stream() const { return stream_; }
+
+  // Returns once the host's memory has been read. Nothing earlier in the queue may be unfinished.
+  void upload(std::vector<Segment>& segments);
+  // Sorts the segments. Their host addresses may be set later, before finish_download.
+  void start_download(std::vector<Segment>& segments);
+  // Returns once all the queue's work is done.
+  void finish_download(const std::vector<Segment>& segments);
+  void read(CUdeviceptr address, void* host, size_t bytes);
+  void wait();
+
+ private:
+  static constexpr size_t kSlots = 8;
+
+  struct Piece {
+    CUdeviceptr device;
+    size_t bytes;
+    size_t first_segment;
+  };
+
+  void cut(std::vector<Segment>& segments);
+  char* slot_of(size_t piece) const { return static_cast<char*>(pinned_.get()) + piece % kSlots * slot_bytes_; }
+  CUevent event_of(size_t piece);
+  void fetch(size_t piece);
+  template <class Copy>
+  void for_each_overlap(size_t piece, const std::vector<Segment>& segments, Copy copy) const;
+
+  Device& device_;
+  const Driver& driver_;
+  Owned<CUstream> own_stream_;
+  CUstream stream_ = nullptr;
+  Owned<void*> pinned_;
+  size_t pinned_bytes_ = 0;
+  size_t slot_bytes_ = 0;
+  std::vector<Piece> pieces_;
+  std::array<Owned<CUevent>, kSlots> slot_events_;
+  Owned<CUevent> end_event_;
+  std::vector<Segment> single_;
+};
+
+}  // namespace rocm_ep

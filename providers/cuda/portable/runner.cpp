@@ -1,0 +1,218 @@
+#include "runner.h"
+
+#include <algorithm>
+
+#include "error.h"
+
+namespace rocm_ep {
+namespace {
+
+using Stop = Interpreter::Stop;
+
+constexpr unsigned kRunsBeforeGraph = 2;
+constexpr size_t kMinGraphLaunches = 3;
+constexpr std::int64_t kNotPlacedYet = 0;
+
+bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
+
+CUdeviceptr map_to_device(const Driver& driver, void* pinned) {
+  CUdeviceptr address = 0;
+  ROCM_EP_CALL(driver, cuMemHostGetDevicePointer_v2, &address, pinned, 0);
+  return address;
+}
+
+}  // namespace
+
+Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
+    : loaded_(loaded),
+      driver_(loaded.device.driver),
+      use_graphs_(use_graphs),
+      queue_(loaded.device),
+      arena_(loaded.device),
+      inputs_(loaded.plan),
+      fault_memory_(loaded.device.allocate_pinned(kAlignment)),
+      interpreter_(loaded, inputs_, arena_, map_to_device(driver_, fault_memory_.get())),
+      launcher_(loaded) {}
+
+void Runner::start(RocmEpRun& run) {
+  const std::vector<Port>& ports = loaded_.plan.outputs;
+  const std::span<RocmEpTensor> outputs(run.outputs, run.output_count);
+  queue_.use_stream(reinterpret_cast<CUstream>(run.stream));
+  if (outputs.size() != ports.size()) {
+    fail(ROCM_EP_INVALID_INPUT, "The run has ", outputs.size(), " outputs, and must have ", ports.size(), ".");
+  }
+  fault_word() = 0;
+  key_.clear();
+  inputs_.accept({run.inputs, run.input_count}, queue_, key_);
+  destinations_.clear();
+  for (const RocmEpTensor& output : outputs) destinations_.push_back(is_on_device(output) ? kNotPlacedYet : kInArena);
+  key_.insert(key_.end(), destinations_.begin(), destinations_.end());
+
+  cached_ = cache_.find(key_);
+  if (!cached_) choose_variant();
+  awaits_outputs_ = cached_ && std::ranges::any_of(outputs, is_on_device);
+  if (!awaits_outputs_) {
+    if (cached_) launch_cached();
+    start_download(run);
+  }
+
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].element_type = ports[i].element_type;
+    outputs[i].rank = static_cast<std::int64_t>(ports[i].rank);
+    std::copy_n(binding().dims.begin() + binding().outputs[i].first_dim, ports[i].rank, outputs[i].dims);
+  }
+}
+
+void Runner::finish(RocmEpRun& run) {
+  for (size_t i = 0; i < run.output_count; ++i) {
+    if (binding().outputs[i].bytes > 0 && !run.outputs[i].data) {
+      fail(ROCM_EP_INVALID_INPUT, "Output '", loaded_.plan.outputs[i].name, "' has a null address.");
+    }
+  }
+  if (awaits_outputs_) {
+    bind_to_device_outputs(run);
+    launch_cached();
+    start_download(run);
+  }
+  copy_device_outputs(run);
+  for (size_t i = 0; i < run.output_count; ++i) {
+    const BoundOutput& output = binding().outputs[i];
+    if (is_on_device(run.outputs[i]) || output.bytes == 0) continue;
+    std::ranges::lower_bound(downloads_, output.address, {}, &Segment::device)->host =
+        static_cast<char*>(run.outputs[i].data);
+  }
+  queue_.finish_download(downloads_);
+  check_fault();
+  run.launches = launches_;
+  run.arena_bytes = arena_.held_bytes();
+  arena_.release_chunks();
+}
+
+void Runner::abandon() noexcept {
+  driver_.cuStreamSynchronize(queue_.stream());
+  arena_.release_chunks();
+}
+
+void Runner::choose_variant() {
+  for (const Program& program : loaded_.plan.variants) {
+    const Stop stop = program.reads_device ? Stop::kRead : bind(program);
+    if (stop == Stop::kFinished || (stop != Stop::kDeclined && run_live(program))) return;
+  }
+  fail(ROCM_EP_NEEDS_COMPLETE, "The model was compiled without the variant that these inputs need. Compile it again.");
+}
+
+Stop Runner::bind(const Program& program) {
+  while (true) {
+    arena_.begin(Arena::Pass::kDry, inputs_.arena_bytes());
+    interpreter_.start(program, destinations_, scratch_);
+    if (const Stop stop = interpreter_.resume(); stop != Stop::kFinished) return stop;
+    if (arena_.base() && arena_.needed() <= arena_.capacity()) break;
+    reserve(arena_.needed());
+  }
+  cached_ = &cache_.insert(key_, scratch_);
+  return Stop::kFinished;
+}
+
+bool Runner::run_live(const Program& program) {
+  reserve(std::max(inputs_.arena_bytes(), std::exchange(wanted_bytes_, 0)));
+  arena_.begin(Arena::Pass::kLive, inputs_.arena_bytes());
+  inputs_.upload(arena_.base(), driver_, queue_);
+  interpreter_.start(program, {}, scratch_);
+  launches_ = 0;
+  while (true) {
+    const Stop stop = interpreter_.resume();
+    if (stop == Stop::kDeclined) {
+      queue_.wait();
+      fault_word() = 0;
+      return false;
+    }
+    launcher_.launch(scratch_, queue_.stream());
+    launches_ += scratch_.launches.size();
+    scratch_.launches.clear();
+    scratch_.arguments.clear();
+    if (stop == Stop::kFinished) break;
+    if (stop == Stop::kRead) {
+      interpreter_.read(queue_);
+      check_fault();  // what a faulting kernel left is no size to go on with
+    }
+  }
+  wanted_bytes_ = arena_.needed();
+  return true;
+}
+
+// Kernels write straight into the host's buffers, unless one is misaligned or is being read too.
+void Runner::bind_to_device_outputs(const RocmEpRun& run) {
+  const std::span<std::int64_t> requested = std::span(key_).last(run.output_count);
+  for (size_t i = 0; i < run.output_count; ++i) {
+    if (is_on_device(run.outputs[i])) requested[i] = static_cast<std::int64_t>(device_address(run.outputs[i].data));
+  }
+  if (CachedBinding* const found = cache_.find(key_)) {
+    cached_ = found;
+    return;
+  }
+  const std::vector<BoundOutput>& outputs = binding().outputs;
+  for (size_t i = 0; i < run.output_count; ++i) {
+    if (!is_on_device(run.outputs[i])) continue;
+    const CUdeviceptr address = requested[i];
+    bool usable = address % kAlignment == 0 && !inputs_.overlap(address, outputs[i].bytes);
+    for (size_t j = 0; j < i && usable; ++j) {
+      const CUdeviceptr other = destinations_[j];
+      usable = destinations_[j] == kInArena || address >= other + outputs[j].bytes || other >= address + outputs[i].bytes;
+    }
+    destinations_[i] = usable ? requested[i] : kInArena;
+  }
+  if (bind(*binding().program) != Stop::kFinished) refuse_plan("its course depends on an output's address");
+}
+
+void Runner::launch_cached() {
+  CachedBinding& entry = *cached_;
+  launches_ = entry.binding.launches.size();
+  inputs_.upload(arena_.base(), driver_, queue_);
+  if (use_graphs_ && !entry.graph && launches_ >= kMinGraphLaunches && entry.runs++ >= kRunsBeforeGraph) {
+    entry.runs = 0;
+    if (cache_.make_room_for_graph()) entry.graph = launcher_.build_graph(entry.binding);
+  }
+  if (entry.graph) {
+    ROCM_EP_CALL(driver_, cuGraphLaunch, entry.graph.get(), queue_.stream());
+  } else {
+    launcher_.launch(entry.binding, queue_.stream());
+  }
+}
+
+void Runner::start_download(const RocmEpRun& run) {
+  downloads_.clear();
+  for (size_t i = 0; i < run.output_count; ++i) {
+    const BoundOutput& output = binding().outputs[i];
+    if (is_on_device(run.outputs[i]) || output.bytes == 0) continue;
+    downloads_.push_back({output.address, output.bytes, nullptr, arena_.contains(output.address)});
+  }
+  queue_.start_download(downloads_);
+  const auto overlap = [](const Segment& a, const Segment& b) { return a.device + a.bytes > b.device; };
+  if (std::ranges::adjacent_find(downloads_, overlap) != downloads_.end()) refuse_plan("it frees an output");
+}
+
+void Runner::copy_device_outputs(const RocmEpRun& run) {
+  for (size_t i = 0; i < run.output_count; ++i) {
+    const BoundOutput& output = binding().outputs[i];
+    const CUdeviceptr requested = device_address(run.outputs[i].data);
+    if (!is_on_device(run.outputs[i]) || output.bytes == 0 || output.address == requested) continue;
+    ROCM_EP_CALL(driver_, cuMemcpyDtoDAsync_v2, requested, output.address, output.bytes, queue_.stream());
+  }
+}
+
+void Runner::reserve(size_t bytes) {
+  if (arena_.base() && bytes <= arena_.capacity()) return;
+  cached_ = nullptr;
+  cache_.clear();  // its launches and graphs hold addresses in the arena
+  arena_.grow(std::max(bytes, kAlignment));
+}
+
+void Runner::check_fault() const {
+  const std::uint32_t code = fault_word();
+  if (code == 0) [[likely]] return;
+  const std::vector<std::string>& messages = binding().program->messages;
+  if (code > messages.size()) refuse_plan("a kernel reported fault ", code, ", which has no message");
+  throw Error(ROCM_EP_INVALID_INPUT, messages[code - 1]);
+}
+
+}  // namespace rocm_ep

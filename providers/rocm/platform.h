@@ -1,0 +1,41 @@
+// What hipify cannot derive from providers/cuda/platform.h.
+#pragma once
+
+#include "driver_types.h"
+
+#define ROCM_EP_PLATFORM_CONSTANTS(X) X(hipDeviceAttributeMultiprocessorCount, 63)
+
+#define ROCM_EP_PLATFORM_FUNCTIONS(X) \
+  X(hipRuntimeGetVersion, int*)       \
+  X(hipGetDevice, int*)               \
+  X(hipSetDevice, int)
+
+namespace rocm_ep {
+
+struct hipKernelNodeParams {
+  Grid blockDim;
+  void** extra;
+  void* func;
+  Grid gridDim;
+  void** kernelParams;
+  unsigned sharedMemBytes;
+};
+
+namespace platform {
+
+using Context = int;  // HIP's contexts are deprecated, and a thread has a current device instead
+
+// HIP's graphs have given wrong results, and a second stream has held an idle Radeon at full load.
+inline constexpr char kGraphOption[] = "enable_hip_graph";
+inline constexpr bool kGraphsByDefault = false;
+inline constexpr bool kOneStreamPerDevice = true;
+inline constexpr bool kTf32ByDefault = false;
+inline constexpr char kInstallRemedy[] =
+    "Install ROCm 6.0 or later, and set ROCM_PATH if it is not in /opt/rocm. "
+    "To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";
+inline constexpr char kNoDeviceRemedy[] =
+    "Check that the amdgpu driver is loaded, that you may open /dev/kfd (join the group render), and that "
+    "HIP_VISIBLE_DEVICES allows the card. To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";
+
+}  // namespace platform
+}  // namespace rocm_ep
