@@ -1,0 +1,88 @@
+// The __builtin_amdgcn_* functions, each only on the architectures that have it.
+#pragma once
+
+namespace emulator {
+
+typedef _Float16 Half2 __attribute__((vector_size(4)));
+typedef _Float16 Half4 __attribute__((vector_size(8)));
+typedef _Float16 Half8 __attribute__((vector_size(16)));
+typedef _Float16 Half16 __attribute__((vector_size(32)));
+typedef float Float4 __attribute__((vector_size(16)));
+typedef float Float8 __attribute__((vector_size(32)));
+
+// Fails the launch.
+EMULATOR_INLINE void refuse(const char* feature, EMULATOR_CALLER) {
+  wait(kUnsupported, const_cast<char*>(feature), file, line);
+}
+
+template <class Input, class Accumulator>
+EMULATOR_INLINE Accumulator multiply(Operation operation, Input a, Input b, Accumulator c, const char* file,
+                                     unsigned line) {
+  MatrixOperands<Input, Accumulator> operands{c, a, b};
+  wait(operation, &operands, file, line);
+  return operands.accumulator;
+}
+
+}  // namespace emulator
+
+// Lanes do not run in lockstep here, so this is where they catch up with each other.
+EMULATOR_INLINE void __builtin_amdgcn_wave_barrier(EMULATOR_CALLER) {
+  emulator::wait(emulator::kWaveBarrier, nullptr, file, line);
+}
+
+EMULATOR_INLINE void __builtin_amdgcn_s_barrier(EMULATOR_CALLER) {
+  emulator::wait(emulator::kBarrier, nullptr, file, line);
+}
+
+// Takes and gives an int, as in ROCm 6.
+EMULATOR_INLINE int __builtin_amdgcn_readfirstlane(int value, EMULATOR_CALLER) {
+  emulator::Exchange exchange{static_cast<unsigned>(value), 0, 0};
+  emulator::wait(emulator::kReadFirstLane, &exchange, file, line);
+  return static_cast<int>(exchange.result);
+}
+
+#define __builtin_amdgcn_fence(order, scope, ...) __atomic_thread_fence(order)
+EMULATOR_INLINE void __builtin_amdgcn_sched_barrier(int) {}
+EMULATOR_INLINE void __builtin_amdgcn_s_setprio(short) {}
+EMULATOR_INLINE float __builtin_amdgcn_rcpf(float x) { return 1.0f / x; }
+EMULATOR_INLINE float __builtin_amdgcn_rsqf(float x) { return 1.0f / __builtin_sqrtf(x); }
+EMULATOR_INLINE float __builtin_amdgcn_sqrtf(float x) { return __builtin_sqrtf(x); }
+EMULATOR_INLINE float __builtin_amdgcn_exp2f(float x) { return __builtin_exp2f(x); }
+EMULATOR_INLINE float __builtin_amdgcn_logf(float x) { return __builtin_log2f(x); }
+
+#ifdef EMULATOR_HAS_DOT
+EMULATOR_INLINE float __builtin_amdgcn_fdot2(emulator::Half2 a, emulator::Half2 b, float c, bool clamp) {
+  if (clamp) emulator::refuse("fdot2 with clamping");
+  return float(a[1]) * float(b[1]) + (float(a[0]) * float(b[0]) + c);
+}
+#endif
+
+#ifdef EMULATOR_HAS_MFMA
+EMULATOR_INLINE emulator::Float4 __builtin_amdgcn_mfma_f32_16x16x16f16(emulator::Half4 a, emulator::Half4 b,
+                                                                       emulator::Float4 c, int cbsz, int abid, int blgp,
+                                                                       EMULATOR_CALLER) {
+  if (cbsz | abid | blgp) emulator::refuse("MFMA with broadcast modifiers");
+  return emulator::multiply(emulator::kMfmaHalf, a, b, c, file, line);
+}
+
+EMULATOR_INLINE emulator::Float4 __builtin_amdgcn_mfma_f32_16x16x4f32(float a, float b, emulator::Float4 c, int cbsz,
+                                                                      int abid, int blgp, EMULATOR_CALLER) {
+  if (cbsz | abid | blgp) emulator::refuse("MFMA with broadcast modifiers");
+  return emulator::multiply(emulator::kMfmaFloat, a, b, c, file, line);
+}
+#endif
+
+#ifdef EMULATOR_HAS_WMMA_GFX11
+EMULATOR_INLINE emulator::Float8 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(emulator::Half16 a, emulator::Half16 b,
+                                                                            emulator::Float8 c, EMULATOR_CALLER) {
+  return emulator::multiply(emulator::kWmmaHalfGfx11, a, b, c, file, line);
+}
+#endif
+
+#ifdef EMULATOR_HAS_WMMA_GFX12
+EMULATOR_INLINE emulator::Float8 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(emulator::Half8 a, emulator::Half8 b,
+                                                                                  emulator::Float8 c,
+                                                                                  EMULATOR_CALLER) {
+  return emulator::multiply(emulator::kWmmaHalfGfx12, a, b, c, file, line);
+}
+#endif

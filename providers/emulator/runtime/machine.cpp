@@ -1,0 +1,83 @@
+#include "machine.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "error.h"
+
+namespace emulator {
+namespace {
+
+thread_local int device_of_thread = 0;
+bool forked = false;
+
+uint64_t read_number(const char* variable, uint64_t fallback, uint64_t least, uint64_t most) {
+  const char* found = std::getenv(variable);
+  if (!found || !*found) return fallback;
+  const std::string_view text = found;
+  uint64_t value = 0;
+  const auto [end, status] = std::from_chars(text.begin(), text.end(), value);
+  if (status != std::errc() || end != text.end() || value < least || value > most) {
+    fail(hipErrorInvalidValue, variable, " is '", text, "'; set it to a whole number from ", least, " to ", most);
+  }
+  return value;
+}
+
+std::string read_arch() {
+  const char* found = std::getenv("ROCM_EP_EMULATE");
+  const std::string name = found ? found : "";
+  const std::string arch = name.substr(0, name.find(':'));
+  const bool known_family = (arch.starts_with("gfx9") && arch.size() == 6) || (arch.starts_with("gfx1") && arch.size() == 7);
+  if (!known_family || arch.find_first_not_of("0123456789abcdef", 3) != std::string::npos) {
+    fail(hipErrorNoDevice, "ROCM_EP_EMULATE is '", name,
+         "'; set it to an AMD architecture such as gfx942, gfx1030, gfx1100 or gfx1201");
+  }
+  return arch;
+}
+
+Machine read_environment() {
+  const std::string arch = read_arch();
+  const size_t host_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  Machine result{
+      .arch = arch,
+      .wave_size = arch.starts_with("gfx9") ? 64u : 32u,
+      .mfma_flushes_half_subnormals = arch == "gfx90a",
+      .compute_units = static_cast<int>(read_number("ROCM_EP_EMULATE_COMPUTE_UNITS", 4, 1, 4096)),
+      .memory_bytes = read_number("ROCM_EP_EMULATE_MEMORY", host_bytes / 2, 1, host_bytes),
+      .seed = read_number("ROCM_EP_EMULATE_SEED", 0, 0, UINT64_MAX),
+  };
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return result;
+}
+
+}  // namespace
+
+// Like all the runtime's state this is never destroyed, because other threads may still call in during exit.
+const Machine& machine() {
+  static const Machine& instance = *new Machine(read_environment());
+  return instance;
+}
+
+void require_initialised() {
+  if (forked) fail(hipErrorNotInitialized, "the HIP runtime does not survive fork; start child processes with spawn");
+  machine();
+}
+
+int current_device() { return device_of_thread; }
+
+void set_current_device(int device) {
+  check_device(device);
+  device_of_thread = device;
+}
+
+void check_device(int device) {
+  if (device < 0 || device >= kDeviceCount) {
+    fail(hipErrorInvalidDevice, "there is no device ", device, "; the emulated machine has ", kDeviceCount);
+  }
+}
+
+}  // namespace emulator
