@@ -1,0 +1,1 @@
+"""Times rocm-ep beside the providers of ONNX Runtime that are installed."""
