@@ -14,7 +14,8 @@ _THRESHOLD = 0.3
 
 def make_sample(folder: Path, text: Sequence[str], shape: Sequence[int]) -> Sample:
     batch, height, width = shape
-    pages = [draw_text([*text[first:], *text[:first]], height, width) for first in np.arange(batch) % len(text)]
+    first_lines = (page % len(text) for page in range(batch))
+    pages = [draw_text([*text[first:], *text[:first]], height, width) for first in first_lines]
     return Sample({"x": to_tensor(pages)}, _describe)
 
 

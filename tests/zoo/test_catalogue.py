@@ -1,0 +1,35 @@
+import importlib
+
+import onnxruntime
+import pytest
+
+from rocm_ep._errors import InputError
+from rocm_ep._zoo.catalogue import MODEL_FILE, find_model, model_names
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_entry_is_pinned_and_has_20_new_shapes(name):
+    model = find_model(name)
+    assert MODEL_FILE in model.files
+    for source in model.files.values():
+        assert len(source.sha256) == 64
+        assert len(source.revision) == 40 if source.hub else "==" in source.wheel
+    assert len(set(map(tuple, model.feeds.sweep)) - {tuple(model.feeds.example)}) >= 20
+    assert callable(importlib.import_module(f"rocm_ep._zoo.tasks.{model.task}").make_sample)
+
+
+@pytest.mark.parametrize("name", ["nothing", "../bench/vit-fp16"])
+def test_unknown_name_lists_the_models(name):
+    with pytest.raises(InputError, match=r"It has .*minilm"):
+        find_model(name)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("name", model_names())
+def test_the_cpu_gives_the_expected_result(name, zoo_folder):
+    model, folder = find_model(name), zoo_folder(name)
+    sample = model.sample(folder)
+    outputs = onnxruntime.InferenceSession(folder / MODEL_FILE).run(None, sample.feeds)
+    assert model.feeds.expect in "\n".join(sample.describe(outputs))
+    shapes = {tuple(array.shape for array in model.sample(folder, shape).feeds.values()) for shape in model.feeds.sweep}
+    assert len(shapes) == len(model.feeds.sweep)
