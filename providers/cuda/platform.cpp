@@ -7,7 +7,6 @@ namespace rocm_ep::platform {
 namespace {
 
 constexpr char kLibrary[] = "libcuda.so.1";
-constexpr unsigned kLdsWithoutAsking = 48 << 10;
 
 const Driver* open_driver() {
   void* const library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
@@ -43,8 +42,9 @@ Context enter_context(const Driver& driver, Context context) {
 
 void leave_context(const Driver& driver, Context context, Context) noexcept { driver.cuCtxPopCurrent_v2(&context); }
 
+// A block must ask for more than 48 KiB. Its static LDS counts too, and the plan does not know of that.
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes) {
-  if (bytes <= kLdsWithoutAsking) return;
+  if (bytes == 0) return;
   ROCM_EP_CALL(driver, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                static_cast<int>(bytes));
 }

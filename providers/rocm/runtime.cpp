@@ -73,7 +73,8 @@ std::vector<std::string> list_installed_runtimes() {
 const Driver* accept_runtime(void* library, const std::string& path) {
   auto driver = std::make_unique<Driver>(library, path, false);
   // With no GPU this call may fail, and then the missing GPU is the thing to report.
-  if (int version = 0; driver->hipRuntimeGetVersion(&version) == hipSuccess && version < kOldestMajor * kVersionsPerMajor) {
+  if (int version = 0;
+      driver->hipRuntimeGetVersion(&version) == hipSuccess && version < kOldestMajor * kVersionsPerMajor) {
     fail(ROCM_EP_UNAVAILABLE, path, " is HIP ", version / kVersionsPerMajor, ", which is too old. ", kInstallRemedy);
   }
   return driver.release();

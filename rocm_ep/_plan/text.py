@@ -18,10 +18,9 @@ def format_plan(plan: Plan) -> str:
         lines += (f"{kind} {i}: {port.name!r}, {port.dtype}, rank {port.rank}" for i, port in enumerate(ports))
     lines += (f"constant {i}: {array.dtype}{list(array.shape)}" for i, array in enumerate(plan.constants))
     lines += (f"module {i}: {len(image)} bytes" for i, image in enumerate(plan.modules))
-    lines += (
-        f"kernel {i}: {kernel.symbol} in module {kernel.module}, {kernel.threads} threads, {kernel.lds_bytes} bytes of LDS"
-        for i, kernel in enumerate(plan.kernels)
-    )
+    for i, kernel in enumerate(plan.kernels):
+        block = f"{kernel.threads} threads, {kernel.lds_bytes} bytes of LDS"
+        lines.append(f"kernel {i}: {kernel.symbol} in module {kernel.module}, {block}")
     for i, program in enumerate(plan.variants):
         lines += (f"variant {i}:", *_format_program(plan, program))
     return "\n".join(lines) + "\n"

@@ -14,8 +14,8 @@ constexpr size_t kMaxSpareBytes = size_t{256} << 20;
 Device& Device::find(const Driver& driver, int ordinal) {
   const int count = driver.count_devices();
   if (ordinal >= count) {
-    fail(ROCM_EP_UNAVAILABLE, "device_id is ", ordinal, ", and this process sees ", count, count == 1 ? " GPU" : " GPUs",
-         ". Choose a device_id below ", count, ".");
+    fail(ROCM_EP_UNAVAILABLE, "device_id is ", ordinal, ", and this process sees ", count,
+         count == 1 ? " GPU" : " GPUs", ". Choose a device_id below ", count, ".");
   }
   static auto& mutex = *new std::mutex;
   static auto& devices = *new std::map<std::pair<const Driver*, int>, Device*>;
@@ -24,13 +24,14 @@ Device& Device::find(const Driver& driver, int ordinal) {
   if (!device) {
     CUdevice handle = 0;
     ROCM_EP_CALL(driver, cuDeviceGet, &handle, ordinal);
-    device = new Device(driver, handle);
+    device = new Device(driver, ordinal, handle);
   }
   return *device;
 }
 
-Device::Device(const Driver& driver, CUdevice handle)
+Device::Device(const Driver& driver, int ordinal, CUdevice handle)
     : driver(driver),
+      ordinal(ordinal),
       handle(handle),
       context(platform::retain_context(driver, handle)),
       target(platform::name_target(driver, handle)) {
@@ -69,6 +70,15 @@ Owned<CUevent> Device::create_event() const {
   CUevent created = nullptr;
   ROCM_EP_CALL(driver, cuEventCreate, &created, CU_EVENT_DISABLE_TIMING);
   return {created, driver.cuEventDestroy_v2};
+}
+
+bool Device::holds(CUdeviceptr address, size_t bytes) const {
+  const auto is_ours = [this](CUdeviceptr byte) {
+    int owner = -1;
+    const CUresult status = driver.cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, byte);
+    return status == CUDA_SUCCESS && owner == ordinal;
+  };
+  return bytes == 0 || (is_ours(address) && is_ours(address + bytes - 1));
 }
 
 CUdeviceptr Device::lend(size_t bytes) {

@@ -50,11 +50,15 @@ class Device {
   Owned<CUstream> create_stream() const;
   Owned<CUevent> create_event() const;
 
+  // Whether a range starts and ends in this device's memory. A kernel that strays from it can end the process.
+  bool holds(CUdeviceptr address, size_t bytes) const;
+
   // Memory for the host's tensors. The driver takes up to milliseconds to allocate or free, so some is kept for reuse.
   CUdeviceptr lend(size_t bytes);
   void take_back(CUdeviceptr address);
 
   const Driver& driver;
+  const int ordinal;
   const CUdevice handle;
   const platform::Context context;
   const std::string target;
@@ -62,7 +66,7 @@ class Device {
   CUstream stream = nullptr;  // for loading and copies; for runs too, where the platform has one stream per device
 
  private:
-  Device(const Driver& driver, CUdevice handle);
+  Device(const Driver& driver, int ordinal, CUdevice handle);
 
   std::mutex mutex_;
   std::unordered_map<CUdeviceptr, size_t> lent_;
@@ -73,14 +77,16 @@ class Device {
 // Makes a device current on this thread, and then puts the caller's back.
 class DeviceScope {
  public:
-  explicit DeviceScope(const Device& device)
-      : device_(device), previous_(platform::enter_context(device.driver, device.context)) {}
+  explicit DeviceScope(const Device& device) : device_(device) {
+    device.driver.check_process();
+    previous_ = platform::enter_context(device.driver, device.context);
+  }
   DeviceScope(const DeviceScope&) = delete;
   ~DeviceScope() { platform::leave_context(device_.driver, device_.context, previous_); }
 
  private:
   const Device& device_;
-  const platform::Context previous_;
+  platform::Context previous_;
 };
 
 }  // namespace rocm_ep

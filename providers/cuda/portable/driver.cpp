@@ -1,13 +1,25 @@
 #include "driver.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include "error.h"
 
 namespace rocm_ep {
+namespace {
+
+// How many forks lie between this process and the one that first loaded a driver. Reading it needs no system call.
+unsigned fork_depth = 0;
+
+unsigned watch_forks() {
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+  return fork_depth;
+}
+
+}  // namespace
 
 Driver::Driver(void* library, std::string path, bool emulated)
-    : library(library), path(std::move(path)), emulated(emulated) {
+    : library(library), path(std::move(path)), emulated(emulated), fork_depth_at_load(watch_forks()) {
   const auto resolve = [this](const char* name) {
     void* const address = dlsym(this->library, name);
     if (!address) fail(ROCM_EP_UNAVAILABLE, this->path, " has no ", name, ". ", platform::kInstallRemedy);
@@ -19,7 +31,15 @@ Driver::Driver(void* library, std::string path, bool emulated)
 #undef ROCM_EP_RESOLVE
 }
 
+void Driver::check_process() const {
+  if (fork_depth == fork_depth_at_load) [[likely]]
+    return;
+  fail(ROCM_EP_UNAVAILABLE, "This process was forked after its parent had used the GPU, whose runtime does not ",
+       "survive that. Start it with multiprocessing's 'spawn' method, or fork before the first use of rocm-ep.");
+}
+
 int Driver::count_devices() const {
+  check_process();
   int count = 0;
   CUresult status = cuInit(0);
   if (status == CUDA_SUCCESS) status = cuDeviceGetCount(&count);

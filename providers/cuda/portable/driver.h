@@ -13,7 +13,8 @@
   X(CU_STREAM_NON_BLOCKING, 1)      \
   X(CU_EVENT_DISABLE_TIMING, 2)     \
   X(CU_MEMHOSTALLOC_PORTABLE, 1)    \
-  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)
+  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)   \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)
 
 // Exported symbol, then parameters. NVIDIA's unversioned symbols keep the signatures of 2008, hence each _v2.
 #define ROCM_EP_DRIVER_FUNCTIONS(X)                                                                                \
@@ -28,6 +29,7 @@
   X(cuMemHostAlloc, void**, size_t, unsigned)                                                                      \
   X(cuMemFreeHost, void*)                                                                                          \
   X(cuMemHostGetDevicePointer_v2, CUdeviceptr*, void*, unsigned)                                                   \
+  X(cuPointerGetAttribute, void*, int, CUdeviceptr)                                                                \
   X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream)                                              \
   X(cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream)                                                    \
   X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                              \
@@ -68,6 +70,9 @@ struct Driver {
   // Resolves the functions of a library that dlopen has opened.
   Driver(void* library, std::string path, bool emulated);
 
+  // Throws in a forked child, where the driver's calls may hang.
+  void check_process() const;
+
   // Starts the driver, and returns how many devices it has: at least one.
   int count_devices() const;
 
@@ -75,13 +80,15 @@ struct Driver {
   std::string describe(CUresult status) const;
 
   void check(CUresult status, const char* call) const {
-    if (status != CUDA_SUCCESS) [[unlikely]] raise(status, call);
+    if (status != CUDA_SUCCESS) [[unlikely]]
+      raise(status, call);
   }
   [[noreturn]] void raise(CUresult status, const std::string& call) const;
 
   void* const library;
   const std::string path;
   const bool emulated;
+  const unsigned fork_depth_at_load;
 
 #define ROCM_EP_DECLARE(name, ...) CUresult (*name)(__VA_ARGS__);
   ROCM_EP_DRIVER_FUNCTIONS(ROCM_EP_DECLARE)

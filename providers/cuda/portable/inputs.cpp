@@ -8,17 +8,18 @@
 namespace rocm_ep {
 namespace {
 
-size_t check_tensor(const Port& port, const RocmEpTensor& tensor) {
+size_t check_tensor(const Port& port, const RocmEpTensor& tensor, const Device& device) {
   if (tensor.element_type != port.element_type) {
     fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' is ", describe_element_type(tensor.element_type).name,
          ", and must be ", describe_element_type(port.element_type).name, ".");
   }
   if (tensor.rank != static_cast<std::int64_t>(port.rank)) {
-    fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has rank ", tensor.rank, ", and must have rank ", port.rank, ".");
+    fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has rank ", tensor.rank, ", and must have rank ", port.rank,
+         ".");
   }
   const std::int64_t bytes = count_bytes({tensor.dims, port.rank}, port.element_bytes);
   if (bytes < 0) fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has a negative or impossibly large shape.");
-  if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has a null address.");
+  check_address("Input", port, tensor, bytes, device);
   return bytes;
 }
 
@@ -31,6 +32,14 @@ T load(const char* address) {
 
 }  // namespace
 
+void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device) {
+  if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
+  if (is_on_device(tensor) && !device.holds(device_address(tensor.data), bytes)) {
+    fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
+         ", which are not in the memory of GPU ", device.ordinal, ". Check its address, shape and device.");
+  }
+}
+
 void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::vector<std::int64_t>& key) {
   if (tensors.size() != plan_.inputs.size()) {
     fail(ROCM_EP_INVALID_INPUT, "The run has ", tensors.size(), " inputs, and must have ", plan_.inputs.size(), ".");
@@ -41,11 +50,11 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
     const Port& port = plan_.inputs[i];
     const RocmEpTensor& tensor = tensors[i];
     Place& place = places_[i];
-    place.bytes = check_tensor(port, tensor);
+    place.bytes = check_tensor(port, tensor, device_);
     key.insert(key.end(), tensor.dims, tensor.dims + port.rank);
     if (port.used_on_device) {
       const CUdeviceptr address = device_address(tensor.data);
-      place.in_arena = tensor.memory != ROCM_EP_MEMORY_DEVICE || address % kAlignment != 0 || place.bytes == 0;
+      place.in_arena = !is_on_device(tensor) || address % kAlignment != 0 || place.bytes == 0;
       place.offset = arena_bytes_;
       if (place.in_arena) arena_bytes_ += align(place.bytes);
       key.push_back(place.in_arena ? 0 : static_cast<std::int64_t>(address));
@@ -62,7 +71,7 @@ void Inputs::read_elements(size_t input, Queue& queue) {
   std::vector<std::int64_t>& elements = places_[input].elements;
   elements.resize(std::min(plan_.inputs[input].elements_read, places_[input].bytes / width));
   const char* source = static_cast<const char*>(tensors_[input].data);
-  if (tensors_[input].memory == ROCM_EP_MEMORY_DEVICE) {
+  if (is_on_device(tensors_[input])) {
     raw_elements_.resize(elements.size() * width);
     queue.read(device_address(source), raw_elements_.data(), raw_elements_.size());
     source = raw_elements_.data();
@@ -73,14 +82,15 @@ void Inputs::read_elements(size_t input, Queue& queue) {
   }
 }
 
-void Inputs::upload(CUdeviceptr arena, const Driver& driver, Queue& queue) {
+void Inputs::upload(CUdeviceptr arena, Queue& queue) {
   segments_.clear();
   for (size_t i = 0; i < places_.size(); ++i) {
     const Place& place = places_[i];
     if (!place.in_arena || place.bytes == 0) continue;
     void* const data = tensors_[i].data;
-    if (tensors_[i].memory == ROCM_EP_MEMORY_DEVICE) {
-      ROCM_EP_CALL(driver, cuMemcpyDtoDAsync_v2, arena + place.offset, device_address(data), place.bytes, queue.stream());
+    if (is_on_device(tensors_[i])) {
+      ROCM_EP_CALL(device_.driver, cuMemcpyDtoDAsync_v2, arena + place.offset, device_address(data), place.bytes,
+                   queue.stream());
     } else {
       segments_.push_back({arena + place.offset, place.bytes, static_cast<char*>(data), true});
     }

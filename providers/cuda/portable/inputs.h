@@ -10,14 +10,19 @@ namespace rocm_ep {
 
 inline CUdeviceptr device_address(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
 
+inline bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
+
+// Throws unless the tensor's `bytes` are where it says. `role` is "Input" or "Output".
+void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device);
+
 class Inputs {
  public:
-  explicit Inputs(const Plan& plan) : plan_(plan), places_(plan.inputs.size()) {}
+  Inputs(const Plan& plan, const Device& device) : plan_(plan), device_(device), places_(plan.inputs.size()) {}
 
   // Appends to `key` all that a program can learn from the inputs.
   void accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::vector<std::int64_t>& key);
   // Copies them to the start of the arena, apart from those that kernels can read where they are.
-  void upload(CUdeviceptr arena, const Driver& driver, Queue& queue);
+  void upload(CUdeviceptr arena, Queue& queue);
 
   size_t arena_bytes() const { return arena_bytes_; }
   std::int64_t dim(size_t input, size_t axis) const { return tensors_[input].dims[axis]; }
@@ -37,6 +42,7 @@ class Inputs {
   void read_elements(size_t input, Queue& queue);
 
   const Plan& plan_;
+  const Device& device_;
   std::span<const RocmEpTensor> tensors_;
   std::vector<Place> places_;
   size_t arena_bytes_ = 0;

@@ -21,7 +21,8 @@ void Launcher::launch(const Binding& binding, CUstream stream) {
     const CUresult status =
         driver_.cuLaunchKernel(function.handle, launch.grid.x, launch.grid.y, launch.grid.z, function.threads, 1, 1,
                                function.lds_bytes, stream, load_arguments(binding, launch), nullptr);
-    if (status != CUDA_SUCCESS) [[unlikely]] raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
+    if (status != CUDA_SUCCESS) [[unlikely]]
+      raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
   }
 }
 

@@ -206,12 +206,33 @@ size_t check_header(std::span<const char> blob) {
 
 ElementType describe_element_type(std::int64_t number) {
   constexpr ElementType kUnknown{"an unknown type", 0};
-  static constexpr ElementType kTypes[] = {
-      kUnknown, {"float32", 4}, {"uint8", 1}, {"int8", 1}, {"uint16", 2}, {"int16", 2}, {"int32", 4}, {"int64", 8},
-      kUnknown, {"bool", 1}, {"float16", 2}, {"float64", 8}, {"uint32", 4}, {"uint64", 8}, {"complex64", 8},
-      {"complex128", 16}, {"bfloat16", 2}, {"float8_e4m3fn", 1}, {"float8_e4m3fnuz", 1}, {"float8_e5m2", 1},
-      {"float8_e5m2fnuz", 1}, {"uint4", 1}, {"int4", 1}, {"float4_e2m1fn", 1}, {"float8_e8m0fnu", 1}, {"uint2", 1},
-      {"int2", 1}};
+  static constexpr ElementType kTypes[] = {kUnknown,
+                                           {"float32", 4},
+                                           {"uint8", 1},
+                                           {"int8", 1},
+                                           {"uint16", 2},
+                                           {"int16", 2},
+                                           {"int32", 4},
+                                           {"int64", 8},
+                                           kUnknown,
+                                           {"bool", 1},
+                                           {"float16", 2},
+                                           {"float64", 8},
+                                           {"uint32", 4},
+                                           {"uint64", 8},
+                                           {"complex64", 8},
+                                           {"complex128", 16},
+                                           {"bfloat16", 2},
+                                           {"float8_e4m3fn", 1},
+                                           {"float8_e4m3fnuz", 1},
+                                           {"float8_e5m2", 1},
+                                           {"float8_e5m2fnuz", 1},
+                                           {"uint4", 1},
+                                           {"int4", 1},
+                                           {"float4_e2m1fn", 1},
+                                           {"float8_e8m0fnu", 1},
+                                           {"uint2", 1},
+                                           {"int2", 1}};
   return number >= 0 && number < std::ssize(kTypes) ? kTypes[number] : kUnknown;
 }
 

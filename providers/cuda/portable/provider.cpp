@@ -9,7 +9,9 @@
 
 struct RocmEpProvider {
   RocmEpProvider(const RocmEpHost& host, std::span<const RocmEpOption> given)
-      : host(host), options(given), device(rocm_ep::Device::find(rocm_ep::platform::load_driver(), options.device_id)) {}
+      : host(host),
+        options(given),
+        device(rocm_ep::Device::find(rocm_ep::platform::load_driver(), options.device_id)) {}
 
   const RocmEpHost& host;
   const rocm_ep::Options options;
@@ -82,7 +84,8 @@ RocmEpStatus ask_compiler(const RocmEpProvider& provider, Function function, Roc
            provider.device.target, " -o FILE");
     }
     const std::vector<RocmEpOption>& options = provider.options.in_effect;
-    const RocmEpStatus status = function(graph, provider.device.target.c_str(), options.data(), options.size(), extra...);
+    const RocmEpStatus status =
+        function(graph, provider.device.target.c_str(), options.data(), options.size(), extra...);
     if (status != ROCM_EP_OK) fail(status, "The host's compiler failed.");
   });
 }
@@ -112,7 +115,8 @@ RocmEpStatus count_devices(int32_t* count) {
   return guarded([&] { *count = platform::load_driver().count_devices(); });
 }
 
-RocmEpStatus open_provider(const RocmEpHost* host, const RocmEpOption* options, size_t count, RocmEpProvider** provider) {
+RocmEpStatus open_provider(const RocmEpHost* host, const RocmEpOption* options, size_t count,
+                           RocmEpProvider** provider) {
   return guarded([&] { *provider = new RocmEpProvider(*host, {options, count}); });
 }
 

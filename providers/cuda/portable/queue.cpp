@@ -26,7 +26,9 @@ Queue::Queue(Device& device) : device_(device), driver_(device.driver), end_even
   use_stream(nullptr);
 }
 
-void Queue::use_stream(CUstream stream) { stream_ = stream ? stream : own_stream_ ? own_stream_.get() : device_.stream; }
+void Queue::use_stream(CUstream stream) {
+  stream_ = stream ? stream : own_stream_ ? own_stream_.get() : device_.stream;
+}
 
 void Queue::cut(std::vector<Segment>& segments) {
   std::ranges::sort(segments, {}, &Segment::device);
@@ -45,7 +47,10 @@ void Queue::cut(std::vector<Segment>& segments) {
         continue;
       }
     }
-    for (; next < end; next += limit) pieces_.push_back({next, std::min<size_t>(limit, end - next), i});
+    // Equal pieces of about the limit, so that no copy is queued for a short tail.
+    const size_t count = std::max<size_t>((segments[i].bytes + limit / 2) / limit, 1);
+    const size_t step = align((segments[i].bytes + count - 1) / count);
+    for (; next < end; next += step) pieces_.push_back({next, std::min<size_t>(step, end - next), i});
   }
 
   slot_bytes_ = 0;

@@ -13,8 +13,6 @@ constexpr unsigned kRunsBeforeGraph = 2;
 constexpr size_t kMinGraphLaunches = 3;
 constexpr std::int64_t kNotPlacedYet = 0;
 
-bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
-
 CUdeviceptr map_to_device(const Driver& driver, void* pinned) {
   CUdeviceptr address = 0;
   ROCM_EP_CALL(driver, cuMemHostGetDevicePointer_v2, &address, pinned, 0);
@@ -29,7 +27,7 @@ Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
       use_graphs_(use_graphs),
       queue_(loaded.device),
       arena_(loaded.device),
-      inputs_(loaded.plan),
+      inputs_(loaded.plan, loaded.device),
       fault_memory_(loaded.device.allocate_pinned(kAlignment)),
       interpreter_(loaded, inputs_, arena_, map_to_device(driver_, fault_memory_.get())),
       launcher_(loaded) {}
@@ -65,9 +63,7 @@ void Runner::start(RocmEpRun& run) {
 
 void Runner::finish(RocmEpRun& run) {
   for (size_t i = 0; i < run.output_count; ++i) {
-    if (binding().outputs[i].bytes > 0 && !run.outputs[i].data) {
-      fail(ROCM_EP_INVALID_INPUT, "Output '", loaded_.plan.outputs[i].name, "' has a null address.");
-    }
+    check_address("Output", loaded_.plan.outputs[i], run.outputs[i], binding().outputs[i].bytes, loaded_.device);
   }
   if (awaits_outputs_) {
     bind_to_device_outputs(run);
@@ -116,7 +112,7 @@ Stop Runner::bind(const Program& program) {
 bool Runner::run_live(const Program& program) {
   reserve(std::max(inputs_.arena_bytes(), std::exchange(wanted_bytes_, 0)));
   arena_.begin(Arena::Pass::kLive, inputs_.arena_bytes());
-  inputs_.upload(arena_.base(), driver_, queue_);
+  inputs_.upload(arena_.base(), queue_);
   interpreter_.start(program, {}, scratch_);
   launches_ = 0;
   while (true) {
@@ -157,7 +153,8 @@ void Runner::bind_to_device_outputs(const RocmEpRun& run) {
     bool usable = address % kAlignment == 0 && !inputs_.overlap(address, outputs[i].bytes);
     for (size_t j = 0; j < i && usable; ++j) {
       const CUdeviceptr other = destinations_[j];
-      usable = destinations_[j] == kInArena || address >= other + outputs[j].bytes || other >= address + outputs[i].bytes;
+      usable =
+          destinations_[j] == kInArena || address >= other + outputs[j].bytes || other >= address + outputs[i].bytes;
     }
     destinations_[i] = usable ? requested[i] : kInArena;
   }
@@ -167,7 +164,7 @@ void Runner::bind_to_device_outputs(const RocmEpRun& run) {
 void Runner::launch_cached() {
   CachedBinding& entry = *cached_;
   launches_ = entry.binding.launches.size();
-  inputs_.upload(arena_.base(), driver_, queue_);
+  inputs_.upload(arena_.base(), queue_);
   if (use_graphs_ && !entry.graph && launches_ >= kMinGraphLaunches && entry.runs++ >= kRunsBeforeGraph) {
     entry.runs = 0;
     if (cache_.make_room_for_graph()) entry.graph = launcher_.build_graph(entry.binding);
@@ -209,7 +206,8 @@ void Runner::reserve(size_t bytes) {
 
 void Runner::check_fault() const {
   const std::uint32_t code = fault_word();
-  if (code == 0) [[likely]] return;
+  if (code == 0) [[likely]]
+    return;
   const std::vector<std::string>& messages = binding().program->messages;
   if (code > messages.size()) refuse_plan("a kernel reported fault ", code, ", which has no message");
   throw Error(ROCM_EP_INVALID_INPUT, messages[code - 1]);
