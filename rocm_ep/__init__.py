@@ -1,1 +1,49 @@
-"""ROCMExecutionProvider for ONNX models."""
+"""ROCMExecutionProvider for ONNX models, behind onnxruntime's own interface."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rocm_ep._errors import Error
+
+if TYPE_CHECKING:
+    from rocm_ep._registry import register_provider_library
+    from rocm_ep._session.binding import IOBinding
+    from rocm_ep._session.options import RunOptions, SessionOptions
+    from rocm_ep._session.providers import get_available_providers, get_device
+    from rocm_ep._session.session import InferenceSession
+    from rocm_ep._session.value import OrtValue
+
+__all__ = [
+    "Error",
+    "IOBinding",
+    "InferenceSession",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "get_available_providers",
+    "get_device",
+    "register_provider_library",
+]
+
+# Imported on first use: the build runs hipify with no dependency installed, and compile workers must start quickly.
+_MODULES = {
+    "IOBinding": "_session.binding",
+    "InferenceSession": "_session.session",
+    "OrtValue": "_session.value",
+    "RunOptions": "_session.options",
+    "SessionOptions": "_session.options",
+    "get_available_providers": "_session.providers",
+    "get_device": "_session.providers",
+    "register_provider_library": "_registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,16 +1,12 @@
 """What the outputs are of operators that ONNX does not define, chiefly ONNX Runtime's com.microsoft domain."""
 
-from onnx import TensorProto
+import functools
+from typing import Any
+
+from onnx import TypeProto
 
 from rocm_ep._graph.model import Node, ValueType
-from rocm_ep._graph.value_types import tensor_type
-
-_FLOAT, _INT32, _INT64 = (tensor_type(code, None) for code in (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64))
-
-# For each output, its type or the input that it has the type of. The last entry serves the outputs after it.
-_OUTPUT_TYPES: dict[str, tuple[int | ValueType | None, ...]] = {
-    "EmbedLayerNormalization": (2, _INT32, 2),
-}
+from rocm_ep._graph.value_types import read_type, write_type
 
 # The first output has the shape of the first input.
 _SHAPE_KEEPING = frozenset(
@@ -39,13 +35,29 @@ _ONNX_RUNTIME_DOMAINS = ("", "com.microsoft")
 
 
 def output_type(node: Node, position: int) -> str | ValueType | None:
-    """An output's element type, or the name of a value that shares it. Failing a rule, that is the first input."""
-    rules = _OUTPUT_TYPES.get(node.op_type, (0,)) if node.domain in _ONNX_RUNTIME_DOMAINS else (0,)
-    rule = rules[min(position, len(rules) - 1)]
-    if isinstance(rule, int):
-        return (node.inputs[rule] or None) if rule < len(node.inputs) else None
-    return rule
+    """An output's element type, or the name of an input that shares it. None unless ONNX Runtime knows it."""
+    schema = _schemas().get((node.domain, node.op_type)) if node.domain in _ONNX_RUNTIME_DOMAINS else None
+    if schema is None or position >= len(schema.outputs) or not schema.outputs[position].isHomogeneous:
+        return None
+    output = schema.outputs[position]
+    for formal, name in zip(schema.inputs, node.inputs, strict=False):
+        if name and formal.typeStr == output.typeStr:
+            return name
+    if len(output.types) != 1:
+        return None
+    proto = TypeProto()
+    write_type(ValueType(None, None, next(iter(output.types))), proto)
+    return read_type(proto)
 
 
 def keeps_shape(node: Node, position: int) -> bool:
     return position == 0 and node.domain in _ONNX_RUNTIME_DOMAINS and node.op_type in _SHAPE_KEEPING
+
+
+@functools.cache
+def _schemas() -> dict[tuple[str, str], Any]:
+    """The oldest version of each: where ONNX has since taken an operator over, that is ONNX Runtime's own."""
+    from onnxruntime.capi import onnxruntime_pybind11_state as state
+
+    schemas: list[Any] = getattr(state, "get_all_operator_schema", list)()  # a build can leave it out
+    return {(schema.domain, schema.name): schema for schema in sorted(schemas, key=lambda s: -s.since_version)}

@@ -13,7 +13,7 @@ from rocm_ep._errors import InputError, ModelError
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.files import DataFiles, ModelFolder, read_model_file, refuse_lfs_pointer
 from rocm_ep._graph.infer import infer_types
-from rocm_ep._graph.model import Graph
+from rocm_ep._graph.model import Graph, ValueType
 from rocm_ep._graph.order import describe_node, free_names, reads
 from rocm_ep._graph.read import GraphReader, read_opsets
 from rocm_ep._graph.tensors import TensorReader
@@ -42,7 +42,7 @@ class Model:
     declared: Graph  # with the types that the file declares, where it does
     opsets: Mapping[str, int]
     metadata: Metadata
-    file_nodes: tuple[tuple[str, str], ...]  # the name and operator of each node in the file, by Node.index
+    file_nodes: tuple[tuple[str, str, tuple[str, ...]], ...]  # name, operator and outputs, by Node.index
     overridable: tuple[str, ...]  # constants that a run may feed
     folder: ModelFolder
     digester: Digester = field(default_factory=Digester, repr=False)
@@ -57,11 +57,18 @@ class Model:
         return self.digester.stamp(self.typed)
 
     def with_inputs(self, names: Collection[str]) -> "Model":
-        """This model with the overridable constants `names` as inputs, after the others."""
+        """This model with the overridable constants in `names` as inputs, and with any shape for the scalars in it."""
         graph = self.declared
         inputs = graph.inputs + tuple(name for name in self.overridable if name in names)
         constants = {name: array for name, array in graph.constants.items() if name not in names}
-        return replace(self, declared=replace(graph, inputs=inputs, constants=constants))
+        freed = {name: replace(graph.types[name], shape=None) for name in names if graph.types[name].shape == ()}
+        types = {**graph.types, **freed}
+        return replace(self, declared=replace(graph, inputs=inputs, constants=constants, types=types))
+
+    def output_types(self) -> tuple[ValueType, ...]:
+        """As declared, with inferred types and sizes in the gaps."""
+        declared, inferred = self.declared.types, self.typed.types
+        return tuple(_merged(name, declared[name], inferred[name]) for name in self.declared.outputs)
 
 
 def load_model(
@@ -93,7 +100,7 @@ def load_model(
         graph,
         read_opsets(proto.opset_import),
         metadata,
-        tuple((node.name, node.op_type) for node in proto.graph.node),
+        tuple((node.name, node.op_type, tuple(node.output)) for node in proto.graph.node),
         tuple(value.name for value in proto.graph.input if may_override and value.name in graph.constants),
         folder,
     )
@@ -119,7 +126,7 @@ def _encoding(source: object) -> memoryview:
 
 def _parse(encoded: memoryview, what: str) -> ParsedModel:
     refuse_lfs_pointer(encoded, what)
-    if encoded[4:8] == b"ORTM":
+    if bytes(encoded[4:8]) == b"ORTM":
         raise ModelError(f"{what} is in ONNX Runtime's .ort format. Give the .onnx file that it was converted from.")
     try:
         parsed = ParsedModel(encoded)
@@ -139,7 +146,26 @@ def _read(parsed: ParsedModel, files: DataFiles) -> Graph:
         )
     if len(set(graph.inputs)) < len(graph.inputs):
         raise ModelError(f"The model's inputs {list(graph.inputs)} repeat a name. Export the model again.")
+    for name in graph.inputs:
+        if not graph.types[name].description:
+            raise ModelError(f"The model's input {name!r} has no type. Export the model again.")
+    if not graph.outputs or not all(graph.inputs + graph.outputs):
+        raise ModelError("The model has no outputs, or an input or output with no name. Export the model again.")
     return graph
+
+
+def _merged(name: str, declared: ValueType, inferred: ValueType) -> ValueType:
+    if not declared.description or not inferred.description:
+        return declared if declared.description else inferred
+    if declared.description not in (inferred.description, f"optional({inferred.description})"):
+        raise ModelError(
+            f"The model declares its output {name!r} as {declared.description}, and computes a "
+            f"{inferred.description}. Correct the declaration, or export the model again."
+        )
+    if declared.shape is None or inferred.shape is None or len(declared.shape) != len(inferred.shape):
+        return inferred if declared.shape is None else declared
+    sizes = zip(declared.shape, inferred.shape, strict=True)
+    return replace(declared, shape=tuple(new if old is None or isinstance(new, int) else old for old, new in sizes))
 
 
 def _fix_dimensions(value: ValueInfoProto, by_name: Mapping[str, int], by_denotation: Mapping[str, int]) -> None:

@@ -96,7 +96,7 @@ def array_bytes(array: Array) -> memoryview:
 
 
 def write_tensor(array: Array, tensor: TensorProto) -> None:
-    tensor.data_type = ELEMENT_TYPES[array.dtype]  # type: ignore[assignment]
+    tensor.data_type = ELEMENT_TYPES[array.dtype]
     tensor.dims.extend(array.shape)
     if array.dtype == object:
         tensor.string_data.extend(encode_text(item) for item in array.flat)

@@ -29,6 +29,14 @@ def type_of_array(array: Array) -> ValueType:
     return tensor_type(ELEMENT_TYPES[array.dtype], array.shape)
 
 
+def describe_value(value: Any) -> str:
+    """ONNX's spelling of the type of an array, or of a sequence of them. "" where the value does not show it."""
+    if isinstance(value, np.ndarray):
+        return type_of_array(value).description
+    inner = describe_value(value[0]) if isinstance(value, list) and value else ""
+    return inner and f"seq({inner})"
+
+
 def read_type(proto: TypeProto) -> ValueType:
     """The type as it is written, with a negative size read as None."""
     if not proto.HasField("tensor_type"):

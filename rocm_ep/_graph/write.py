@@ -56,6 +56,10 @@ def write_graph(graph: Graph, proto: GraphProto, store: ExternalStore | None = N
         # Inlining can repeat a name, which ONNX forbids.
         written.name = node.name if node.name not in used_names else f"{node.name}#{position}"
         used_names.add(node.name or None)
+        # Nothing can infer the types that some custom operators give.
+        for name in node.outputs if node.domain else ():
+            if name not in graph.outputs and graph.types.get(name, UNKNOWN).description:
+                write_type(graph.types[name], proto.value_info.add(name=name).type)
 
 
 def write_node(node: Node, graph: GraphProto, write_subgraph: Callable[[Graph, GraphProto], None]) -> NodeProto:
@@ -79,7 +83,7 @@ def _write_constant(array: Array, tensor: TensorProto, store: ExternalStore | No
         return
     data = pack(array)
     location, offset = store(data)
-    tensor.data_type = ELEMENT_TYPES[array.dtype]  # type: ignore[assignment]
+    tensor.data_type = ELEMENT_TYPES[array.dtype]
     tensor.dims.extend(array.shape)
     tensor.data_location = TensorProto.EXTERNAL
     for key, value in (("location", location), ("offset", str(offset)), ("length", str(len(data)))):

@@ -1,0 +1,140 @@
+"""Opens the EPContext nodes of a compiled model: as plans where they fit, and otherwise as their source."""
+
+import functools
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rocm_ep._compiled_model.container import Container, Section, damaged
+from rocm_ep._graph.load import Model, load_declared_graph
+from rocm_ep._graph.model import Graph, Node
+from rocm_ep._graph.order import sort_nodes
+from rocm_ep._graph.splice import splice
+from rocm_ep._graph.tensors import decode_text
+from rocm_ep._registry import Provider
+
+OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
+PROVIDERS = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
+WEIGHTS_LOCATION = "weights"
+
+_log = logging.getLogger("rocm_ep")
+
+
+@dataclass(frozen=True)
+class Context:
+    target: str
+    compiler: str
+    options: Mapping[str, str]
+    container: Container
+
+    @functools.cached_property
+    def source(self) -> Graph:
+        return load_declared_graph(self.container.read(Section.SOURCE), self, "The source in the compiled model")
+
+    def read(self, location: str) -> memoryview:
+        """The source's external data."""
+        if location != WEIGHTS_LOCATION:
+            raise damaged(f"its source names the file {location!r}")
+        return self._weights
+
+    @functools.cached_property
+    def _weights(self) -> memoryview:
+        return self.container.read(Section.WEIGHTS)
+
+
+def read_contexts(model: Model) -> tuple[Model, dict[int, Context]]:
+    """Our contexts by Node.index, and the model without their bytes, which would be slow to digest."""
+    contexts = {node.index: _read_context(node, model) for node in model.declared.nodes if is_context(node)}
+    if not contexts:
+        return model, {}
+    if any(model.file_nodes[index][1] != OP_TYPE for index in contexts):
+        raise damaged("a compiled partition lies inside a function")
+    nodes = tuple(replace(node, attributes={}) if node.index in contexts else node for node in model.declared.nodes)
+    return replace(model, declared=replace(model.declared, nodes=nodes)), contexts
+
+
+def is_context(node: Node) -> bool:
+    source = node.attributes.get("source")
+    return (node.op_type, node.domain) == (OP_TYPE, DOMAIN) and isinstance(source, str) and source in PROVIDERS.values()
+
+
+def with_compiled_options(
+    requests: Mapping[str, Mapping[str, str]], contexts: Mapping[int, Context]
+) -> dict[str, dict[str, str]]:
+    """The options that the model was compiled with are the defaults of our providers."""
+    defaults = {key: value for context in contexts.values() for key, value in context.options.items()}
+    return {name: {**(defaults if name in PROVIDERS.values() else {}), **given} for name, given in requests.items()}
+
+
+def usable_plans(contexts: Mapping[int, Context], providers: Sequence[Provider]) -> dict[int, tuple[str, memoryview]]:
+    """The provider's name and the plan, for each context that the first provider can load as it is."""
+    if not contexts or not providers or providers[0].name not in PROVIDERS.values():
+        return {}
+    provider = providers[0]
+    mismatches = {index: _mismatch(context, provider) for index, context in contexts.items()}
+    for mismatch in dict.fromkeys(filter(None, mismatches.values())):
+        _log.warning("The model was compiled %s, so its source is used. Run `rocm-ep compile` on it again.", mismatch)
+    return {
+        index: (provider.name, context.container.read(Section.PLAN))
+        for index, context in contexts.items()
+        if not mismatches[index]
+    }
+
+
+def expand_contexts(model: Model, contexts: Mapping[int, Context]) -> Model:
+    """`model` with the source of each of `contexts` in place of its node."""
+    if not contexts:
+        return model
+    graph = model.declared
+    nodes: list[Node] = []
+    constants, types = dict(graph.constants), dict(graph.types)
+    for node in graph.nodes:
+        if node.index not in contexts:
+            nodes.append(node)
+            continue
+        source = contexts[node.index].source
+        if (len(source.inputs), len(source.outputs)) != (len(node.inputs), len(node.outputs)):
+            raise damaged("a node and its source differ in their inputs or outputs")
+        body = splice(node, source, f"{OP_TYPE}#{node.index}/")
+        nodes += body.nodes
+        constants |= body.constants
+        types = {**body.types, **types}
+    ordered = sort_nodes(nodes, {*graph.inputs, *constants})
+    return replace(model, declared=replace(graph, nodes=ordered, constants=constants, types=types))
+
+
+def _read_context(node: Node, model: Model) -> Context:
+    content = node.attributes.get("ep_cache_context")
+    if not isinstance(content, np.ndarray) or content.dtype != np.uint8 or content.ndim != 1:
+        raise damaged("an EPContext node has no ep_cache_context")
+    if not all(node.inputs + node.outputs):
+        raise damaged("an EPContext node omits an input or an output")
+    mode = node.attributes.get("embed_mode", 1)
+    in_own_file = isinstance(mode, int) and mode == 0
+    container = Container(model.folder.read(decode_text(content.data)) if in_own_file else content.data)
+    try:
+        description = json.loads(bytes(container.read(Section.DESCRIPTION)))
+    except (ValueError, RecursionError):
+        description = None
+    match description:
+        case {"target": str(target), "compiler": str(compiler), "options": dict(options)}:
+            # Only these, so that a file cannot choose the device or hand over a stream.
+            known = {key: str(options[key]) for key in ("fp16_enable", "use_tf32") if key in options}
+            return Context(target, compiler, known, container)
+    raise damaged("its description is unreadable")
+
+
+def _mismatch(context: Context, provider: Provider) -> str | None:
+    from rocm_ep._compiler import compiler_version
+
+    if context.target != provider.target:
+        return f"for {context.target!r}, and the device is {provider.target}"
+    if context.compiler != compiler_version():
+        return "by another version of rocm-ep"
+    for key, value in context.options.items():
+        if provider.options.get(key) != value:
+            return f"with {key}={value}"
+    return None

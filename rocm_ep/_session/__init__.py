@@ -1,0 +1,1 @@
+"""The interface of onnxruntime, over our providers and its own CPU provider."""

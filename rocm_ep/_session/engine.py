@@ -1,0 +1,151 @@
+"""A model on one list of providers. InferenceSession swaps it whole, so a run never sees half of a change."""
+
+import inspect
+import logging
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._compiled_model.contexts import Context, with_compiled_options
+from rocm_ep._graph.load import Model
+from rocm_ep._session.build import Built, ProviderFailedError, build
+from rocm_ep._session.pipeline import Destination, Pipeline
+from rocm_ep._session.providers import CPU, Requests, open_requested
+from rocm_ep._session.settings import Settings
+from rocm_ep._session.signature import Signature
+from rocm_ep._session.steps import ProviderStep
+
+_log = logging.getLogger("rocm_ep")
+_SHAPES_REMEMBERED = 4096
+_NO_DESTINATIONS: Mapping[str, Destination] = {}
+
+
+class Engine:
+    def __init__(
+        self,
+        model: Model,
+        contexts: Mapping[int, Context],
+        signature: Signature,
+        requests: Requests,
+        settings: Settings,
+        *,
+        survives_failure: bool,
+    ) -> None:
+        self._model, self._contexts, self._signature, self._settings = model, contexts, signature, settings
+        self.opened, self._failures = open_requested(with_compiled_options(requests, contexts))
+        built = self._build_first(survives_failure)
+        self.placement = built.placement
+        self.options = {name: dict(item.options) for name, item in self.opened.items()} | {CPU: requests.get(CPU, {})}
+        for name, cause in self._failures.items():
+            _warn_caller(f"{name} cannot be used, so {next(iter(self.options))} takes over. {cause}")
+        if built.fallback and not settings.quiet:
+            _log.warning("Part of the model runs on the CPU. %s\nget_placement() lists every node.", built.fallback)
+
+        self._pipeline = self._last_pipeline = built.pipeline
+        # Feeding an initializer, or a tensor for a declared scalar, changes the graph. The key is the names so fed.
+        self._pipelines = {frozenset[str](): built.pipeline}
+        self._scalars = [name for name, known in signature.inputs.items() if known.shape == ()]
+        self._lock = threading.Lock()
+        self._prepare_direct_runs()
+
+    def run(self, names: Sequence[str] | None, feeds: Mapping[str, Any], run_options: Any) -> list[Any]:
+        """Where one provider has the whole model, arrays like those of an earlier run go straight to it."""
+        if (
+            self._direct is not None
+            and type(feeds) is dict
+            and len(feeds) == self._input_count
+            and (names is None or (type(names) is list and names == self._output_names))
+            and (run_options is None or not run_options.terminate)
+        ):
+            arrays = []
+            for name, dtype, valid_shapes in self._direct_inputs:
+                array = feeds.get(name)
+                if type(array) is not np.ndarray or array.dtype != dtype or array.shape not in valid_shapes:
+                    break
+                arrays.append(array)
+            else:
+                self._last_pipeline = self._pipeline
+                return self._direct(arrays[: self._used_count])
+        return self.run_to(names, feeds, _NO_DESTINATIONS, run_options)
+
+    def run_to(
+        self,
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        destinations: Mapping[str, Destination],
+        run_options: Any,
+    ) -> list[Any]:
+        names = self._signature.check_output_names(names)
+        values = self._signature.check_feeds(feeds)
+        pipeline = self._last_pipeline = self._pipeline_for(values)
+        if pipeline is self._pipeline:
+            for name, _, valid_shapes in self._direct_inputs:
+                if len(valid_shapes) >= _SHAPES_REMEMBERED:
+                    valid_shapes.clear()
+                valid_shapes.add(values[name].shape)
+        return pipeline.run(values, names, destinations, run_options)
+
+    def stats(self) -> dict[str, int]:
+        steps = [step for pipeline in list(self._pipelines.values()) for step in pipeline.steps]
+        executables = [item for step in steps if isinstance(step, ProviderStep) for item in step.executables]
+        last = [step.last_executable for step in self._last_pipeline.last_steps if isinstance(step, ProviderStep)]
+        return {
+            "kernels_compiled": sum(executable.kernels_compiled for executable in executables),
+            "launches": sum(executable.launches for executable in last if executable),
+            "arena_bytes": sum(executable.arena_bytes for executable in executables),
+        }
+
+    def _build(self, model: Model) -> Built:
+        return build(model, self._contexts, self.opened, self._failures, self._settings)
+
+    def _build_first(self, survives_failure: bool) -> Built:
+        while True:
+            try:
+                return self._build(self._model)
+            except ProviderFailedError as error:
+                if not (survives_failure and self._settings.cpu_fallback):
+                    raise (error.__cause__ or error) from None
+                del self.opened[error.provider]
+                self._failures[error.provider] = str(error)
+
+    def _pipeline_for(self, values: Mapping[str, Any]) -> Pipeline:
+        changed = [name for name in self._scalars if values[name].shape]
+        if len(values) > self._input_count:
+            changed += (name for name in values if name in self._signature.overridable)
+        if not changed:
+            return self._pipeline
+        key = frozenset(changed)
+        with self._lock:
+            if key not in self._pipelines:
+                self._model.folder.check_unchanged()
+                self._pipelines[key] = self._build(self._model.with_inputs(key)).pipeline
+            return self._pipelines[key]
+
+    def _prepare_direct_runs(self) -> None:
+        inputs = self._signature.inputs
+        self._input_count = len(inputs)
+        self._output_names = [name for name, _ in self._signature.outputs]
+        self._direct = None
+        self._direct_inputs: list[tuple[str, Any, set[tuple[int, ...]]]] = []
+        match self._pipeline.steps:
+            case (ProviderStep(executable=executable, stream=0) as step,) if (
+                executable
+                and list(step.outputs) == self._output_names
+                and all(known.dtype is not None for known in inputs.values())
+            ):
+                names = [*step.inputs, *(name for name in inputs if name not in step.inputs)]
+                self._direct = executable.run
+                self._direct_inputs = [(name, inputs[name].dtype, set()) for name in names]
+                self._used_count = len(step.inputs)
+
+
+def _warn_caller(message: str) -> None:
+    """Blames the application's line, whichever of our functions it called."""
+    level, frame = 1, inspect.currentframe()
+    while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)

@@ -1,0 +1,174 @@
+"""InferenceSession."""
+
+import copy
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rocm_ep._compiled_model.contexts import read_contexts
+from rocm_ep._errors import Error, InputError
+from rocm_ep._graph.load import Metadata, Model, load_model
+from rocm_ep._partition import Placement
+from rocm_ep._session.binding import IOBinding
+from rocm_ep._session.engine import Engine
+from rocm_ep._session.providers import read_requests
+from rocm_ep._session.settings import DATA_FOLDER, read_settings
+from rocm_ep._session.signature import NodeArg, Signature, node_args
+from rocm_ep._session.value import OrtValue
+
+if TYPE_CHECKING:
+    from rocm_ep._session.options import RunOptions, SessionOptions
+
+Providers = Sequence[str | tuple[str, dict[Any, Any]]]
+
+_log = logging.getLogger("rocm_ep")
+
+
+class InferenceSession:
+    """A model, ready to run from any number of threads. The methods are onnxruntime's, plus two reports."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: "SessionOptions | None" = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[dict[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Applications read these of onnxruntime's session, private as they are, and _providers and _provider_options.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._sess_options = sess_options
+        self._enable_fallback = bool(int(kwargs.get("enable_fallback", 1)))
+
+        settings = self._settings = read_settings(sess_options)
+        for name in () if settings.quiet else settings.ignored:
+            _log.warning("SessionOptions.%s has no effect in rocm-ep.", name)
+        model = load_model(
+            path_or_bytes,
+            data_folder=settings.entries.get(DATA_FOLDER),
+            sizes_by_name=settings.sizes_by_name,
+            sizes_by_denotation=settings.sizes_by_denotation,
+        )
+        self._loaded_model, self._contexts = read_contexts(model)
+        self._signature = _read_signature(self._loaded_model)
+        self._compiled_earlier = 0
+        self._start_engine(providers, provider_options)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: "RunOptions | None" = None
+    ) -> list[Any]:
+        """The named outputs, or all of them, on the host."""
+        return self._engine.run(output_names, input_feed, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: "RunOptions | None" = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(value) for value in self._engine.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], None],
+        user_data: Any,
+        run_options: "RunOptions | None" = None,
+    ) -> None:
+        """Runs on another thread, which then calls `callback(outputs, user_data, error)`. No error is ""."""
+        engine = self._engine
+        names, feeds = self._signature.check_output_names(output_names), self._signature.check_feeds(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = engine.run(names, feeds, run_options), ""
+            except (Error, MemoryError) as error:
+                outputs, message = [], str(error) or type(error).__name__
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work, name="rocm-ep run_async").start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: "RunOptions | None" = None) -> None:
+        if not isinstance(iobinding, IOBinding) or iobinding._session is not self:
+            raise InputError("The binding is not this session's. Make it with this session's io_binding().")
+        iobinding._run(run_options)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return node_args(list(self._signature.inputs.items()))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return node_args(self._signature.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return node_args(list(self._signature.overridable.items()))
+
+    def get_modelmeta(self) -> Metadata:
+        return copy.deepcopy(self._loaded_model.metadata)
+
+    def get_session_options(self) -> "SessionOptions":
+        if self._sess_options is None:
+            from rocm_ep._session.options import SessionOptions
+
+            self._sess_options = SessionOptions()
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        """The providers in use, in order. The CPU provider is always the last."""
+        return list(self._engine.options)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return copy.deepcopy(self._engine.options)
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
+    ) -> None:
+        """Places the model anew. If that fails, the session stays as it was."""
+        self._loaded_model.folder.check_unchanged()
+        compiled = self.get_stats()["kernels_compiled"]
+        self._start_engine(providers, provider_options)
+        self._compiled_earlier = compiled
+
+    def disable_fallback(self) -> None:
+        """From now on, a provider that opens and then fails to compile the model is an error, not a warning."""
+        self._enable_fallback = False
+
+    def enable_fallback(self) -> None:
+        self._enable_fallback = True
+
+    def get_placement(self) -> list[Placement]:
+        """For each node of the model, in the file's order: the provider that runs it, and why no earlier one does."""
+        return list(self._engine.placement)
+
+    def get_stats(self) -> dict[str, int]:
+        """`kernels_compiled` by this session, cache hits apart; the last run's `launches`; and `arena_bytes`."""
+        stats = self._engine.stats()
+        stats["kernels_compiled"] += self._compiled_earlier
+        return stats
+
+    def _start_engine(self, providers: Providers | None, provider_options: Sequence[dict[Any, Any]] | None) -> None:
+        self._engine = Engine(
+            self._loaded_model,
+            self._contexts,
+            self._signature,
+            read_requests(providers, provider_options),
+            self._settings,
+            survives_failure=self._enable_fallback,
+        )
+        self._provider_options = copy.deepcopy(self._engine.options)
+        self._providers = list(self._provider_options)
+
+
+def _read_signature(model: Model) -> Signature:
+    types = model.declared.types
+    return Signature(
+        {name: types[name] for name in model.declared.inputs},
+        {name: types[name] for name in model.overridable},
+        tuple(zip(model.declared.outputs, model.output_types(), strict=True)),
+    )

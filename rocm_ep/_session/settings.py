@@ -1,0 +1,96 @@
+"""What a session takes from its SessionOptions. Later changes to those do not reach it."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rocm_ep._errors import InputError
+
+DISABLE_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_SPINNING = "session.intra_op.allow_spinning"
+_ERRORS_ONLY = 3
+
+# onnxruntime's own SessionOptions cannot list its entries, so it is asked for these.
+_KNOWN_ENTRIES = (
+    DISABLE_CPU_FALLBACK,
+    DATA_FOLDER,
+    _SPINNING,
+    "session.inter_op.allow_spinning",
+    "session.intra_op_thread_affinities",
+    "session.disable_prepacking",
+    "session.set_denormal_as_zero",
+)
+_CPU_ATTRIBUTES = (
+    "enable_cpu_mem_arena",
+    "enable_mem_pattern",
+    "enable_mem_reuse",
+    "execution_mode",
+    "execution_order",
+    "graph_optimization_level",
+    "inter_op_num_threads",
+    "intra_op_num_threads",
+    "log_severity_level",
+    "log_verbosity_level",
+    "logid",
+    "use_deterministic_compute",
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    entries: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    sizes_by_name: Mapping[str, int] = field(default_factory=dict)
+    sizes_by_denotation: Mapping[str, int] = field(default_factory=dict)
+    operator_libraries: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # attributes that are set, and have no effect here
+
+    @property
+    def cpu_fallback(self) -> bool:
+        return self.entries.get(DISABLE_CPU_FALLBACK) != "1"
+
+    @property
+    def quiet(self) -> bool:
+        return bool(self.attributes.get("log_severity_level", 0) >= _ERRORS_ONLY)
+
+    def for_cpu(self, *, shares_model: bool) -> Any:
+        """New onnxruntime.SessionOptions, for one partition."""
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        for name, value in self.attributes.items():
+            setattr(options, name, value)
+        # Each partition has threads of its own, which must not spin while another partition runs.
+        entries = {_SPINNING: "0", **self.entries} if shares_model else self.entries
+        for key, value in entries.items():
+            if key != DATA_FOLDER and not key.startswith("ep."):
+                options.add_session_config_entry(key, value)
+        for path in self.operator_libraries:
+            options.register_custom_ops_library(path)
+        return options
+
+
+def read_settings(options: Any) -> Settings:
+    """`options` are ours, onnxruntime's, or None."""
+    if options is None:
+        return Settings()
+    if not hasattr(options, "get_session_config_entry"):
+        raise InputError(
+            f"sess_options must be SessionOptions, not {type(options).__name__}. Pass providers as providers=[...]."
+        )
+    entries = dict(getattr(options, "_entries", {}))
+    for key in _KNOWN_ENTRIES:
+        with contextlib.suppress(RuntimeError):  # it is not set
+            entries[key] = options.get_session_config_entry(key)
+    if entries.get(DISABLE_CPU_FALLBACK, "0") not in ("0", "1"):
+        raise InputError(f"{DISABLE_CPU_FALLBACK} is {entries[DISABLE_CPU_FALLBACK]!r}. Set it to '0' or '1'.")
+    return Settings(
+        entries,
+        {name: getattr(options, name) for name in _CPU_ATTRIBUTES},
+        dict(getattr(options, "_sizes_by_name", {})),
+        dict(getattr(options, "_sizes_by_denotation", {})),
+        tuple(getattr(options, "_operator_libraries", ())),
+        tuple(name for name in ("enable_profiling", "optimized_model_filepath") if getattr(options, name)),
+    )

@@ -1,0 +1,166 @@
+"""OrtValue, and the device names that it and IOBinding take."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._graph.model import Array
+from rocm_ep._graph.value_types import DTYPES, ELEMENT_TYPES, describe_value
+from rocm_ep._registry import DeviceArray, Provider, open_provider
+from rocm_ep._session.providers import GPU_PROVIDERS
+
+_GPU_NAMES = ("cuda", "gpu", "hip", "rocm")  # applications call a ROCm device "cuda", as PyTorch does
+
+
+class OrtValue:
+    """A tensor in host or device memory, or another value that a model returned."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    @classmethod
+    def ortvalue_from_numpy(
+        cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> Self:
+        """On the CPU it shares the memory of a contiguous array. On a GPU it is a copy."""
+        if not isinstance(numpy_obj, np.ndarray):
+            raise InputError(f"ortvalue_from_numpy takes a NumPy array, not {type(numpy_obj).__name__}.")
+        array = np.asarray(numpy_obj, read_dtype(numpy_obj.dtype), order="C")
+        device = find_device(device_type, device_id)
+        return cls(array if device is None else device.to_device(array))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
+        """The bits of `data`, read as another type of the same width."""
+        dtype = read_dtype(onnx_element_type)
+        array = cls.ortvalue_from_numpy(data).numpy()
+        if dtype.itemsize != array.itemsize:
+            raise InputError(f"Elements of {array.dtype} cannot be read as {dtype}. Give an array of the same width.")
+        return cls(array.view(dtype))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> Self:
+        """An uninitialised tensor. `element_type` is a NumPy type, or ONNX's number for one."""
+        shape, dtype, device = read_shape(shape), read_dtype(element_type), find_device(device_type, device_id)
+        return cls(np.empty(shape, dtype) if device is None else device.empty(shape, dtype))
+
+    def numpy(self) -> Array:
+        """The array itself on the CPU, and a copy from a GPU."""
+        tensor = self._tensor()
+        return tensor.numpy() if isinstance(tensor, DeviceArray) else tensor
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=True) if copy else np.asarray(self.numpy(), dtype)
+
+    def update_inplace(self, data: "Array | OrtValue") -> None:
+        """Overwrites the elements, and keeps the address."""
+        source = data._tensor() if isinstance(data, OrtValue) else data
+        if not isinstance(source, np.ndarray | DeviceArray):
+            raise InputError(f"update_inplace takes a NumPy array or an OrtValue, not {type(data).__name__}.")
+        copy_into(self._tensor(), source, "The OrtValue")
+
+    def data_ptr(self) -> int:
+        tensor = self._tensor()
+        return tensor.address if isinstance(tensor, DeviceArray) else int(tensor.ctypes.data)
+
+    def device_name(self) -> str:
+        return "cuda" if isinstance(self._value, DeviceArray) else "cpu"
+
+    def shape(self) -> list[int]:
+        return list(self._tensor().shape)
+
+    def data_type(self) -> str:
+        return describe_value(np.empty(0, self._value.dtype) if self.is_tensor() else self._value)
+
+    def element_type(self) -> int:
+        return ELEMENT_TYPES[self._tensor().dtype]
+
+    def tensor_size_in_bytes(self) -> int:
+        return self._tensor().nbytes
+
+    def has_value(self) -> bool:
+        return self._value is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self._value, np.ndarray | DeviceArray)
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self._value, list) and all(isinstance(item, np.ndarray) for item in self._value)
+
+    def _tensor(self) -> Array | DeviceArray:
+        if not isinstance(self._value, np.ndarray | DeviceArray):
+            raise InputError("This OrtValue is not a tensor. Get such outputs from InferenceSession.run().")
+        return self._value
+
+
+def unwrap(value: Any) -> Any:
+    """What an OrtValue holds, whether it is ours or onnxruntime's. Anything else comes back as it is."""
+    if isinstance(value, OrtValue):
+        return value._value
+    if type(value).__name__ == "OrtValue":
+        from rocm_ep._cpu.values import view_ort_value
+
+        return view_ort_value(value)
+    return value
+
+
+def to_host(value: Any) -> Any:
+    return value.numpy() if isinstance(value, DeviceArray) else value
+
+
+def copy_into(target: Array | DeviceArray, source: Any, what: str) -> None:
+    if not isinstance(source, np.ndarray | DeviceArray):
+        raise InputError(f"{what} is a tensor, and cannot hold a {type(source).__name__}.")
+    if (target.shape, target.dtype) != (source.shape, source.dtype):
+        raise InputError(
+            f"{what} is {target.dtype}{list(target.shape)}, and cannot hold {source.dtype}{list(source.shape)}."
+        )
+    if isinstance(target, DeviceArray):
+        target.copy_from(source)
+    elif target.flags.writeable:
+        target[...] = to_host(source)
+    else:
+        raise InputError(f"{what} is read-only. Use a writable array.")
+
+
+def find_device(device_type: str, device_id: int, at_hand: Sequence[Provider] = ()) -> Provider | None:
+    """A provider of that device's memory, or None for the host's."""
+    if device_type == "cpu":
+        return None
+    if device_type not in _GPU_NAMES:
+        raise InputError(f"{device_type!r} is not a device type. Use 'cpu', or 'cuda' for an AMD or NVIDIA GPU.")
+    for provider in at_hand:
+        if provider.name in GPU_PROVIDERS and provider.device_id == device_id:
+            return provider
+    errors = []
+    for name in GPU_PROVIDERS:
+        try:
+            return open_provider(name, {"device_id": str(device_id)})
+        except ProviderError as error:
+            errors.append(error)
+    raise ProviderError(f"There is no GPU {device_id} to hold the tensor. {errors[0]}") from errors[0]
+
+
+def read_dtype(element_type: Any) -> np.dtype[Any]:
+    try:
+        dtype = DTYPES[element_type] if isinstance(element_type, int) else np.dtype(element_type)
+        dtype = dtype if dtype.isnative else dtype.newbyteorder()
+        if element_type is not None and dtype in ELEMENT_TYPES and not dtype.hasobject:
+            return dtype
+    except (KeyError, TypeError):
+        pass
+    raise InputError(f"{element_type!r} is not a numeric element type. Give one such as numpy.float32.")
+
+
+def read_shape(shape: Any) -> tuple[int, ...]:
+    sizes = tuple(shape) if np.iterable(shape) else (None,)
+    if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
+        raise InputError(f"{shape!r} is not a shape. Give a list of sizes, none of them negative.")
+    return tuple(int(size) for size in sizes if size is not None)
