@@ -17,7 +17,12 @@ add_library(rocm_ep_emulator SHARED
   runtime/stream.cpp
   runtime/workers.cpp)
 target_compile_features(rocm_ep_emulator PRIVATE cxx_std_20)
-set_source_files_properties(runtime/matrix.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+# Parsing the standard headers once makes it build twice as fast.
+set_target_properties(rocm_ep_emulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(runtime/matrix.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-strict-aliasing SKIP_UNITY_BUILD_INCLUSION ON)
+# GCC would gather the lanes' fields through the stack, and stall on every one.
+target_compile_options(rocm_ep_emulator PRIVATE -fno-tree-vectorize)
 target_link_libraries(rocm_ep_emulator PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # Exporting only hip* keeps copies of the library in one process apart. Its threads and signal handler outlive dlclose.

@@ -63,7 +63,15 @@ _FLAGS = (
     "-s",
 )
 _MAX_FRAME_BYTES = 128 * 1024  # AMD's compiler allows a thread no more
-_GCC_FLAGS = ("-O1", "-fno-extern-tls-init", "-fno-use-linker-plugin", f"-Werror=frame-larger-than={_MAX_FRAME_BYTES}")
+_GCC_FLAGS = (
+    "-O1",
+    # GCC ignores `#pragma unroll`. These two make the scalar atom three times as fast.
+    "-fpeel-loops",
+    "-ftree-slp-vectorize",
+    "-fno-extern-tls-init",
+    "-fno-use-linker-plugin",
+    f"-Werror=frame-larger-than={_MAX_FRAME_BYTES}",
+)
 _CLANG_FLAGS = ("-O1", f"-Wframe-larger-than={_MAX_FRAME_BYTES}", "-Werror=frame-larger-than")
 _X86_FEATURES = ("avx2", "fma", "f16c", "bmi2", "popcnt")
 

@@ -29,7 +29,9 @@ struct NAME_problem {
   ROCM_EP_INLINE Line_a a_line(int, int row) const { return left + row * depth; }
   ROCM_EP_INLINE Source<T> a(Line_a line, int chunk) const { return {line + chunk * LENGTH, true}; }
   ROCM_EP_INLINE Line_b b_line(int, int at) const { return right + at * (B_TRANSPOSED ? LENGTH : depth); }
-  ROCM_EP_INLINE Source<T> b(Line_b line, int at) const { return {line + at * (B_TRANSPOSED ? columns : LENGTH), true}; }
+  ROCM_EP_INLINE Source<T> b(Line_b line, int at) const {
+    return {line + at * (B_TRANSPOSED ? columns : LENGTH), true};
+  }
   ROCM_EP_INLINE Inputs_store store_inputs(int, int, int) const { return {}; }
   ROCM_EP_INLINE void store(Inputs_store, int, int row, int vector, Vec<float, WIDTH> sums) const {
     rocm_ep::store(result + row * columns + vector * WIDTH, sums);

@@ -10,6 +10,16 @@ typedef _Float16 Half16 __attribute__((vector_size(32)));
 typedef float Float4 __attribute__((vector_size(16)));
 typedef float Float8 __attribute__((vector_size(32)));
 
+EMULATOR_INLINE Float4 widen_pair(Half2 pair) {
+#if defined(__F16C__) && !defined(__clang__)  // GCC would convert each by itself
+  typedef int Int4 __attribute__((vector_size(16)));
+  typedef short Short8 __attribute__((vector_size(16)));
+  return __builtin_ia32_vcvtph2ps((Short8)Int4{(int)pair});
+#else
+  return Float4{float(pair[0]), float(pair[1])};
+#endif
+}
+
 // Fails the launch.
 EMULATOR_INLINE void refuse(const char* feature, EMULATOR_CALLER) {
   wait(kUnsupported, const_cast<char*>(feature), file, line);
@@ -53,7 +63,8 @@ EMULATOR_INLINE float __builtin_amdgcn_logf(float x) { return __builtin_log2f(x)
 #ifdef EMULATOR_HAS_DOT
 EMULATOR_INLINE float __builtin_amdgcn_fdot2(emulator::Half2 a, emulator::Half2 b, float c, bool clamp) {
   if (clamp) emulator::refuse("fdot2 with clamping");
-  return float(a[1]) * float(b[1]) + (float(a[0]) * float(b[0]) + c);
+  const emulator::Float4 products = emulator::widen_pair(a) * emulator::widen_pair(b);  // exact
+  return c + (products[0] + products[1]);
 }
 #endif
 

@@ -30,7 +30,7 @@ hipDeviceProp_tR0600 properties_of(int device) {
   result.clockRate = 1'000'000;  // kHz
   result.l2CacheSize = 4 << 20;
   result.pciBusID = device;
-  result.canMapHostMemory = result.unifiedAddressing = result.managedMemory = 1;
+  result.canMapHostMemory = result.unifiedAddressing = 1;
   return result;
 }
 
@@ -75,8 +75,6 @@ HIP_API hipError_t hipInit(unsigned flags) {
 HIP_API hipError_t hipRuntimeGetVersion(int* version) {
   return api([&] { required(version) = kHipVersion; });
 }
-
-HIP_API hipError_t hipDriverGetVersion(int* version) { return hipRuntimeGetVersion(version); }
 
 HIP_API hipError_t hipGetDeviceCount(int* count) {
   if (count) *count = 0;

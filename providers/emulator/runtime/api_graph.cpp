@@ -97,10 +97,6 @@ HIP_API hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipG
   });
 }
 
-HIP_API hipError_t hipGraphInstantiate(hipGraphExec_t* executable, hipGraph_t graph, hipGraphNode_t*, char*, size_t) {
-  return hipGraphInstantiateWithFlags(executable, graph, 0);
-}
-
 HIP_API hipError_t hipGraphExecKernelNodeSetParams(hipGraphExec_t handle, hipGraphNode_t node,
                                                    const hipKernelNodeParams* request) {
   return api([&] {

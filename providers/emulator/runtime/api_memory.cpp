@@ -13,10 +13,10 @@ using AllocationPointer = std::shared_ptr<const Allocation>;
 
 enum class Side { kHost, kDevice, kEither };
 
-hipError_t allocate_into(void** pointer, size_t bytes, hipMemoryType type, unsigned flags) {
+hipError_t allocate_into(void** pointer, size_t bytes, hipMemoryType type) {
   return api([&] {
     required(pointer) = nullptr;
-    *pointer = allocate(bytes, type, flags);
+    *pointer = allocate(bytes, type);
   });
 }
 
@@ -32,8 +32,7 @@ hipError_t free_memory(void* pointer, bool is_host) {
   return api([&] {
     if (!pointer) return;
     const auto allocation = find_allocation(pointer);
-    if (!allocation || allocation->start != pointer || !allocation->mapping ||
-        (allocation->type == hipMemoryTypeHost) != is_host) {
+    if (!allocation || allocation->start != pointer || (allocation->type == hipMemoryTypeHost) != is_host) {
       fail(hipErrorInvalidValue, "the pointer did not come from ", is_host ? "hipHostMalloc" : "hipMalloc",
            ", or was freed already");
     }
@@ -51,7 +50,7 @@ AllocationPointer check_range(const char* role, const void* pointer, size_t byte
   if (side == Side::kDevice && on_device && allocation->device != device) {
     fail(hipErrorInvalidValue, "the ", role, " is on device ", allocation->device, ", not device ", device);
   }
-  if (allocation && bytes > static_cast<size_t>(allocation->start + allocation->bytes - static_cast<const char*>(pointer))) {
+  if (allocation && bytes > allocation->bytes - (static_cast<const char*>(pointer) - allocation->start)) {
     fail(hipErrorInvalidValue, "the ", role, " runs out of bounds: ", bytes, " bytes at ", describe_address(pointer));
   }
   return allocation;
@@ -72,7 +71,7 @@ void enqueue_copy(Stream& stream, void* to, const AllocationPointer& to_owner, c
 
 hipError_t copy(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t handle, bool wait) {
   return api([&] {
-    if (kind < hipMemcpyHostToHost || kind > hipMemcpyDefault) fail(hipErrorInvalidMemcpyDirection, "unknown kind ", kind);
+    if (unsigned(kind) > hipMemcpyDefault) fail(hipErrorInvalidMemcpyDirection, "unknown kind ", kind);
     const auto stream = find_stream(handle);
     if (bytes == 0) return;
     const auto side = [&](hipMemcpyKind device_kind) {
@@ -85,21 +84,6 @@ hipError_t copy(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hi
   });
 }
 
-// Asynchronous even without a stream, as in HIP, unless the memory is the host's.
-template <class Value>
-hipError_t fill(void* to, Value value, size_t count, hipStream_t handle, bool wait_for_host) {
-  return api([&] {
-    const auto stream = find_stream(handle);
-    if (count == 0) return;
-    if (count > SIZE_MAX / sizeof(Value)) fail(hipErrorInvalidValue, "the count is too large");
-    const auto owner = check_range("destination", to, count * sizeof(Value), Side::kDevice, stream->device());
-    const Milestone done = stream->enqueue([to, owner, value, count] {
-      for (size_t i = 0; i < count; ++i) std::memcpy(static_cast<char*>(to) + i * sizeof value, &value, sizeof value);
-    });
-    if (wait_for_host && owner->type != hipMemoryTypeDevice) done.wait();
-  });
-}
-
 AllocationPointer require_allocation(const void* pointer) {
   AllocationPointer allocation = find_allocation(pointer);
   if (!allocation) fail(hipErrorInvalidValue, "the pointer is not device or pinned memory");
@@ -109,45 +93,22 @@ AllocationPointer require_allocation(const void* pointer) {
 }  // namespace
 
 HIP_API hipError_t hipMalloc(void** pointer, size_t bytes) {
-  return allocate_into(pointer, bytes, hipMemoryTypeDevice, 0);
+  return allocate_into(pointer, bytes, hipMemoryTypeDevice);
 }
 
-HIP_API hipError_t hipMallocManaged(void** pointer, size_t bytes, unsigned flags) {
-  return allocate_into(pointer, bytes, hipMemoryTypeManaged, flags);
-}
-
-HIP_API hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
-  return allocate_into(pointer, bytes, hipMemoryTypeHost, flags);
-}
-
-HIP_API hipError_t hipHostAlloc(void** pointer, size_t bytes, unsigned flags) {
-  return hipHostMalloc(pointer, bytes, flags);
+HIP_API hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned) {
+  return allocate_into(pointer, bytes, hipMemoryTypeHost);
 }
 
 HIP_API hipError_t hipFree(void* pointer) { return free_memory(pointer, false); }
 
 HIP_API hipError_t hipHostFree(void* pointer) { return free_memory(pointer, true); }
 
-HIP_API hipError_t hipFreeHost(void* pointer) { return free_memory(pointer, true); }
-
-HIP_API hipError_t hipHostRegister(void* pointer, size_t bytes, unsigned flags) {
-  return api([&] { register_host_memory(pointer, bytes, flags); });
-}
-
-HIP_API hipError_t hipHostUnregister(void* pointer) {
-  return api([&] {
-    const auto allocation = find_allocation(pointer);
-    if (!allocation || allocation->start != pointer || allocation->mapping) {
-      fail(hipErrorHostMemoryNotRegistered, "the pointer was not given to hipHostRegister");
-    }
-    finish_and_release(*allocation);
-  });
-}
-
 HIP_API hipError_t hipHostGetDevicePointer(void** device_pointer, void* host_pointer, unsigned flags) {
   return api([&] {
     if (flags != 0) fail(hipErrorInvalidValue, "the flags must be 0");
-    if (require_allocation(host_pointer)->type != hipMemoryTypeHost) fail(hipErrorInvalidValue, "the memory is not pinned");
+    const auto allocation = require_allocation(host_pointer);
+    if (allocation->type != hipMemoryTypeHost) fail(hipErrorInvalidValue, "the memory is not pinned");
     required(device_pointer) = host_pointer;
   });
 }
@@ -158,18 +119,6 @@ HIP_API hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpy
 
 HIP_API hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
   return copy(to, from, bytes, kind, stream, false);
-}
-
-HIP_API hipError_t hipMemcpyHtoD(void* to, void* from, size_t bytes) {
-  return hipMemcpy(to, from, bytes, hipMemcpyHostToDevice);
-}
-
-HIP_API hipError_t hipMemcpyDtoH(void* to, void* from, size_t bytes) {
-  return hipMemcpy(to, from, bytes, hipMemcpyDeviceToHost);
-}
-
-HIP_API hipError_t hipMemcpyDtoD(void* to, void* from, size_t bytes) {
-  return hipMemcpy(to, from, bytes, hipMemcpyDeviceToDevice);
 }
 
 HIP_API hipError_t hipMemcpyHtoDAsync(void* to, void* from, size_t bytes, hipStream_t stream) {
@@ -184,52 +133,17 @@ HIP_API hipError_t hipMemcpyDtoDAsync(void* to, void* from, size_t bytes, hipStr
   return hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToDevice, stream);
 }
 
-HIP_API hipError_t hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
-                                      hipStream_t handle) {
+HIP_API hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t handle) {
   return api([&] {
-    check_device(to_device);
-    check_device(from_device);
     const auto stream = find_stream(handle);
     if (bytes == 0) return;
-    const auto to_owner = check_range("destination", to, bytes, Side::kDevice, to_device);
-    const auto from_owner = check_range("source", from, bytes, Side::kDevice, from_device);
-    enqueue_copy(*stream, to, to_owner, from, from_owner, bytes, false);
+    const auto owner = check_range("destination", to, bytes, Side::kDevice, stream->device());
+    stream->enqueue([to, owner, value, bytes] { std::memset(to, value, bytes); });
   });
-}
-
-HIP_API hipError_t hipMemset(void* to, int value, size_t bytes) {
-  return fill(to, static_cast<unsigned char>(value), bytes, nullptr, true);
-}
-
-HIP_API hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t stream) {
-  return fill(to, static_cast<unsigned char>(value), bytes, stream, false);
-}
-
-HIP_API hipError_t hipMemsetD8(void* to, unsigned char value, size_t count) {
-  return fill(to, value, count, nullptr, true);
 }
 
 HIP_API hipError_t hipMemsetD8Async(void* to, unsigned char value, size_t count, hipStream_t stream) {
-  return fill(to, value, count, stream, false);
-}
-
-HIP_API hipError_t hipMemsetD32Async(void* to, int value, size_t count, hipStream_t stream) {
-  return fill(to, value, count, stream, false);
-}
-
-HIP_API hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer) {
-  return api([&] {
-    void* const address = &required(static_cast<char*>(const_cast<void*>(pointer)));
-    const auto allocation = find_allocation(pointer);
-    if (!allocation) {
-      constexpr int kNoDevice = -2;
-      required(attributes) = {hipMemoryTypeUnregistered, kNoDevice, nullptr, nullptr, 0, 0};
-      return;
-    }
-    const hipMemoryType type = allocation->type;
-    void* const host_address = type == hipMemoryTypeDevice ? nullptr : address;
-    required(attributes) = {type, allocation->device, address, host_address, type == hipMemoryTypeManaged, allocation->flags};
-  });
+  return hipMemsetAsync(to, value, count, stream);
 }
 
 HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attribute, void* pointer) {
@@ -240,21 +154,12 @@ HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attr
     switch (attribute) {
       case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE: return answer(allocation->type);
       case HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: return answer(pointer);
-      case HIP_POINTER_ATTRIBUTE_IS_MANAGED: return answer(unsigned{allocation->type == hipMemoryTypeManaged});
+      case HIP_POINTER_ATTRIBUTE_IS_MANAGED: return answer(0u);
       case HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return answer(allocation->device);
       case HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR: return answer(static_cast<void*>(allocation->start));
     }
     // clang-format on
     fail(hipErrorNotSupported, "the emulated device does not have pointer attribute ", attribute);
-  });
-}
-
-HIP_API hipError_t hipMemGetAddressRange(void** start, size_t* bytes, void* pointer) {
-  return api([&] {
-    const auto allocation = find_allocation(pointer);
-    if (!allocation) fail(hipErrorNotFound, "the pointer is not device or pinned memory");
-    if (start) *start = allocation->start;
-    if (bytes) *bytes = allocation->bytes;
   });
 }
 

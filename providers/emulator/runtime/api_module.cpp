@@ -47,22 +47,6 @@ HIP_API hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t han
   });
 }
 
-HIP_API hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute attribute, hipFunction_t handle) {
-  return api([&] {
-    const auto function = functions().get(handle);
-    const int static_lds_bytes = function->module->least_static_lds_bytes();
-    if (attribute == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) {
-      required(value) = function->kernel.max_threads;
-    } else if (attribute == HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) {
-      required(value) = static_lds_bytes;
-    } else if (attribute == HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
-      required(value) = static_cast<int>(kLdsBytes) - static_lds_bytes;
-    } else {
-      fail(hipErrorInvalidValue, "the emulated device does not have kernel attribute ", attribute);
-    }
-  });
-}
-
 HIP_API hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                          unsigned block_x, unsigned block_y, unsigned block_z, unsigned lds_bytes,
                                          hipStream_t handle, void** arguments, void** extra) {

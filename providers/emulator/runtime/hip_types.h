@@ -20,8 +20,6 @@
   X(hipErrorNotFound, 500, "symbol not found")                                  \
   X(hipErrorNotReady, 600, "the work is not done yet")                          \
   X(hipErrorIllegalAddress, 700, "a kernel used an illegal address")            \
-  X(hipErrorHostMemoryAlreadyRegistered, 712, "the memory is already pinned")   \
-  X(hipErrorHostMemoryNotRegistered, 713, "the memory is not pinned")           \
   X(hipErrorLaunchFailure, 719, "a launch failed")                              \
   X(hipErrorNotSupported, 801, "not supported")                                 \
   X(hipErrorUnknown, 999, "unknown error")
@@ -41,10 +39,8 @@ enum hipMemcpyKind : int {
 };
 
 enum hipMemoryType : int {
-  hipMemoryTypeUnregistered = 0,
   hipMemoryTypeHost = 1,
   hipMemoryTypeDevice = 2,
-  hipMemoryTypeManaged = 3,
 };
 
 enum hipDeviceAttribute_t : int {
@@ -80,12 +76,6 @@ enum hipPointer_attribute : int {
   HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
 };
 
-enum hipFunction_attribute : int {
-  HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
-  HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
-  HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
-};
-
 constexpr unsigned hipStreamNonBlocking = 1;
 constexpr unsigned hipEventDisableTiming = 2;
 
@@ -108,15 +98,6 @@ struct hipKernelNodeParams {
   dim3 gridDim;
   void** kernelParams;
   unsigned sharedMemBytes;
-};
-
-struct hipPointerAttribute_t {
-  hipMemoryType type;
-  int device;
-  void* devicePointer;
-  void* hostPointer;
-  int isManaged;
-  unsigned allocationFlags;
 };
 
 // The fields that we leave at zero have no names here.

@@ -29,7 +29,8 @@ Launch::Launch(const hipKernelNodeParams& request)
 }
 
 void Launch::check_limits() const {
-  const std::pair<uint64_t, uint64_t> axes[] = {{blocks_.x, threads_.x}, {blocks_.y, threads_.y}, {blocks_.z, threads_.z}};
+  const std::pair<uint64_t, uint64_t> axes[] = {
+      {blocks_.x, threads_.x}, {blocks_.y, threads_.y}, {blocks_.z, threads_.z}};
   uint64_t block_threads = 1, block_count = 1;
   for (const auto& [blocks, threads] : axes) {
     if (blocks == 0 || threads == 0) fail(hipErrorInvalidValue, "the grid or the block is empty");
@@ -37,7 +38,7 @@ void Launch::check_limits() const {
       fail(hipErrorInvalidValue, "a block may have at most ", kMaxBlockThreads, " threads");
     }
     if (blocks * threads > UINT32_MAX || (block_count *= blocks) > UINT32_MAX) {
-      fail(hipErrorInvalidConfiguration, "the grid must have under 2^32 threads along each axis, and under 2^32 blocks");
+      fail(hipErrorInvalidConfiguration, "the grid must have under 2^32 blocks, and under 2^32 threads on each axis");
     }
   }
   if (block_threads > function_->kernel.max_threads) {
@@ -71,7 +72,8 @@ std::vector<std::shared_ptr<const Allocation>> Launch::check_pointers() const {
     if (!pointer) continue;
     const auto& allocation = allocations.emplace_back(find_allocation(pointer));
     if (!allocation) {
-      fail(hipErrorInvalidDevicePointer, "argument ", i, " is not device or pinned memory: ", describe_address(pointer));
+      fail(hipErrorInvalidDevicePointer, "argument ", i, " is not device or pinned memory: ",
+           describe_address(pointer));
     }
     if (allocation->type == hipMemoryTypeDevice && allocation->device != device) {
       fail(hipErrorInvalidDevicePointer, "argument ", i, " is on device ", allocation->device, ", not device ", device);

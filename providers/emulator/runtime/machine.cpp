@@ -31,7 +31,8 @@ std::string read_arch() {
   const char* found = std::getenv("ROCM_EP_EMULATE");
   const std::string name = found ? found : "";
   const std::string arch = name.substr(0, name.find(':'));
-  const bool known_family = (arch.starts_with("gfx9") && arch.size() == 6) || (arch.starts_with("gfx1") && arch.size() == 7);
+  const bool known_family =
+      (arch.starts_with("gfx9") && arch.size() == 6) || (arch.starts_with("gfx1") && arch.size() == 7);
   if (!known_family || arch.find_first_not_of("0123456789abcdef", 3) != std::string::npos) {
     fail(hipErrorNoDevice, "ROCM_EP_EMULATE is '", name,
          "'; set it to an AMD architecture such as gfx942, gfx1030, gfx1100 or gfx1201");

@@ -1,8 +1,7 @@
-// Device, pinned and managed memory, and the table that says which of them an address is.
+// Device and pinned memory, and the table that says which of them an address is.
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "hip_types.h"
@@ -11,19 +10,20 @@
 namespace emulator {
 
 struct Allocation {
-  char* start;
-  size_t bytes;
-  hipMemoryType type;
-  int device;
-  unsigned flags;
-  std::optional<Mapping> mapping;  // none for memory that the caller owns and registered
+  // Poisoned, on the current device, and as near as alignment allows to the guard pages that follow it.
+  Allocation(size_t bytes, hipMemoryType type);
 
-  // Alignment leaves a gap before the guard pages. Throws if a kernel wrote there.
+  const Mapping mapping;
+  char* start;
+  const size_t bytes;
+  const hipMemoryType type;
+  const int device;
+
+  // Alignment leaves gaps between the memory and its guard pages. Throws if a kernel wrote there.
   void check_padding() const;
 };
 
-void* allocate(size_t bytes, hipMemoryType type, unsigned flags);
-void register_host_memory(void* start, size_t bytes, unsigned flags);
+void* allocate(size_t bytes, hipMemoryType type);
 void release(const Allocation& allocation);
 
 // The allocation that holds `address` or ends at it; null for ordinary host memory.
