@@ -85,7 +85,8 @@ const Driver* open_runtime() {
   std::string failures;
   for (const std::string& path : loaded.empty() ? list_installed_runtimes() : std::vector{loaded}) {
     if (void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return accept_runtime(library, path);
-    failures += join(path, " could not be loaded: ", dlerror(), ". ");
+    failures += join(path, " could not be loaded: ", dlerror(), ". If it needs the libraries beside it, put ",
+                     fs::path(path).parent_path().string(), " first in LD_LIBRARY_PATH. ");
   }
   for (int major = kNewestMajor + 1; major >= kOldestMajor; --major) {
     const std::string name = major > kNewestMajor ? kRuntime : join(kRuntime, ".", major);

@@ -10,6 +10,7 @@ import pytest
 from rocm_ep import _paths
 
 CHECKOUT = Path(__file__).parents[2]
+EXAMPLE_PROVIDER = CHECKOUT / "providers/example/example_provider.c"
 _WARNINGS = ("-Wall", "-Wextra", "-Werror")
 
 
@@ -27,6 +28,12 @@ def build(output, source, *flags):
 
 def build_library(output, source, *flags):
     return build(output, source, "-shared", "-fPIC", *flags)
+
+
+def build_library_from_text(output, text):
+    source = output.with_name("source.c")
+    source.write_text(text)
+    return build_library(output, source)
 
 
 def require_header(name):
