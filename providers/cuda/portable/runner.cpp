@@ -9,7 +9,7 @@ namespace {
 
 using Stop = Interpreter::Stop;
 
-constexpr unsigned kRunsBeforeGraph = 2;
+constexpr unsigned kRunsBeforeGraph = 3;
 constexpr size_t kMinGraphLaunches = 3;
 constexpr std::int64_t kNotPlacedYet = 0;
 
@@ -165,14 +165,12 @@ void Runner::launch_cached() {
   CachedBinding& entry = *cached_;
   launches_ = entry.binding.launches.size();
   inputs_.upload(arena_.base(), queue_);
-  if (use_graphs_ && !entry.graph && launches_ >= kMinGraphLaunches && entry.runs++ >= kRunsBeforeGraph) {
+  if (entry.graph) return ROCM_EP_CALL(driver_, cuGraphLaunch, entry.graph.get(), queue_.stream());
+  launcher_.launch(entry.binding, queue_.stream());
+  // The graph is for later runs, and is built while the device works on this one.
+  if (use_graphs_ && launches_ >= kMinGraphLaunches && ++entry.runs >= kRunsBeforeGraph) {
     entry.runs = 0;
     if (cache_.make_room_for_graph()) entry.graph = launcher_.build_graph(entry.binding);
-  }
-  if (entry.graph) {
-    ROCM_EP_CALL(driver_, cuGraphLaunch, entry.graph.get(), queue_.stream());
-  } else {
-    launcher_.launch(entry.binding, queue_.stream());
   }
 }
 

@@ -26,7 +26,7 @@ def only_even_lengths():
 
 def test_shapes_may_repeat_grow_and_outnumber_the_cache(replaying_rig):
     executable = replaying_rig.load(doublings(4))
-    often = [size for size in range(1, 71) for _ in range(3)]  # more than may have graphs
+    often = [size for size in range(1, 71) for _ in range(4)]  # more than may have graphs
     for step, size in enumerate([7] * 4 + [9000] * 4 + [7] * 4 + often + list(range(300)) + [7, 1, 9000]):
         x = np.arange(size, dtype=np.int32) + step
         assert_array_equal(executable.run([x])[0], x * 16)
