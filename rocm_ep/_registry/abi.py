@@ -1,6 +1,7 @@
 """rocm_ep_provider.h, restated for ctypes."""
 
 import enum
+from collections.abc import Callable
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -16,6 +17,7 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
+from typing import Any
 
 from rocm_ep._graph.model import Array
 
@@ -147,11 +149,15 @@ class ProviderApi(Structure):
     )
 
 
+# Raises for an array that is strided, read-only or empty, or of a type that has no buffer format.
+first_byte: Callable[[Any], c_char] = c_char.from_buffer
+
+
 def address_of(array: Array) -> int:
     """Where a C-contiguous array's elements are."""
     try:
-        return addressof(c_char.from_buffer(array))  # three times as fast as `.ctypes`
-    except (TypeError, ValueError):  # read-only, empty, or of a type that has no buffer format
+        return addressof(first_byte(array))  # three times as fast as `.ctypes`
+    except (TypeError, ValueError):
         return array.ctypes.data
 
 

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from ctypes import addressof, c_char
+from ctypes import addressof
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from rocm_ep._errors import InputError, ProviderError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
 from rocm_ep._registry import abi
-from rocm_ep._registry.abi import Memory, address_of
+from rocm_ep._registry.abi import Memory, address_of, first_byte
 from rocm_ep._registry.library import release_with
 from rocm_ep._registry.memory import DeviceArray, dense
 
@@ -94,7 +94,7 @@ class Executable:
         tensors, offset, copies = frame.input_bytes, 0, []
         for array in inputs:
             try:
-                address = addressof(c_char.from_buffer(array))  # refuses what is strided or read-only
+                address = addressof(first_byte(array))
                 rank = array.ndim
                 _WRITE_TENSOR[rank](tensors, offset, address, ELEMENT_TYPES[array.dtype], 0, rank, *array.shape)
             except (TypeError, ValueError, AttributeError, IndexError):

@@ -31,7 +31,7 @@ class Provider:
     """Safe to share between threads. It closes once it, and all that it made, have been dropped."""
 
     def __init__(self, library: Library, options: Mapping[str, str]) -> None:
-        pairs = [(abi.encode_text(key), abi.encode_text(value)) for key, value in options.items()]
+        pairs = [abi.Option(abi.encode_text(key), abi.encode_text(value)) for key, value in options.items()]
         self.library = library
         self.handle = ctypes.c_void_p()
         library.check(library.api.open(HOST, (abi.Option * len(pairs))(*pairs), len(pairs), self.handle))

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def warning_for(name, **options):
     return str(warning.message)
 
 
-def cause_in_new_process(name, preload=None, **variables):
+def cause_in_new_process(name, *, rocm_path="", loader_path=None, preload=None):
     """Why the provider does not open. A process keeps the first runtime that it loads, hence a new one."""
     script = f"""if True:
         import ctypes, rocm_ep._registry as registry
@@ -44,8 +45,10 @@ def cause_in_new_process(name, preload=None, **variables):
         assert {name!r} not in registry.available_providers()
         registry.open_provider({name!r})
     """
-    environment = {key: value for key, value in os.environ.items() if key not in ("ROCM_PATH", "LD_LIBRARY_PATH")}
-    done = subprocess.run([sys.executable, "-c", script], env=environment | variables, capture_output=True, text=True)
+    environment = os.environ | {"ROCM_PATH": str(rocm_path)}
+    if loader_path:
+        environment["LD_LIBRARY_PATH"] = f"{loader_path}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     kind, _, cause = done.stderr.splitlines()[-1].partition(": ")
     assert kind == "rocm_ep._errors.ProviderError", done.stderr
     return cause
@@ -65,7 +68,7 @@ def build_driver_with_no_gpu(path, vendor, version=6, without=None):
 
 @pytest.fixture
 def _no_installed_rocm():
-    if ctypes.util.find_library("amdhip64") or Path("/opt/rocm").exists():
+    if ctypes.util.find_library("amdhip64") or Path("/opt/rocm").exists() or find_spec("_rocm_sdk_core"):
         pytest.skip("this machine has a HIP runtime where the provider always looks")
 
 
@@ -134,7 +137,7 @@ def test_there_is_no_hip_runtime(tmp_path):
     assert re.search(r"libamdhip64.so, is not in ROCM_PATH.* Install ROCm 6.0 .* set ROCM_EP_EMULATE=gfx942", cause)
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libamdhip64.so.6").write_text("text" * 99)
-    cause = cause_in_new_process(ROCM, ROCM_PATH=str(tmp_path))
+    cause = cause_in_new_process(ROCM, rocm_path=tmp_path)
     assert f"{tmp_path}/lib/libamdhip64.so.6 could not be loaded" in cause
     assert f"put {tmp_path}/lib first in LD_LIBRARY_PATH" in cause
 
@@ -149,19 +152,19 @@ def test_there_is_no_hip_runtime(tmp_path):
 )
 def test_the_hip_runtime_cannot_be_used(settings, message, tmp_path):
     runtime = build_driver_with_no_gpu(tmp_path / "lib/libamdhip64.so.6", "rocm", **settings)
-    assert re.match(f"{re.escape(str(runtime))} {message}", cause_in_new_process(ROCM, ROCM_PATH=str(tmp_path)))
+    assert re.match(f"{re.escape(str(runtime))} {message}", cause_in_new_process(ROCM, rocm_path=tmp_path))
 
 
 def test_a_runtime_that_is_already_loaded_comes_before_rocm_path(tmp_path):
     build_driver_with_no_gpu(tmp_path / "rocm/lib/libamdhip64.so", "rocm")
     loaded = build_driver_with_no_gpu(tmp_path / "torch/lib/libamdhip64.so", "rocm")
-    assert cause_in_new_process(ROCM, loaded, ROCM_PATH=str(tmp_path / "rocm")).startswith(f"{loaded} found no GPU")
+    assert cause_in_new_process(ROCM, preload=loaded, rocm_path=tmp_path / "rocm").startswith(f"{loaded} found no GPU")
 
 
 @pytest.mark.usefixtures("_no_installed_rocm")
 def test_the_loaders_path_comes_last(tmp_path):
     runtime = build_driver_with_no_gpu(tmp_path / "lib/libamdhip64.so.7", "rocm", version=7)
-    assert cause_in_new_process(ROCM, LD_LIBRARY_PATH=str(runtime.parent)).startswith("libamdhip64.so.7 found no GPU")
+    assert cause_in_new_process(ROCM, loader_path=runtime.parent).startswith("libamdhip64.so.7 found no GPU")
 
 
 @pytest.mark.ci
@@ -170,15 +173,15 @@ def test_the_real_hip_runtime_has_every_function_that_we_use():
     if not runtime or Path("/dev/kfd").exists():
         pytest.skip("needs a HIP runtime, and no AMD GPU")
     # conda-forge's build needs the libstdc++ beside it.
-    cause = cause_in_new_process(ROCM, ROCM_PATH=str(runtime.parents[1]), LD_LIBRARY_PATH=str(runtime.parent))
+    cause = cause_in_new_process(ROCM, rocm_path=runtime.parents[1], loader_path=runtime.parent)
     assert re.search(r"found no GPU: hipError\w+ \(", cause)
 
 
 def test_the_nvidia_driver_is_broken_or_has_no_gpu(tmp_path):
     driver = build_driver_with_no_gpu(tmp_path / "lib/libcuda.so.1", "cuda")
-    assert re.search("found no GPU: .* nvidia-smi", cause_in_new_process(CUDA, LD_LIBRARY_PATH=str(driver.parent)))
+    assert re.search("found no GPU: .* nvidia-smi", cause_in_new_process(CUDA, loader_path=driver.parent))
     driver.write_text("text" * 99)
-    cause = cause_in_new_process(CUDA, LD_LIBRARY_PATH=str(driver.parent))
+    cause = cause_in_new_process(CUDA, loader_path=driver.parent)
     assert re.search("The NVIDIA driver could not be loaded: .* Install an NVIDIA driver", cause)
 
 
