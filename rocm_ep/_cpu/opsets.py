@@ -2,7 +2,7 @@
 
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.splice import all_nodes
-from rocm_ep._graph.write import schema_version
+from rocm_ep._graph.write import find_schema
 
 # Every onnxruntime that we work with takes this opset. Going lower would only cost it fusions and function bodies.
 _ALWAYS_SUPPORTED = {"": 21}
@@ -13,6 +13,7 @@ def lowest_opsets(graph: Graph) -> dict[str, int]:
     opsets: dict[str, int] = {}
     for op_type, domain, opset in {(node.op_type, node.domain, node.opset) for node in all_nodes(graph)}:
         floor = min(opset, _ALWAYS_SUPPORTED.get(domain, 1))
-        introduced = schema_version(op_type, domain, opset) or (opset if domain else floor)
+        schema = find_schema(op_type, domain, opset)
+        introduced = schema.since_version if schema else opset if domain else floor
         opsets[domain] = max(introduced, floor, opsets.get(domain, 0))
     return {"": _ALWAYS_SUPPORTED[""]} | opsets

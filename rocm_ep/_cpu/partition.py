@@ -15,6 +15,7 @@ from rocm_ep._graph.value_types import STRING_TENSOR
 from rocm_ep._graph.write import write_model
 
 _CPU = "CPUExecutionProvider"
+_OPERATORS_SHOWN = 8
 
 
 class CpuPartition:
@@ -63,8 +64,10 @@ def _open(graph: Graph, options: onnxruntime.SessionOptions) -> onnxruntime.Infe
             options.add_external_initializers_from_files_in_memory(list(files), buffers, list(map(len, buffers)))
         session = onnxruntime.InferenceSession(model, options, providers=[_CPU], enable_fallback=0)
     except Exception as error:
+        operators = sorted({node.op_type for node in graph.nodes})
+        listed = ", ".join(operators[:_OPERATORS_SHOWN]) + ", ..." * (len(operators) > _OPERATORS_SHOWN)
         raise ModelError(
-            f"{_CPU} (onnxruntime {onnxruntime.__version__}) cannot run the nodes that were left to it: {error}\n"
+            f"{_CPU} (onnxruntime {onnxruntime.__version__}) cannot run its part of the model ({listed}): {error}\n"
             "If the model is valid, upgrade onnxruntime or export the model with an older opset."
         ) from error
     return session

@@ -19,14 +19,12 @@ from rocm_ep._graph.order import free_names
 from rocm_ep._graph.splice import map_subgraphs
 from rocm_ep._graph.tensors import write_tensor
 from rocm_ep._graph.value_types import ELEMENT_TYPES, UNKNOWN, read_type, tensor_type, type_of_array, write_type
-from rocm_ep._graph.write import imported_opsets, is_small, schema_version, write_node
+from rocm_ep._graph.write import imported_opsets, is_small, write_node
 
 # Exporters' ways to say "unknown", and the names that the inference makes up.
 _MEANINGLESS_DIM = re.compile(r"\?|-1|None|unk__\d+")
 _ANY_SHAPE = "#any shape"
 _STAND_IN_OPSET = 13
-
-_schema_version = functools.lru_cache(maxsize=1024)(schema_version)
 
 
 def infer_types(graph: Graph) -> Graph:
@@ -85,7 +83,7 @@ def _is_tensor(graph: Graph, name: str) -> bool:
 
 
 def _is_known(node: Node) -> bool:
-    return _schema_version(node.op_type, node.domain, node.opset) is not None
+    return foreign_operators.has_inference(node.op_type, node.domain, node.opset)
 
 
 def _write_stand_in(node: Node, declared: Mapping[str, ValueType], proto: GraphProto) -> None:

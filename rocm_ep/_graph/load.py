@@ -13,6 +13,7 @@ from rocm_ep._errors import InputError, ModelError
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.files import DataFiles, ModelFolder, read_model_file, refuse_lfs_pointer
 from rocm_ep._graph.infer import infer_types
+from rocm_ep._graph.metadata import Metadata, read_metadata
 from rocm_ep._graph.model import Graph, ValueType
 from rocm_ep._graph.order import describe_node, free_names, reads
 from rocm_ep._graph.read import GraphReader, read_opsets
@@ -22,19 +23,6 @@ from rocm_ep._graph.wire import ParsedModel
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 
 _IR_WITH_OVERRIDABLE_INITIALIZERS = 4
-
-
-@dataclass(frozen=True)
-class Metadata:
-    """The attributes are those of onnxruntime's ModelMetadata."""
-
-    producer_name: str
-    graph_name: str
-    domain: str
-    description: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -87,19 +75,10 @@ def load_model(
     folder = ModelFolder(path, Path(data_folder) if data_folder else None)
     graph = _read(parsed, folder)
     may_override = proto.ir_version >= _IR_WITH_OVERRIDABLE_INITIALIZERS
-    metadata = Metadata(
-        proto.producer_name,
-        proto.graph.name,
-        proto.domain,
-        proto.doc_string,
-        proto.graph.doc_string,
-        proto.model_version,
-        {entry.key: entry.value for entry in proto.metadata_props},
-    )
     return Model(
         graph,
         read_opsets(proto.opset_import),
-        metadata,
+        read_metadata(proto),
         tuple((node.name, node.op_type, tuple(node.output)) for node in proto.graph.node),
         tuple(value.name for value in proto.graph.input if may_override and value.name in graph.constants),
         folder,

@@ -9,6 +9,7 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from rocm_ep._errors import ModelError
+from rocm_ep._graph.functions import FunctionKey, check_expansion, plain_domain
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
 from rocm_ep._graph.order import describe_node, free_names, sort_nodes
 from rocm_ep._graph.splice import splice, subgraphs
@@ -28,18 +29,20 @@ class EmptyList(tuple[()]):
 class _Scope:
     opsets: Mapping[str, int]
     arguments: Mapping[str, Any]  # the attributes of the function call being read
-    callers: tuple[tuple[str, str, str], ...] = ()
 
 
 def read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    opsets = {plain_domain(entry.domain): entry.version for entry in imports}
+    _check_text(opsets)
+    return opsets
 
 
 class GraphReader:
     def __init__(self, model: ModelProto, tensors: TensorReader) -> None:
         self._tensors = tensors
-        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self._functions = {(plain_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._calls = itertools.count()
+        check_expansion(model.graph.node, self._functions)
         self._top = _Scope(read_opsets(model.opset_import), {})
 
     def read(self, proto: GraphProto, scope: _Scope | None = None) -> Graph:
@@ -48,6 +51,7 @@ class GraphReader:
         inputs = tuple(value.name for value in proto.input if value.name not in constants)
         types = {value.name: read_type(value.type) for value in (*proto.value_info, *proto.output, *proto.input)}
         outputs = tuple(value.name for value in proto.output)
+        _check_text((*constants, *types, *(dim for known in types.values() for dim in known.shape or ())))
         return self._with_nodes(proto.node, inputs, outputs, constants, types, scope or self._top)
 
     def _with_nodes(
@@ -92,8 +96,9 @@ class GraphReader:
             elif attribute.ref_attr_name in scope.arguments:
                 attributes[attribute.name] = scope.arguments[attribute.ref_attr_name]
             has_subgraphs |= attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS)
-        domain = _domain(proto.domain)
+        domain = plain_domain(proto.domain)
         inputs, outputs = tuple(proto.input), tuple(proto.output)
+        _check_text((proto.name, proto.op_type, domain, *inputs, *outputs, *attributes))
         node = Node(
             proto.name, proto.op_type, domain, scope.opsets.get(domain, 0), inputs, outputs, attributes, (), index
         )
@@ -143,21 +148,21 @@ class GraphReader:
         empty.attribute_type = attribute.type
         return empty
 
-    def _inline(self, call: Node, key: tuple[str, str, str], scope: _Scope) -> Graph:
-        if key in scope.callers:
-            raise ModelError(
-                f"The function {call.op_type!r} calls itself, which ONNX forbids. Express the repetition as a Loop."
-            )
+    def _inline(self, call: Node, key: FunctionKey, scope: _Scope) -> Graph:
         function: FunctionProto = self._functions[key]
-        inner = _Scope({**scope.opsets, **read_opsets(function.opset_import)}, {}, (*scope.callers, key))
+        _check_text((*function.input, *function.output))
+        inner = _Scope({**scope.opsets, **read_opsets(function.opset_import)}, {})
         defaults = {attribute.name: self._attribute(attribute, inner) for attribute in function.attribute_proto}
         inner = replace(inner, arguments={**defaults, **call.attributes})
         body = self._with_nodes(function.node, tuple(function.input), tuple(function.output), {}, {}, inner)
         return splice(call, body, f"{call.op_type}#{next(self._calls)}/")
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+def _check_text(names: Iterable[object]) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    for name in names:
+        if type(name) is bytes:
+            raise ModelError(f"The model has the name {name[:80]!r}, which is not UTF-8. Download or export it again.")
 
 
 def _constant_node(name: str, array: Array, call: Node) -> Node:

@@ -35,10 +35,10 @@ def imported_opsets(graph: Graph) -> dict[str, int]:
     return opsets
 
 
-def schema_version(op_type: str, domain: str, opset: int) -> int | None:
-    """The opset that introduced the operator as it is in `opset`; None if ONNX does not know it."""
+def find_schema(op_type: str, domain: str, opset: int) -> defs.OpSchema | None:
+    """The operator as it is in `opset`; None if ONNX does not know it."""
     try:
-        return int(defs.get_schema(op_type, opset, domain).since_version)
+        return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):  # TypeError: a version beyond a C int
         return None
 

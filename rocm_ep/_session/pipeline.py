@@ -24,7 +24,7 @@ class Pipeline:
         self._outputs = frozenset(graph.outputs)
         self._resident = _resident_values(graph, steps)
         last_readers = {name: step for step in steps for name in step.inputs if name not in self._outputs}
-        self._released = {step: [name for name in step.inputs if last_readers.get(name) is step] for step in steps}
+        self._released = {step: {name for name in step.inputs if last_readers.get(name) is step} for step in steps}
 
     def run(
         self, feeds: Mapping[str, Any], names: Sequence[str], destinations: Mapping[str, Destination], run_options: Any

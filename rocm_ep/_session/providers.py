@@ -81,6 +81,11 @@ def _user_stream(options: Mapping[str, str]) -> int:
 
 def _report_misspellings(provider: Provider, options: Mapping[str, str]) -> None:
     """Applications hand every provider the same options, so an unknown one is not an error."""
+    known = {_words(key): key for key in provider.options}
     for key in options:
-        if key not in provider.options and (near := difflib.get_close_matches(key, provider.options, 1, 0.7)):
-            _log.warning("%s ignores the option %r. Did you mean %r?", provider.name, key, near[0])
+        if key not in provider.options and (near := difflib.get_close_matches(_words(key), known, 1, 0.7)):
+            _log.warning("%s ignores the option %r. Did you mean %r?", provider.name, key, known[near[0]])
+
+
+def _words(key: str) -> str:
+    return " ".join(sorted(key.lower().split("_")))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from rocm_ep._compiled_model.contexts import read_contexts
 from rocm_ep._errors import Error, InputError
-from rocm_ep._graph.load import Metadata, Model, load_model
+from rocm_ep._graph.load import Model, load_model
+from rocm_ep._graph.metadata import Metadata
 from rocm_ep._partition import Placement
 from rocm_ep._session.binding import IOBinding
 from rocm_ep._session.engine import Engine
