@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rocm_ep._compiled_model.container import Container, Section, damaged
-from rocm_ep._graph.load import Model, load_declared_graph
+from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import sort_nodes
+from rocm_ep._graph.raw import decode_text
 from rocm_ep._graph.splice import splice
-from rocm_ep._graph.tensors import decode_text
 from rocm_ep._registry import Provider
 
 OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
 PROVIDERS = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
 WEIGHTS_LOCATION = "weights"
+# A file sets no other option, so it cannot choose the device or hand over a stream.
+_COMPILED_OPTIONS = ("fp16_enable", "use_tf32")
 
 _log = logging.getLogger("rocm_ep")
 
@@ -32,6 +34,8 @@ class Context:
 
     @functools.cached_property
     def source(self) -> Graph:
+        from rocm_ep._graph.load import load_declared_graph
+
         return load_declared_graph(self.container.read(Section.SOURCE), self, "The source in the compiled model")
 
     def read(self, location: str) -> memoryview:
@@ -47,16 +51,19 @@ class Context:
 
 def read_contexts(model: Model) -> tuple[Model, dict[int, Context]]:
     """Our contexts by Node.index, and the model without their bytes, which would be slow to digest."""
-    contexts = {node.index: _read_context(node, model) for node in model.declared.nodes if is_context(node)}
+    contexts = {node.index: _read_context(node, model) for node in model.declared.nodes if _is_context(node)}
     if not contexts:
         return model, {}
     if any(model.file_nodes[index][1] != OP_TYPE for index in contexts):
         raise damaged("a compiled partition lies inside a function")
-    nodes = tuple(replace(node, attributes={}) if node.index in contexts else node for node in model.declared.nodes)
-    return replace(model, declared=replace(model.declared, nodes=nodes)), contexts
+
+    def stripped(graph: Graph) -> Graph:
+        return replace(graph, nodes=tuple(replace(n, attributes={}) if n.index in contexts else n for n in graph.nodes))
+
+    return replace(model, declared=stripped(model.declared), typed=stripped(model.typed)), contexts
 
 
-def is_context(node: Node) -> bool:
+def _is_context(node: Node) -> bool:
     source = node.attributes.get("source")
     return (node.op_type, node.domain) == (OP_TYPE, DOMAIN) and isinstance(source, str) and source in PROVIDERS.values()
 
@@ -103,7 +110,7 @@ def expand_contexts(model: Model, contexts: Mapping[int, Context]) -> Model:
         constants |= body.constants
         types = {**body.types, **types}
     ordered = sort_nodes(nodes, {*graph.inputs, *constants})
-    return replace(model, declared=replace(graph, nodes=ordered, constants=constants, types=types))
+    return model.with_graph(replace(graph, nodes=ordered, constants=constants, types=types))
 
 
 def _read_context(node: Node, model: Model) -> Context:
@@ -121,8 +128,7 @@ def _read_context(node: Node, model: Model) -> Context:
         description = None
     match description:
         case {"target": str(target), "compiler": str(compiler), "options": dict(options)}:
-            # Only these, so that a file cannot choose the device or hand over a stream.
-            known = {key: str(options[key]) for key in ("fp16_enable", "use_tf32") if key in options}
+            known = {key: str(options[key]) for key in _COMPILED_OPTIONS if key in options}
             return Context(target, compiler, known, container)
     raise damaged("its description is unreadable")
 

@@ -10,8 +10,7 @@ import onnxruntime
 from rocm_ep._cpu.opsets import lowest_opsets
 from rocm_ep._cpu.values import is_extended, to_ort_value, view_ort_value
 from rocm_ep._errors import Error, InputError, ModelError, ProviderError
-from rocm_ep._graph.model import Graph
-from rocm_ep._graph.value_types import STRING_TENSOR
+from rocm_ep._graph.model import STRING_TENSOR, Graph
 from rocm_ep._graph.write import write_model
 
 _CPU = "CPUExecutionProvider"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._graph.model import Array, Graph, Node
-from rocm_ep._graph.tensors import array_bytes
+from rocm_ep._graph.raw import array_bytes
 
 _CHUNK_BYTES = 4 << 20
 _MAX_THREADS = 8
@@ -22,6 +22,12 @@ class Digester:
     def __init__(self) -> None:
         # Holding each array keeps its id from being reused.
         self._arrays: dict[int, tuple[Array, str]] = {}
+
+    def __getstate__(self) -> tuple[list[tuple[Array, str]]]:
+        return (list(self._arrays.values()),)
+
+    def __setstate__(self, state: tuple[list[tuple[Array, str]]]) -> None:
+        self._arrays = {id(array): (array, digest) for array, digest in state[0]}
 
     def stamp(self, graph: Graph) -> Graph:
         """`graph` with its `digest`."""
@@ -52,26 +58,35 @@ class Digester:
 
     def _hash_arrays(self, arrays: Iterable[Array]) -> None:
         new = [array for array in arrays if id(array) not in self._arrays]
-        chunked = [_chunks(array) for array in new]
-        chunks = [chunk for pieces in chunked for chunk in pieces]
-        threads = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
-        if threads > 1:
-            # hashlib releases the GIL. Each thread takes every n-th chunk, since a task per chunk is slow for many.
-            hashes = [b""] * len(chunks)
-            with ThreadPoolExecutor(threads) as pool:
-                for start, share in enumerate(pool.map(_hash_each, (chunks[i::threads] for i in range(threads)))):
-                    hashes[start::threads] = share
-        else:
-            hashes = _hash_each(chunks)
-        remaining = iter(hashes)
+        chunked = [_chunks(_content(array)) for array in new]
+        remaining = iter(_hash_chunks([chunk for pieces in chunked for chunk in pieces]))
         for array, pieces in zip(new, chunked, strict=True):
             content = b"".join(next(remaining) for _ in pieces).hex()
             self._arrays[id(array)] = (array, f"{array.dtype.type.__name__}{array.shape}{content}")
 
 
-def _chunks(array: Array) -> list[memoryview]:
-    data = memoryview(ascii(array.tolist()).encode()) if array.dtype == object else array_bytes(array)
+def digest_bytes(data: memoryview) -> str:
+    return hashlib.sha256(b"".join(_hash_chunks(_chunks(data)))).hexdigest()
+
+
+def _content(array: Array) -> memoryview:
+    return memoryview(ascii(array.tolist()).encode()) if array.dtype == object else array_bytes(array)
+
+
+def _chunks(data: memoryview) -> list[memoryview]:
     return [data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES)]
+
+
+def _hash_chunks(chunks: list[memoryview]) -> list[bytes]:
+    threads = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
+    if threads <= 1:
+        return _hash_each(chunks)
+    # hashlib releases the GIL. Each thread takes every n-th chunk, since a task per chunk is slow for many.
+    hashes = [b""] * len(chunks)
+    with ThreadPoolExecutor(threads) as pool:
+        for start, share in enumerate(pool.map(_hash_each, (chunks[i::threads] for i in range(threads)))):
+            hashes[start::threads] = share
+    return hashes
 
 
 def _hash_each(chunks: list[memoryview]) -> list[bytes]:

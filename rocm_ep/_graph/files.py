@@ -53,6 +53,11 @@ class ModelFolder:
         """The files mapped so far."""
         return tuple(self._stamps)
 
+    @property
+    def locations(self) -> tuple[str, ...]:
+        """What the model calls them."""
+        return tuple(self._mapped)
+
     def read(self, location: str) -> memoryview:
         if location not in self._mapped:
             self._mapped[location] = self._map(location)

@@ -49,7 +49,9 @@ class _Signature:
 @functools.lru_cache(maxsize=1024)
 def has_inference(op_type: str, domain: str, opset: int) -> bool:
     schema = find_schema(op_type, domain, opset)
-    return schema is not None and bool(schema.has_type_and_shape_inference_function or schema.has_function)
+    if schema is None:
+        return False
+    return bool(schema.has_type_and_shape_inference_function or schema.has_function)  # type: ignore[attr-defined]
 
 
 def output_type(node: Node, position: int) -> str | ValueType | None:

@@ -12,6 +12,8 @@ Array = npt.NDArray[Any]
 # A size, the name of a free dimension, or None where the model says nothing usable.
 DeclaredDim = int | str | None
 
+STRING_TENSOR = "tensor(string)"  # a ValueType.description
+
 
 @dataclass(frozen=True)
 class ValueType:

@@ -12,8 +12,9 @@ from rocm_ep._errors import ModelError
 from rocm_ep._graph.functions import FunctionKey, check_expansion, plain_domain
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
 from rocm_ep._graph.order import describe_node, free_names, sort_nodes
+from rocm_ep._graph.raw import decode_text
 from rocm_ep._graph.splice import splice, subgraphs
-from rocm_ep._graph.tensors import TensorReader, decode_text
+from rocm_ep._graph.tensors import TensorReader
 from rocm_ep._graph.value_types import read_type
 
 _CONSTANT_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}

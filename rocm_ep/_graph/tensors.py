@@ -9,6 +9,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from rocm_ep._errors import ModelError
 from rocm_ep._graph.files import DataFiles
 from rocm_ep._graph.model import Array
+from rocm_ep._graph.raw import array_bytes, decode_text, encode_text
 from rocm_ep._graph.value_types import DTYPES, ELEMENT_TYPES
 
 _BITS_BY_NAME = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
@@ -91,10 +92,6 @@ def pack(array: Array) -> memoryview:
     return array_bytes(array)
 
 
-def array_bytes(array: Array) -> memoryview:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-
-
 def write_tensor(array: Array, tensor: TensorProto) -> None:
     tensor.data_type = ELEMENT_TYPES[array.dtype]
     tensor.dims.extend(array.shape)
@@ -102,15 +99,6 @@ def write_tensor(array: Array, tensor: TensorProto) -> None:
         tensor.string_data.extend(encode_text(item) for item in array.flat)
     else:
         tensor.raw_data = bytes(pack(array))
-
-
-def decode_text(data: bytes | memoryview) -> str:
-    """ONNX's strings are meant to be UTF-8. Other bytes survive the way back through `encode_text`."""
-    return str(data, "utf-8", "surrogateescape")
-
-
-def encode_text(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
 
 
 def _packed_size(element_type: int, count: int) -> int:

@@ -9,7 +9,6 @@ from onnx import TensorProto, TypeProto, helper
 from rocm_ep._graph.model import Array, DeclaredDim, ValueType
 
 UNKNOWN = ValueType(None, None)
-STRING_TENSOR = "tensor(string)"
 
 _NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items() if code}
 _CODES = {name: code for code, name in _NAMES.items()}

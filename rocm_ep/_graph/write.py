@@ -7,9 +7,10 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, defs, helper
 
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
+from rocm_ep._graph.raw import encode_text
 from rocm_ep._graph.read import EmptyList
 from rocm_ep._graph.splice import all_nodes
-from rocm_ep._graph.tensors import encode_text, pack, write_tensor
+from rocm_ep._graph.tensors import pack, write_tensor
 from rocm_ep._graph.value_types import ELEMENT_TYPES, UNKNOWN, write_type
 
 # Takes a tensor's bytes, and says in which file and at what offset they will be.

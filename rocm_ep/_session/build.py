@@ -7,7 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from rocm_ep._compiled_model.contexts import Context, expand_contexts, usable_plans
 from rocm_ep._errors import CompileError, ModelError, ProviderError
-from rocm_ep._graph.load import Model
+from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph
 from rocm_ep._partition import CPU, Choice, Placement, assign, place, split, without_dead_nodes
 from rocm_ep._partition.assignment import Capability

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._compiled_model.contexts import Context, with_compiled_options
-from rocm_ep._graph.load import Model
+from rocm_ep._graph.loaded import Model
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, Requests, open_requested

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from rocm_ep._compiled_model.contexts import read_contexts
 from rocm_ep._errors import Error, InputError
-from rocm_ep._graph.load import Model, load_model
+from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.metadata import Metadata
+from rocm_ep._graph.remembered import open_model
 from rocm_ep._partition import Placement
 from rocm_ep._session.binding import IOBinding
 from rocm_ep._session.engine import Engine
@@ -47,12 +48,8 @@ class InferenceSession:
         settings = self._settings = read_settings(sess_options)
         for name in () if settings.quiet else settings.ignored:
             _log.warning("SessionOptions.%s has no effect in rocm-ep.", name)
-        model = load_model(
-            path_or_bytes,
-            data_folder=settings.entries.get(DATA_FOLDER),
-            sizes_by_name=settings.sizes_by_name,
-            sizes_by_denotation=settings.sizes_by_denotation,
-        )
+        folder = settings.entries.get(DATA_FOLDER)
+        model = open_model(path_or_bytes, folder, settings.sizes_by_name, settings.sizes_by_denotation)
         self._loaded_model, self._contexts = read_contexts(model)
         self._signature = _read_signature(self._loaded_model)
         self._compiled_earlier = 0

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._errors import InputError
-from rocm_ep._graph.model import DeclaredDim, ValueType
-from rocm_ep._graph.value_types import STRING_TENSOR
+from rocm_ep._graph.model import STRING_TENSOR, DeclaredDim, ValueType
 from rocm_ep._registry import DeviceArray
 from rocm_ep._session.value import unwrap
 

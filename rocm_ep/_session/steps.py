@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rocm_ep._errors import ModelError, NeedsInputShapesError
-from rocm_ep._graph.load import Model
+from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
-from rocm_ep._graph.value_types import describe_value
 from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
 from rocm_ep._session.progress import current_progress
 from rocm_ep._session.providers import Opened
@@ -112,6 +111,7 @@ class CpuStep:
 
     def _open(self, values: Mapping[str, Any]) -> "CpuPartition":
         from rocm_ep._cpu import CpuPartition
+        from rocm_ep._graph.value_types import describe_value
 
         self._model.folder.check_unchanged()
         types = dict(self._graph.types)

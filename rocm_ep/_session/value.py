@@ -7,10 +7,11 @@ import numpy as np
 
 from rocm_ep._errors import InputError, ProviderError
 from rocm_ep._graph.model import Array
-from rocm_ep._graph.value_types import DTYPES, ELEMENT_TYPES, describe_value
+from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES, has_element_type
 from rocm_ep._registry import DeviceArray, Provider, open_provider
 from rocm_ep._session.providers import GPU_PROVIDERS
 
+_STRING = 8  # ONNX's number for the type
 _GPU_NAMES = ("cuda", "gpu", "hip", "rocm")  # applications call a ROCm device "cuda", as PyTorch does
 
 
@@ -74,10 +75,13 @@ class OrtValue:
         return list(self._tensor().shape)
 
     def data_type(self) -> str:
+        from rocm_ep._graph.value_types import describe_value
+
         return describe_value(np.empty(0, self._value.dtype) if self.is_tensor() else self._value)
 
     def element_type(self) -> int:
-        return ELEMENT_TYPES[self._tensor().dtype]
+        dtype = self._tensor().dtype
+        return _STRING if dtype.hasobject else ELEMENT_TYPES[dtype]
 
     def tensor_size_in_bytes(self) -> int:
         return self._tensor().nbytes
@@ -152,7 +156,7 @@ def read_dtype(element_type: Any) -> np.dtype[Any]:
     try:
         dtype = DTYPES[element_type] if isinstance(element_type, int) else np.dtype(element_type)
         dtype = dtype if dtype.isnative else dtype.newbyteorder()
-        if element_type is not None and dtype in ELEMENT_TYPES and not dtype.hasobject:
+        if element_type is not None and has_element_type(dtype):
             return dtype
     except (KeyError, TypeError):
         pass

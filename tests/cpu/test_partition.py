@@ -25,7 +25,7 @@ TEXT = np.array(["a", "é", ""], object)
         ("g (optional(float[3]) x) => (optional(float[3]) y) { y = Identity(x) }", {"x": None}),
         ("g (optional(float[3]) x) => (float[3] y) { y = OptionalGetElement(x) }", {"x": X}),
         (
-            'g (map(string, float) x) => (float[1, 2] y) { y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(x) }',
+            'g (map(string, float) x) => (y) { y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(x) }',
             {"x": {"b": 2.0}},
         ),
         ("g (float[1, 3] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_int64s = [4, 5, 6]>(x) }", {"x": X[None]}),

@@ -52,7 +52,7 @@ def test_a_random_value_is_drawn_once():
 def test_what_a_subgraph_captures_crosses():
     text = """g (float[3] x, bool c) => (float[3] y) <float[3] w = {1, 2, 3}> {
         a = Relu(x)
-        y = If(c) <then_branch = t () => (float[3] r) { r = Add(a, w) }, else_branch = e () => (float[3] s) { s = Neg(x) }>
+        y = If(c) <then_branch = t () => (r) { r = Add(a, w) }, else_branch = e () => (s) { s = Neg(x) }>
     }"""
     first, last = partitions_of(text, "Relu")
     assert (first.graph.outputs, last.graph.inputs, list(last.graph.constants)) == (("a",), ("x", "c", "a"), ["w"])

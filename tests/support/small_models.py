@@ -1,4 +1,4 @@
-"""Small models in ONNX's text format, and sessions on them. Scaler stands for an operator that no GPU provider takes."""
+"""Small models in ONNX's text format, and sessions on them. Scaler is an operator that no GPU provider takes."""
 
 import numpy as np
 import onnx

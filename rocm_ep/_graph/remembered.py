@@ -1,0 +1,112 @@
+"""Opens a model, from the cache where a file of the same content has been read before.
+
+An entry holds the graphs and the weights' digests, and where in the files each large weight lies. So a warm start
+hashes the files once, and neither parses them nor imports onnx.
+"""
+
+import functools
+import importlib.util
+import io
+import os
+import pickle
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._cache import read_entry, write_entry
+from rocm_ep._graph.digest import digest_bytes
+from rocm_ep._graph.files import ModelFolder, read_model_file
+from rocm_ep._graph.loaded import Model
+
+_KIND = "graphs"
+
+
+def open_model(
+    source: Any, data_folder: str | None, sizes_by_name: Mapping[str, int], sizes_by_denotation: Mapping[str, int]
+) -> Model:
+    """As load_model."""
+    if not isinstance(source, str | os.PathLike):
+        from rocm_ep._graph.load import load_model
+
+        return load_model(
+            source, data_folder=data_folder, sizes_by_name=sizes_by_name, sizes_by_denotation=sizes_by_denotation
+        )
+    path = Path(source)
+    encoded = read_model_file(path)
+    folder = ModelFolder(path, Path(data_folder) if data_folder else None)
+    key = ascii((_reader_identity(), digest_bytes(encoded), dict(sizes_by_name), dict(sizes_by_denotation)))
+    if (entry := read_entry(_KIND, key)) and (recalled := _recall(entry, encoded, folder)):
+        return recalled
+
+    from rocm_ep._graph.load import parse_model
+
+    model = parse_model(encoded, f"The model {path}", folder, sizes_by_name, sizes_by_denotation)
+    write_entry(_KIND, key, _remember(model, encoded))
+    return model
+
+
+def _remember(model: Model, encoded: memoryview) -> bytes:
+    model.digester.stamp(model.typed)
+    files = {location: model.folder.read(location) for location in model.folder.locations}
+    stream = io.BytesIO()
+    pickle.dump({location: digest_bytes(data) for location, data in files.items()}, stream)
+    _Writer(stream, model.folder, [encoded, *files.values()]).dump(model)
+    return stream.getvalue()
+
+
+def _recall(entry: memoryview, encoded: memoryview, folder: ModelFolder) -> Model | None:
+    # The cache is the user's own, and is checked: it also holds the code that we run.
+    stream = io.BytesIO(entry)
+    digests: dict[str, str] = pickle.load(stream)
+    if any(digest_bytes(folder.read(location)) != digest for location, digest in digests.items()):
+        return None
+    model: Model = _Reader(stream, folder, [encoded, *map(folder.read, digests)]).load()
+    return model
+
+
+class _Writer(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, folder: ModelFolder, files: Sequence[memoryview]) -> None:
+        super().__init__(stream, protocol=5)
+        self._folder = folder
+        self._spans = [(np.frombuffer(data, np.uint8).ctypes.data, len(data)) for data in files]
+
+    def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
+        if value is self._folder:
+            return ("folder",)
+        if isinstance(value, np.dtype):  # unpickling would give a copy, which compares slowly and is not built in
+            return ("dtype", value.type)
+        if isinstance(value, np.ndarray) and value.size and value.flags.c_contiguous:
+            address = value.ctypes.data
+            for file, (start, size) in enumerate(self._spans):
+                if start <= address < start + size:
+                    return ("array", file, address - start, value.dtype.type, value.shape)
+        return None
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, folder: ModelFolder, files: Sequence[memoryview]) -> None:
+        super().__init__(stream)
+        self._folder, self._files = folder, files
+        self._arrays: dict[tuple[Any, ...], Any] = {}  # the digester knows an array by its identity
+
+    def persistent_load(self, name: tuple[Any, ...]) -> Any:
+        if name[0] == "folder":
+            return self._folder
+        if name[0] == "dtype":
+            return np.dtype(name[1])
+        if name not in self._arrays:
+            _, file, offset, element, shape = name
+            self._arrays[name] = np.ndarray(shape, element, self._files[file], offset)
+        return self._arrays[name]
+
+
+@functools.cache
+def _reader_identity() -> tuple[Any, ...]:
+    """Changes whenever the code that reads a model, or infers its types, does."""
+    specs = map(importlib.util.find_spec, ("onnx", "onnxruntime"))
+    stamps = [Path(spec.origin).stat() for spec in specs if spec and spec.origin]
+    code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py*")))
+    return sys.version, np.__version__, [(s.st_size, s.st_mtime_ns) for s in stamps], digest_bytes(memoryview(code))
