@@ -1,0 +1,26 @@
+# Sourced by run and full. Moves to the checkout's root, and installs hipRTC under .ci/work.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+work=$PWD/.ci/work
+mkdir -p "$work"
+export ORT_DISABLE_TELEMETRY=1
+
+step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
+# Runs the README's own line, so that what it tells a newcomer is what gets tested.
+readme_command() {
+    local line
+    line=$(grep -m 1 -E "^ *python3 -m venv .*$1" README.md)
+    echo "$line"
+    bash -c "$line"
+}
+
+step "Install hipRTC"
+if ! command -v micromamba >/dev/null; then
+    echo "micromamba is needed, to install hipRTC from conda-forge." >&2
+    exit 1
+fi
+export ROCM_PATH=$work/rocm
+if [[ ! -e $ROCM_PATH/lib/libhiprtc.so ]]; then
+    micromamba create --quiet --yes --prefix "$ROCM_PATH" --override-channels --channel conda-forge hip-runtime-amd=6.3.3
+fi
