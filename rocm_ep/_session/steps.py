@@ -32,6 +32,8 @@ class ProviderStep:
         # None where it waits for inputs.
         self.executable = self._try_compile(graph) if plan is None else self.provider.load(plan, len(graph.outputs))
         self.last_executable = self.executable
+        shapes = [graph.types[name].shape for name in graph.inputs] if plan is None else []
+        self._assumed_ranks = [(position, len(shape)) for position, shape in enumerate(shapes) if shape is not None]
 
     @property
     def executables(self) -> list[Executable]:
@@ -40,7 +42,11 @@ class ProviderStep:
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         """Each of `outputs` is an array to fill, or the Memory in which to allocate one."""
         inputs = [value if self.can_reach(value) else value.numpy() for value in inputs]
-        executable = self.last_executable = self.executable or self._executable_for(inputs)
+        executable = self.executable
+        # A rank inferred from a stale declaration inside a subgraph can be wrong.
+        if executable is None or any(len(inputs[position].shape) != rank for position, rank in self._assumed_ranks):
+            executable = self._executable_for(inputs)
+        self.last_executable = executable
         on_host = all(output is Memory.HOST for output in outputs) and all(type(v) is np.ndarray for v in inputs)
         if on_host and not self.stream:
             return executable.run(inputs)
