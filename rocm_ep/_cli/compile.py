@@ -1,0 +1,57 @@
+"""rocm-ep compile"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rocm_ep._cli import flags
+from rocm_ep._cli.devices import CPU
+from rocm_ep._cli.output import compile_progress, print_json, say
+from rocm_ep._targets import find_target
+
+_REASONS_SHOWN = 10
+
+
+def compile(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file, or one that `compile` wrote.")],
+    target: Annotated[
+        str, typer.Option("--target", metavar="ARCH", help="Such as gfx1100, gfx942, emulated-gfx942 or sm_90.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The compiled model to write.")],
+    options: flags.Options = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Compile a model for an architecture. It needs no GPU."""
+    architecture, parsed = find_target(target), flags.parse_options(options)
+    from rocm_ep._compiled_model.compile import compile_model
+
+    with compile_progress() as progress:
+        outcome = compile_model(model, output, architecture, parsed, progress)
+    placement = Counter(item.provider for item in outcome.placement)
+    reasons = Counter((item.op_type, item.reason) for item in outcome.placement if item.provider == CPU).most_common()
+    size = sum(file.stat().st_size for file in outcome.files)
+    if as_json:
+        print_json(
+            {
+                "files": [str(file) for file in outcome.files],
+                "bytes": size,
+                "target": architecture.name,
+                "partitions": outcome.partitions,
+                "kernels_compiled": outcome.kernels_compiled,
+                "deferred_nodes": outcome.deferred_nodes,
+                "placement": placement,
+                "fallbacks": [{"op_type": op_type, "reason": why, "nodes": count} for (op_type, why), count in reasons],
+            }
+        )
+        return
+    say(f"Wrote {', '.join(map(str, outcome.files))} ({size / 1e6:.1f} MB) for {architecture.name}")
+    say("Placement: " + ", ".join(f"{count} nodes on {name}" for name, count in placement.items()))
+    for (op_type, why), count in reasons[:_REASONS_SHOWN]:
+        say(f"  {count} x {op_type}: {why}")
+    if len(reasons) > _REASONS_SHOWN:
+        say(f"  and {len(reasons) - _REASONS_SHOWN} more reasons, which --json lists")
+    say(f"Kernels: {outcome.kernels_compiled} compiled now, the rest from the cache")
+    if outcome.deferred_nodes:
+        say(f"{outcome.deferred_nodes} nodes compile at the first run, which shows the ranks of their inputs.")

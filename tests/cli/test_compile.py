@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import rocm_ep
+from tests.support.compilers import require_target
+from tests.support.small_models import CPU, SPLIT, encoded
+
+TARGET = ("--target", "emulated-gfx942")
+
+
+def test_run_loads_what_compile_wrote(command, model, monkeypatch, tmp_path):
+    report = command("compile", model, *TARGET, "-o", "out.onnx", "--json").report()
+    assert (report["files"], report["partitions"]) == (["out.onnx"], 1)
+    assert (report["placement"], report["bytes"]) == (
+        {"ROCMExecutionProvider": 2},
+        (tmp_path / "out.onnx").stat().st_size,
+    )
+
+    monkeypatch.setenv("ROCM_EP_EMULATE", "gfx942")
+    monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path / "empty"))
+    a, b = np.float32([[1, -5, 3]]), np.float32([1, 1, 1])
+    np.savez("in.npz", a=a, b=b)
+    report = command("run", "out.onnx", "--input", "in.npz", "-o", "out.npz", "--json").report()
+    assert (report["stats"]["kernels_compiled"], report["placement"]) == (0, {"ROCMExecutionProvider": 1})
+    np.testing.assert_array_equal(np.load("out.npz")["y"], np.maximum(a + b, 0))
+
+
+def test_a_real_architecture_needs_no_card(command, model, tmp_path):
+    require_target("gfx1100")
+    assert "for gfx1100" in command("compile", model, "--target", "gfx1100", "-o", "out.onnx").out
+    assert b"amdgcn-amd-amdhsa--gfx1100" in (tmp_path / "out.onnx").read_bytes()
+    assert [item.name for item in rocm_ep.InferenceSession("out.onnx", providers=[CPU]).get_inputs()] == ["a", "b"]
+
+
+def test_the_report_says_what_stays_on_the_cpu(command, tmp_path):
+    (tmp_path / "split.onnx").write_bytes(encoded(SPLIT))
+    outcome = command("compile", "split.onnx", *TARGET, "-o", "out.onnx")
+    assert f"1 nodes on {CPU}" in outcome.out
+    assert "1 x Scaler: ROCMExecutionProvider: " in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("model.onnx", "--target", "radeon", "-o", "out.onnx"), "not a GPU architecture"),
+        (("absent.onnx", *TARGET, "-o", "out.onnx"), "Cannot read the model"),
+        (("model.onnx", *TARGET, "-o", "model.onnx"), "the model being compiled"),
+        (("model.onnx", *TARGET, "-o", "absent/out.onnx"), "does not exist"),
+        (("model.onnx", *TARGET, "-o", "."), "not a regular file"),
+        (("model.onnx", *TARGET, "-o", "out.onnx", "--option", "fp16=1"), "fp16_enable"),
+    ],
+)
+def test_a_failure_changes_no_file(command, model, arguments, message):
+    before = model.read_bytes()
+    assert message in command("compile", *arguments).error()
+    assert (list(model.parent.iterdir()), model.read_bytes()) == ([model], before)
