@@ -1,0 +1,62 @@
+"""What generating a group's kernels takes, and what it gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from rocm_ep._primitives.dtypes import DType
+from rocm_ep._primitives.tensor import Primitive, Tensor
+from rocm_ep._schedule.steps import Group
+from rocm_ep._symbolic.checks import Checks
+from rocm_ep._symbolic.polynomial import Dim, Symbol
+from rocm_ep._targets import Target
+from rocm_ep._toolchain.source import KernelSource
+
+
+@dataclass(frozen=True)
+class Environment:
+    target: Target
+    fp16_enable: bool
+    use_tf32: bool
+    checks: Checks
+    narrowed: Mapping[Tensor, DType]
+    compute_units: Symbol
+
+    def storage(self, tensor: Tensor) -> DType:
+        return self.narrowed.get(tensor, tensor.dtype)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The number by which a kernel reports this message; with no message, the address that it reports to."""
+
+    message: str | None = None
+
+
+# A tensor stands for its address. The plan allocates it before the first launch that names it.
+Argument = Dim | Tensor | Fault
+
+
+@dataclass(frozen=True)
+class Launch:
+    source: KernelSource
+    threads: int
+    lds_bytes: int
+    blocks: Dim  # none where another tiling is chosen
+    arguments: tuple[Argument, ...]
+
+
+Generator = Callable[[Environment, Group, Any], Sequence[Launch]]
+_Function = TypeVar("_Function", bound=Generator)
+
+GENERATORS: dict[type[Primitive], Generator] = {}
+
+
+def generates(kind: type[Primitive]) -> Callable[[_Function], _Function]:
+    """Declares the function that makes the launches of a group with this primitive."""
+
+    def declare(generator: _Function) -> _Function:
+        GENERATORS[kind] = generator
+        return generator
+
+    return declare

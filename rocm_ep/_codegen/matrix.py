@@ -1,0 +1,60 @@
+"""What the kernels that use a matrix atom share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rocm_ep._codegen.launch import Environment
+from rocm_ep._codegen.vectors import CHUNK_BYTES
+from rocm_ep._primitives.build import from_array, static_shape
+from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32, DType
+from rocm_ep._primitives.expression import Expression
+from rocm_ep._primitives.fold import evaluate
+from rocm_ep._primitives.rewrite import read
+from rocm_ep._primitives.tensor import Loop, Tensor
+from rocm_ep._symbolic.indexing import count, extents, flatten, index_of
+from rocm_ep._symbolic.polynomial import Variable
+from rocm_ep._targets import Atom
+
+ATOM_SIZE = 16
+SUM_BYTES = 4
+
+
+@dataclass(frozen=True)
+class MatrixUnit:
+    atom: Atom
+    dtype: DType  # of its operands
+    transport: str
+
+    @property
+    def chunk(self) -> int:
+        """The elements that a tile's copy moves at once."""
+        return CHUNK_BYTES // self.dtype.itemsize
+
+    def tile_bytes(self, rows: int, columns: int) -> int:
+        """As TileCopy pads it."""
+        return rows * (columns // self.chunk | 1) * CHUNK_BYTES
+
+
+def sums_bytes(rows: int, columns: int) -> int:
+    return rows * (columns * SUM_BYTES + CHUNK_BYTES)
+
+
+def matrix_unit(environment: Environment, result: Tensor) -> MatrixUnit:
+    target = environment.target
+    transport = "AsyncTransport" if target.async_copy else "StagedTransport"
+    if result.dtype == FLOAT16 or (result.dtype == FLOAT32 and environment.fp16_enable):
+        return MatrixUnit(target.half_atom, FLOAT16, transport)
+    return MatrixUnit((environment.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport)
+
+
+def packed(value: Expression, outer: Loop, inner: Loop, dtype: DType, unit: int = 1) -> tuple[Expression, Loop]:
+    """A constant operand, laid out with `inner` last and padded to whole units. Also gives the padded inner loop."""
+    outer = tuple(variable for variable in outer if variable in value.leaves)
+    shape = static_shape((count(outer), count(inner)))
+    assert shape is not None
+    rows, length = shape
+    array = np.zeros((rows, length + -length % unit), dtype)
+    array[:, :length] = evaluate(value, outer + inner, dtype).reshape(shape)
+    position = Variable(array.shape[1])
+    return read(from_array(array), (flatten(index_of(outer), extents(outer)), position.dim)), (position,)

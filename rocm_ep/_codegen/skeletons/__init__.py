@@ -1,0 +1,1 @@
+"""A module for each file of kernels/ that has a skeleton: it writes the hooks, and picks the parameters."""

@@ -1,0 +1,82 @@
+"""Runs the stages in order."""
+
+from dataclasses import dataclass
+
+from rocm_ep._codegen.assemble import Library, assemble
+from rocm_ep._codegen.launch import Environment
+from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._errors import ModelError
+from rocm_ep._graph.model import Graph
+from rocm_ep._lowering.lower import lower
+from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
+from rocm_ep._schedule.schedule import schedule
+from rocm_ep._simplify import simplify
+from rocm_ep._symbolic.polynomial import Symbol
+from rocm_ep._targets import Target
+from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.source import KernelSource, Progress
+
+_MOST_COMPUTE_UNITS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Variant:
+    program: Program
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+    @property
+    def has_guards(self) -> bool:
+        return any(instruction.op is Op.GUARD for instruction in self.program.instructions)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A plan whose kernels are still source."""
+
+    target: Target
+    variants: tuple[Variant, ...]
+    library: Library
+
+    @property
+    def sources(self) -> tuple[KernelSource, ...]:
+        return tuple(source for source, _, _ in self.library.kernels)
+
+    def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
+        """The plan, and how many of its kernels were not in the cache."""
+        built = build_kernels(self.sources, self.target, progress)
+        kernels = tuple(
+            Kernel(number, source.symbol, *launch) for (source, *launch), number in self.library.kernels.items()
+        )
+        programs = tuple(variant.program for variant in self.variants)
+        inputs, outputs = self.variants[-1].inputs, self.variants[-1].outputs
+        weights = tuple(self.library.weights.arrays)
+        return Plan(self.target.name, inputs, outputs, built.images, kernels, weights, programs), built.compiled
+
+
+def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complete: bool) -> Draft:
+    """Unless `complete`, it has only the optimistic variant: most models never need the other."""
+    graph = simplify(graph)
+    library = Library()
+    variants = []
+    try:
+        variants.append(_variant(graph, target, options, library, optimistic=True))
+    except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
+        library = Library()
+    if not variants or (complete and variants[0].has_guards):
+        variants.append(_variant(graph, target, options, library, optimistic=False))
+    return Draft(target, tuple(variants), library)
+
+
+def _variant(graph: Graph, target: Target, options: CompileOptions, library: Library, *, optimistic: bool) -> Variant:
+    dataflow = lower(graph, optimistic=optimistic)
+    scheduled = schedule(dataflow, fp16_enable=options.fp16_enable)
+    compute_units = Symbol("compute units", 1, _MOST_COMPUTE_UNITS)
+    environment = Environment(
+        target, options.fp16_enable, options.use_tf32, dataflow.checks, scheduled.narrowed, compute_units
+    )
+    inputs, outputs = (
+        tuple(Port(name, tensor.dtype, tensor.rank) for name, tensor in zip(names, tensors, strict=True))
+        for names, tensors in ((graph.inputs, dataflow.inputs), (graph.outputs, dataflow.outputs))
+    )
+    return Variant(assemble(dataflow, scheduled, environment, library), inputs, outputs)

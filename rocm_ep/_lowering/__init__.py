@@ -1,0 +1,1 @@
+"""Walks a graph: to say which nodes we can run, and to turn them into primitives."""

@@ -1,0 +1,152 @@
+"""What a lowering may ask of the compiler."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rocm_ep._graph.model import Array, Node
+from rocm_ep._operators.declaration import DeclinedError
+from rocm_ep._operators.values import RunTimeValues
+from rocm_ep._primitives import scalar
+from rocm_ep._primitives.build import compute, is_constant, stored
+from rocm_ep._primitives.dtypes import DType
+from rocm_ep._primitives.expression import Expression
+from rocm_ep._primitives.fold import fold
+from rocm_ep._primitives.rewrite import read
+from rocm_ep._primitives.tensor import Tensor
+from rocm_ep._symbolic import operations as dims
+from rocm_ep._symbolic.checks import Checks
+from rocm_ep._symbolic.indexing import Index, Shape
+from rocm_ep._symbolic.polynomial import Dim, total, variables
+
+
+@dataclass(frozen=True)
+class Context:
+    node: Node
+    checks: Checks
+    run_time: RunTimeValues
+    copies: dict[tuple[Tensor, int], Tensor]  # shared by all of a graph's nodes
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.node.outputs) and self.node.outputs[output] != ""
+
+    def describe(self, problem: str) -> str:
+        """A message for the user that names this node."""
+        name = repr(self.node.name or self.node.outputs[0]).replace("{}", "{ }")
+        return f"{self.node.op_type} node {name}: {problem}"
+
+    def require(self, condition: Dim | bool, problem: str, *values: Dim) -> None:
+        """Valid input satisfies `condition`. `problem` has a "{}" for each value."""
+        self.checks.require(
+            int(condition) if isinstance(condition, bool) else condition, self.describe(problem), *values
+        )
+
+    def require_equal(self, a: Dim, b: Dim, problem: str) -> Dim:
+        return self.checks.require_equal(a, b, self.describe(problem))
+
+    def extent(self, size: Dim, problem: str) -> Dim:
+        """A size that only invalid input makes negative. `problem` has a "{}" for it."""
+        self.require(dims.at_least(size, 0), problem, size)
+        return dims.maximum(size, 0)
+
+    def axis(self, axis: int, rank: int) -> int:
+        self.require(-rank <= axis < rank, "axis {} is out of range for rank {}", axis, rank)
+        return axis % rank
+
+    def axes(self, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+        result = tuple(self.axis(axis, rank) for axis in axes)
+        self.require(len(set(result)) == len(result), "an axis is named twice")
+        return result
+
+    def axis_flags(self, axes: Sequence[Dim], rank: int) -> tuple[Dim, ...]:
+        """For each axis, whether it is among `axes`, which may be known only at run time."""
+        for axis in axes:
+            in_range = dims.all_of([dims.at_least(axis, -rank), dims.less(axis, rank)])
+            self.require(in_range, "axis {} is out of range for rank {}", axis, rank)
+        flags = tuple(dims.any_of(dims.equal(dims.mod(axis, rank), i) for axis in axes) for i in range(rank))
+        self.require(dims.equal(total(flags), len(axes)), "an axis is named twice")
+        return flags
+
+    def scalar(self, tensor: Tensor, what: str) -> Tensor:
+        """A tensor of one element, with no axes."""
+        self.require_equal(tensor.size, 1, what + " has {} elements instead of {}")
+        return compute((), tensor.dtype, lambda index: read(tensor, [0] * tensor.rank))
+
+    def static(self, size: Dim, what: str) -> int:
+        """A size that the lowering cannot do without, such as the length of a shape."""
+        if isinstance(known := self.checks.simplest(size), int):
+            return known
+        if (declared := self.run_time.declared(size)) is None:
+            raise DeclinedError(f"{what} is not fixed by the model")
+        self.require_equal(size, declared, what + " is {}, where the model declares {}")
+        return declared
+
+    def values(self, tensor: Tensor) -> tuple[Dim, ...]:
+        """The elements of a small integer tensor. If they depend on data, the plan reads them back."""
+        shape = tuple(self.static(size, "the length of an input that holds sizes or axes") for size in tensor.shape)
+        return tuple(map(self.checks.simplest, self.run_time.elements(tensor, shape)))
+
+    def constant(self, tensor: Tensor) -> Array | None:
+        return fold(tensor) if is_constant(tensor) else None
+
+    def checked_index(self, position: Expression, extent: Dim) -> tuple[Dim, Expression]:
+        """An index from data, which may count from the end, and the mask for loads through it."""
+        known = scalar.as_dim(position)
+        if known is not None and not variables(known):
+            in_range = dims.all_of([dims.at_least(known, -extent), dims.less(known, extent)])
+            self.require(in_range, "index {} is out of range for size {}", known, extent)
+            return dims.select(dims.less(known, 0), known + extent, known), scalar.TRUE
+        return scalar.checked_lookup(position, extent, self.describe("an index is out of range"))
+
+    def with_innermost(self, tensor: Tensor, axis: int) -> Tensor:
+        """The tensor, copied if need be so that neighbours along `axis` are neighbours in memory."""
+        if tensor.innermost_axis == axis or tensor.shape[axis] == 1 or is_constant(tensor):
+            return tensor
+        if (tensor, axis) not in self.copies:
+            self.copies[tensor, axis] = stored(tensor, [*(a for a in range(tensor.rank) if a != axis), axis])
+        return self.copies[tensor, axis]
+
+    def broadcast_shape(self, *shapes: Sequence[Dim]) -> Shape:
+        result: list[Dim] = [1] * max(map(len, shapes))
+        for shape in shapes:
+            for axis, size in enumerate(shape, len(result) - len(shape)):
+                result[axis] = self._broadcast_size(result[axis], size)
+        return tuple(result)
+
+    def _broadcast_size(self, a: Dim, b: Dim) -> Dim:
+        a, b = self.checks.simplest(a), self.checks.simplest(b)
+        if a in (1, b) or b == 1:
+            return b if a == 1 else a
+        fits = dims.any_of([dims.equal(a, b), dims.equal(a, 1), dims.equal(b, 1)])
+        self.require(fits, "sizes {} and {} cannot be broadcast together", a, b)
+        if self.checks.assume_equal(a, b):
+            return self.checks.simplest(a)
+        return b if isinstance(b, int) else dims.select(dims.equal(a, 1), b, a)
+
+    def require_broadcast(self, source: Sequence[Dim], shape: Sequence[Dim]) -> None:
+        """`source` must broadcast to `shape`, and leave it as it is."""
+        self.require(len(source) <= len(shape), "rank {} cannot be broadcast to rank {}", len(source), len(shape))
+        for size, wanted in zip(reversed(source), reversed(shape), strict=False):
+            if size != 1 and not self.checks.same(size, wanted):
+                fits = dims.any_of([dims.equal(size, wanted), dims.equal(size, 1)])
+                self.require(fits, "size {} cannot be broadcast to {}", size, wanted)
+                self.checks.assume_equal(size, wanted)
+
+    def broadcast_index(self, source: Sequence[Dim], shape: Sequence[Dim], index: Sequence[Dim]) -> Index:
+        """Where element `index` of `shape` lies in a tensor of shape `source` that is broadcast to it."""
+        skipped = len(shape) - len(source)
+        return tuple(
+            position if self.checks.same(size, wanted) else position * (1 - dims.equal(size, 1))
+            for size, wanted, position in zip(source, shape[skipped:], index[skipped:], strict=True)
+        )
+
+    def read_broadcast(self, tensor: Tensor, shape: Sequence[Dim], index: Sequence[Dim]) -> Expression:
+        return read(tensor, self.broadcast_index(tensor.shape, shape, index))
+
+    def elementwise(self, function: Callable[..., Expression], *tensors: Tensor, dtype: DType | None = None) -> Tensor:
+        """Applies `function` to broadcast elements. The result has the first tensor's type unless `dtype` is given."""
+        shape = self.broadcast_shape(*(tensor.shape for tensor in tensors))
+        return compute(
+            shape,
+            tensors[0].dtype if dtype is None else dtype,
+            lambda index: function(*(self.read_broadcast(tensor, shape, index) for tensor in tensors)),
+        )

@@ -1,0 +1,57 @@
+"""Reading at indices that come from data."""
+
+from rocm_ep._operators.context import Context
+from rocm_ep._operators.declaration import operator
+from rocm_ep._primitives import scalar
+from rocm_ep._primitives.build import compute
+from rocm_ep._primitives.expression import Expression
+from rocm_ep._primitives.rewrite import read
+from rocm_ep._primitives.tensor import Tensor
+from rocm_ep._symbolic import operations as dims
+from rocm_ep._symbolic.indexing import Index, replaced
+
+
+@operator("Gather")
+def gather(ctx: Context, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = ctx.axis(axis, x.rank)
+    end = axis + indices.rank
+
+    def element(index: Index) -> Expression:
+        position, valid = ctx.checked_index(read(indices, index[axis:end]), x.shape[axis])
+        return read(x, (*index[:axis], position, *index[end:]), valid)
+
+    return compute((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype, element)
+
+
+@operator("GatherElements", since=11)
+def gather_elements(ctx: Context, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = ctx.axis(axis, x.rank)
+    ctx.require_equal(indices.rank, x.rank, "the indices have rank {}, and the data {}")
+    for other, (size, limit) in enumerate(zip(indices.shape, x.shape, strict=True)):
+        if other != axis:
+            ctx.require(dims.at_least(limit, size), "the indices have size {} where the data has {}", size, limit)
+
+    def element(index: Index) -> Expression:
+        position, valid = ctx.checked_index(read(indices, index), x.shape[axis])
+        return read(x, replaced(index, axis, position), valid)
+
+    return compute(indices.shape, x.dtype, element)
+
+
+@operator("GatherND", since=11)
+def gather_nd(ctx: Context, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    ctx.require(0 <= batch_dims < indices.rank, "batch_dims {} is out of range", batch_dims)
+    outer = indices.rank - 1
+    length = ctx.static(indices.shape[-1], "the length of an index")
+    ctx.require(batch_dims + length <= x.rank, "an index of length {} is too long", length)
+    for size, other in zip(indices.shape[:batch_dims], x.shape, strict=False):
+        ctx.require_equal(size, other, "batch sizes {} and {} differ")
+
+    def element(index: Index) -> Expression:
+        checked = [
+            ctx.checked_index(read(indices, (*index[:outer], i)), x.shape[batch_dims + i]) for i in range(length)
+        ]
+        positions = (*index[:batch_dims], *(position for position, _ in checked), *index[outer:])
+        return read(x, positions, scalar.all_of(valid for _, valid in checked))
+
+    return compute((*indices.shape[:-1], *x.shape[batch_dims + length :]), x.dtype, element)

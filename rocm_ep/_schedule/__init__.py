@@ -1,0 +1,1 @@
+"""Decides which tensors share a kernel, and which reach memory."""

@@ -1,0 +1,33 @@
+"""A schedule: what runs, in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rocm_ep._primitives.dataflow import Readback
+from rocm_ep._primitives.dtypes import DType
+from rocm_ep._primitives.expression import Expression
+from rocm_ep._primitives.tensor import Primitive, Tensor
+from rocm_ep._symbolic.indexing import Index
+
+
+@dataclass(frozen=True)
+class Store:
+    tensor: Tensor
+    index: Index
+    value: Expression
+
+
+@dataclass(frozen=True)
+class Group:
+    """One primitive, with the elementwise work that precedes and follows it."""
+
+    root: Tensor
+    primitive: Primitive  # the root's, after it has absorbed what precedes it
+    # In terms of the primitive's loop and result. A primitive that has no loop has none, and writes `root` itself.
+    stores: tuple[Store, ...]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: tuple[Group | Readback, ...]
+    narrowed: Mapping[Tensor, DType]  # tensors that memory holds in a shorter type than their own

@@ -1,0 +1,267 @@
+"""A `Dim` is an int, or a polynomial with integer coefficients over factors that are not known yet."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from operator import attrgetter
+from typing import TypeAlias
+
+_serials = itertools.count()
+_by_serial = attrgetter("serial")
+
+
+class Factor:
+    """What polynomials are made of. Factors compare by identity."""
+
+    def __init__(self, low: int, high: int, leaves: Iterable[Leaf]) -> None:
+        # Orders terms by age, so that equal work gives equal kernel source.
+        self.serial = next(_serials)
+        self.low, self.high = low, high
+        self.leaves = frozenset(leaves)
+        self.variables = frozenset(leaf for leaf in self.leaves if leaf.varies)
+
+    @property
+    def dim(self) -> Dim:
+        return self.low if self.low == self.high else Polynomial((((self,), 1),))
+
+    @property
+    def ceiling(self) -> Dim:
+        """An upper bound that is the same throughout a kernel."""
+        return self.high if self.variables else self.dim
+
+    def rebuilt(self, replace: Callable[[Dim], Dim]) -> Dim:
+        """This factor, with `replace` applied to what it is made of."""
+        del replace
+        return self.dim
+
+
+class Leaf(Factor):
+    """A factor that has no parts."""
+
+    varies = False  # from one thread or loop turn to the next
+
+    def __init__(self, low: int, high: int) -> None:
+        super().__init__(low, high, (self,))
+        # The operations whose youngest leaf this is, so that equal ones are one object and die with it.
+        self.operations: dict[object, Factor] = {}
+
+
+class Symbol(Leaf):
+    """An integer that the plan learns at run time, before the kernels that use it start."""
+
+    def __init__(self, name: str, low: int, high: int, *, from_data: bool = False) -> None:
+        super().__init__(low, high)
+        self.name = name
+        self.from_data = from_data  # it is a tensor's element, not an input's size
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Variable(Leaf):
+    """An index that takes each value from 0 up to `extent`."""
+
+    varies = True
+
+    def __init__(self, extent: Dim) -> None:
+        super().__init__(0, max(bounds(extent)[1] - 1, 0))
+        self.extent = extent
+
+    @property
+    def ceiling(self) -> Dim:
+        return self.extent - 1
+
+    def __repr__(self) -> str:
+        return f"i{self.serial}"
+
+
+class Polynomial:
+    """Immutable, and never constant: arithmetic gives a plain int where it can."""
+
+    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        self.terms = terms
+        self._hash = hash(terms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the two are written alike, which is sufficient for equal values but not necessary."""
+        return isinstance(other, Polynomial) and self.terms == other.terms
+
+    def __add__(self, other: Dim) -> Dim:
+        return self if other == 0 else from_terms(itertools.chain(self.terms, terms(other)))
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, int):
+            if other in (0, 1):
+                return self if other else 0
+            return Polynomial(tuple((monomial, scale * other) for monomial, scale in self.terms))
+        return from_terms((monomial_product(left, right), a * b) for left, a in self.terms for right, b in other.terms)
+
+    __rmul__ = __mul__
+
+    @cached_property
+    def fingerprint(self) -> object:
+        """A key that is equal for equal polynomials, and keeps no factor alive."""
+        return tuple((tuple(map(_by_serial, monomial)), scale) for monomial, scale in self.terms)
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for monomial, _ in self.terms for factor in monomial))
+
+    @cached_property
+    def leaves(self) -> frozenset[Leaf]:
+        return frozenset().union(*(factor.leaves for factor in self.factors))
+
+    @cached_property
+    def variables(self) -> frozenset[Leaf]:
+        return frozenset().union(*(factor.variables for factor in self.factors))
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        ranges = [term_bounds(monomial, scale) for monomial, scale in self.terms]
+        return sum(low for low, _ in ranges), sum(high for _, high in ranges)
+
+    def __repr__(self) -> str:
+        products = [
+            "*".join([str(scale)] * (scale != 1 or not monomial) + [repr(factor) for factor in monomial])
+            for monomial, scale in self.terms
+        ]
+        return " + ".join(products).replace("+ -", "- ")
+
+
+Dim: TypeAlias = int | Polynomial
+Monomial: TypeAlias = tuple[Factor, ...]
+
+
+def terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
+    """The terms, highest degree first and the constant last."""
+    if isinstance(dim, int):
+        return (((), dim),) if dim else ()
+    return dim.terms
+
+
+def from_terms(parts: Iterable[tuple[Monomial, int]]) -> Dim:
+    scales: dict[Monomial, int] = {}
+    for monomial, scale in parts:
+        scales[monomial] = scales.get(monomial, 0) + scale
+    kept = [term for term in scales.items() if term[1]]
+    if not kept:
+        return 0
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), [factor.serial for factor in term[0]]))
+    return Polynomial(tuple(kept)) if kept[0][0] else kept[0][1]
+
+
+def monomial_product(left: Monomial, right: Monomial) -> Monomial:
+    return tuple(sorted(left + right, key=_by_serial)) if left and right else left or right
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    return from_terms(term for dim in dims for term in terms(dim))
+
+
+def constant_term(dim: Dim) -> int:
+    parts = terms(dim)
+    return parts[-1][1] if parts and not parts[-1][0] else 0
+
+
+def common_divisor(dim: Dim) -> int:
+    """The largest int that visibly divides `dim`; 0 for zero."""
+    return math.gcd(*(scale for _, scale in terms(dim)))
+
+
+def sole_factor(dim: Dim) -> Factor | None:
+    """The factor that `dim` is, if it is nothing more."""
+    match terms(dim):
+        case (((factor,), 1),):
+            return factor
+    return None
+
+
+def leaves(dim: Dim) -> frozenset[Leaf]:
+    return frozenset() if isinstance(dim, int) else dim.leaves
+
+
+def variables(dim: Dim) -> frozenset[Leaf]:
+    return frozenset() if isinstance(dim, int) else dim.variables
+
+
+def bounds(dim: Dim) -> tuple[int, int]:
+    return (dim, dim) if isinstance(dim, int) else dim.bounds
+
+
+def term_bounds(monomial: Monomial, scale: int) -> tuple[int, int]:
+    low = high = scale
+    for factor in monomial:
+        corners = (low * factor.low, low * factor.high, high * factor.low, high * factor.high)
+        low, high = min(corners), max(corners)
+    return low, high
+
+
+def ceiling(dim: Dim) -> Dim:
+    """An upper bound of `dim` that has no variables."""
+    if not variables(dim):
+        return dim
+    parts: list[Dim] = []
+    for monomial, scale in terms(dim):
+        if not any(factor.variables for factor in monomial):
+            parts.append(from_terms([(monomial, scale)]))
+        elif any(factor.low < 0 for factor in monomial):
+            parts.append(term_bounds(monomial, scale)[1])
+        elif scale > 0:
+            parts.append(scale * product(factor.ceiling for factor in monomial))
+        else:
+            parts.append(scale * product(factor.low if factor.variables else factor.dim for factor in monomial))
+    return total(parts)
+
+
+def never_negative(dim: Dim) -> bool:
+    """Whether `dim >= 0` can be proved."""
+    return bounds(dim)[0] >= 0 or (bool(variables(dim)) and bounds(ceiling(-dim))[1] <= 0)
+
+
+class Substitution:
+    """Replaces factors wherever they occur, and simplifies the result."""
+
+    def __init__(self, replacements: Mapping[Factor, Dim]) -> None:
+        self._known = dict(replacements)
+        self._touched = frozenset().union(*(factor.leaves for factor in replacements))
+
+    def add(self, factor: Factor, value: Dim) -> None:
+        self._known[factor] = value
+        self._touched |= factor.leaves
+
+    def __call__(self, dim: Dim) -> Dim:
+        if isinstance(dim, int) or dim.leaves.isdisjoint(self._touched):
+            return dim
+        if (factor := sole_factor(dim)) is not None:
+            return self._factor(factor)
+        return total(scale * product(map(self._factor, monomial)) for monomial, scale in dim.terms)
+
+    def _factor(self, factor: Factor) -> Dim:
+        if factor not in self._known:
+            self._known[factor] = factor.rebuilt(self)
+        return self._known[factor]
