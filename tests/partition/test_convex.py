@@ -50,10 +50,10 @@ def test_two_owners_get_the_fewest_groups(graph):
             assert any(labels[source] > labels[node] for node, needed in enumerate(needs) for source in needed)
 
 
-def test_independent_groups_of_a_third_owner_are_joined():
-    # Taking turns alone leaves two groups of b, or two of d, whichever starts.
-    needs = [set(), {0}, set(), set(), {3}, set()]
-    assert len(convex_groups(needs, "abbcdd")) == 4
+def test_groups_with_no_path_between_them_are_joined():
+    # Taking turns alone leaves two groups of a, or two of b, whichever starts.
+    needs = [set(), set(), set(), set(), {2}, {3}]
+    assert len(convex_groups(needs, "abcdab")) == 4
 
 
 def test_a_long_alternating_chain():
