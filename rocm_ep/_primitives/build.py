@@ -1,6 +1,5 @@
 """Makes tensors out of Python functions of an index."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -105,7 +104,9 @@ def natural_order(loop: Loop, values: Iterable[Expression]) -> tuple[int, ...]:
         source: Tensor = load.detail
         depth = {variable: level for level, axis in enumerate(source.order) for variable in variables(load.dims[axis])}
         # An axis that the operand lacks stays just inside the one before it.
-        levels: list[int] = list(itertools.accumulate([depth.get(v, -1) for v in loop], lambda a, b: a if b < 0 else b))
+        levels: list[int] = []
+        for variable in loop:
+            levels.append(depth.get(variable, levels[-1] if levels else -1))
         order = tuple(sorted(range(len(loop)), key=levels.__getitem__))
         merit = (sum(v in depth for v in loop), not is_constant(source), order != row_major(len(loop)))
         if merit > best[0]:
