@@ -49,6 +49,24 @@ ROCM_EP_INLINE T floor_mod(T a, T b) {
   return remainder != 0 && (remainder < 0) != (b < 0) ? static_cast<T>(remainder + b) : remainder;
 }
 
+// Division of an index, which is never negative, by a size. `reciprocal` is 2^62 / divisor + 1.
+template <int DIVISOR>
+ROCM_EP_INLINE i32 quotient(i32 index) {
+  return static_cast<u32>(index) / DIVISOR;
+}
+template <int DIVISOR>
+ROCM_EP_INLINE i64 quotient(i64 index) {
+  return static_cast<u64>(index) / DIVISOR;
+}
+ROCM_EP_INLINE i32 quotient(i32 index, i32, u64 reciprocal) {
+  const u64 wide = static_cast<u32>(index);
+  return static_cast<i32>((wide * (reciprocal >> 32) + (wide * static_cast<u32>(reciprocal) >> 32)) >> 30);
+}
+ROCM_EP_INLINE i64 quotient(i64 index, i64 divisor, u64 reciprocal) {
+  if (((index | divisor) >> 31) == 0) return quotient(static_cast<i32>(index), 0, reciprocal);
+  return truncated_div(index, divisor);
+}
+
 // Exact, and wrapping round on overflow. A negative exponent truncates towards zero.
 template <class T>
 ROCM_EP_INLINE T integer_power(T base, T exponent) {

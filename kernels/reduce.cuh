@@ -19,16 +19,23 @@ struct ValueReducer {
   static ROCM_EP_INLINE Result result(State state) { return state; }
 };
 
+// Integers are added and multiplied unsigned, since C++ leaves signed overflow undefined.
+template <class T>
+ROCM_EP_INLINE auto wrapping(T value) {
+  if constexpr (T(0.5) != 0) return value;
+  else return static_cast<u64>(value);
+}
+
 struct Add {
   template <class T>
   static ROCM_EP_INLINE T apply(T a, T b) {
-    return a + b;
+    return wrapping(a) + wrapping(b);
   }
 };
 struct Multiply {
   template <class T>
   static ROCM_EP_INLINE T apply(T a, T b) {
-    return a * b;
+    return wrapping(a) * wrapping(b);
   }
 };
 struct Maximum {

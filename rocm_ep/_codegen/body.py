@@ -45,6 +45,7 @@ class Body(IndexWriter):
         return self._values[expression]
 
     def lookup(self, lookup: Lookup) -> str:
+        self.parameters.must_fit(lookup.extent)
         return f"static_cast<Index>({self.value(lookup.expression)})"
 
     def vector(self, values: Sequence[Expression], dtype: DType) -> str:
@@ -86,7 +87,10 @@ class Body(IndexWriter):
             case Form.CALL:
                 self.parameters.headers[expression.detail.header] = None
                 suffix = "f" if expression.operands[0].dtype == FLOAT32 else ""
-                text = expression.detail.source.format(*map(self.value, expression.operands), T=type_name, f=suffix)
+                operands = list(map(self.value, expression.operands))
+                if expression.detail.wraps and expression.dtype.kind in "iu":
+                    operands = [f"u{max(32, 8 * expression.dtype.itemsize)}({operand})" for operand in operands]
+                text = expression.detail.source.format(*operands, T=type_name, f=suffix)
         return self.define(type_name, text)
 
     def _fault(self, message: str) -> str:

@@ -28,6 +28,7 @@ class Function:
     overflows: bool = False  # ordinary operands can give a result too large for float16
     symbolic: Callable[..., Dim | None] | None = None  # the same over sizes, so that shape arithmetic needs no kernel
     header: str = "math.cuh"  # the file of kernels/ that `source` needs
+    wraps: bool = False  # integer operands are made unsigned, since C++ leaves signed overflow undefined
 
     def __repr__(self) -> str:
         return self.name

@@ -26,10 +26,10 @@ def real_function(name: str, fold: Any, cost: int = 20, *, overflows: bool = Fal
     return Function(name, name + "{f}({0})", fold, cost, overflows)
 
 
-ADD = Function("add", "{0} + {1}", np.add, symbolic=lambda a, b: a + b)
-SUBTRACT = Function("subtract", "{0} - {1}", np.subtract, symbolic=lambda a, b: a - b)
-MULTIPLY = Function("multiply", "{0} * {1}", np.multiply, symbolic=lambda a, b: a * b)
-NEGATE = Function("negate", "-{0}", np.negative, symbolic=lambda a: -a)
+ADD = Function("add", "{0} + {1}", np.add, symbolic=lambda a, b: a + b, wraps=True)
+SUBTRACT = Function("subtract", "{0} - {1}", np.subtract, symbolic=lambda a, b: a - b, wraps=True)
+MULTIPLY = Function("multiply", "{0} * {1}", np.multiply, symbolic=lambda a, b: a * b, wraps=True)
+NEGATE = Function("negate", "-{0}", np.negative, symbolic=lambda a: -a, wraps=True)
 DIVIDE = Function("divide", "{0} / {1}", np.divide, cost=8)
 TRUNCATED_DIV = Function(
     "truncated_div", "truncated_div<{T}>({0}, {1})", _fold_truncated_div, 20, symbolic=_symbolic_truncated_div
