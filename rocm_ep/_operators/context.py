@@ -8,7 +8,7 @@ from rocm_ep._operators.declaration import DeclinedError
 from rocm_ep._operators.values import RunTimeValues
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute, is_constant, stored
-from rocm_ep._primitives.dtypes import DType
+from rocm_ep._primitives.dtypes import INT64, DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.fold import fold
 from rocm_ep._primitives.rewrite import read
@@ -96,6 +96,10 @@ class Context:
             self.require(in_range, "index {} is out of range for size {}", known, extent)
             return dims.select(dims.less(known, 0), known + extent, known), scalar.TRUE
         return scalar.checked_lookup(position, extent, self.describe("an index is out of range"))
+
+    def checked(self, condition: Expression, problem: str) -> Expression:
+        """A condition on data that valid input satisfies. The kernel that uses the result does the check."""
+        return scalar.check(scalar.cast(scalar.logical_not(condition), INT64), 1, self.describe(problem))
 
     def with_innermost(self, tensor: Tensor, axis: int) -> Tensor:
         """The tensor, copied if need be so that neighbours along `axis` are neighbours in memory."""
