@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rocm_ep._errors import Error
 
 if TYPE_CHECKING:
+    from rocm_ep import backend
     from rocm_ep._registry import register_provider_library
     from rocm_ep._session.binding import IOBinding
     from rocm_ep._session.options import RunOptions, SessionOptions
@@ -20,6 +21,7 @@ __all__ = [
     "OrtValue",
     "RunOptions",
     "SessionOptions",
+    "backend",
     "get_available_providers",
     "get_device",
     "register_provider_library",
@@ -39,6 +41,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return importlib.import_module(f"{__name__}.backend")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,17 +1,15 @@
 """rocm-ep compile"""
 
-from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rocm_ep._cli import flags
-from rocm_ep._cli.devices import CPU
 from rocm_ep._cli.output import compile_progress, print_json, say
+from rocm_ep._cli.placement import count_nodes, find_fallbacks, print_placement
 from rocm_ep._targets import find_target
-
-_REASONS_SHOWN = 10
 
 
 def compile(
@@ -29,8 +27,7 @@ def compile(
 
     with compile_progress() as progress:
         outcome = compile_model(model, output, architecture, parsed, progress)
-    placement = Counter(item.provider for item in outcome.placement)
-    reasons = Counter((item.op_type, item.reason) for item in outcome.placement if item.provider == CPU).most_common()
+    placement, fallbacks = count_nodes(outcome.placement), find_fallbacks(outcome.placement)
     size = sum(file.stat().st_size for file in outcome.files)
     if as_json:
         print_json(
@@ -42,16 +39,12 @@ def compile(
                 "kernels_compiled": outcome.kernels_compiled,
                 "deferred_nodes": outcome.deferred_nodes,
                 "placement": placement,
-                "fallbacks": [{"op_type": op_type, "reason": why, "nodes": count} for (op_type, why), count in reasons],
+                "fallbacks": list(map(asdict, fallbacks)),
             }
         )
         return
     say(f"Wrote {', '.join(map(str, outcome.files))} ({size / 1e6:.1f} MB) for {architecture.name}")
-    say("Placement: " + ", ".join(f"{count} nodes on {name}" for name, count in placement.items()))
-    for (op_type, why), count in reasons[:_REASONS_SHOWN]:
-        say(f"  {count} x {op_type}: {why}")
-    if len(reasons) > _REASONS_SHOWN:
-        say(f"  and {len(reasons) - _REASONS_SHOWN} more reasons, which --json lists")
+    print_placement(placement, fallbacks)
     say(f"Kernels: {outcome.kernels_compiled} compiled now, the rest from the cache")
     if outcome.deferred_nodes:
         say(f"{outcome.deferred_nodes} nodes compile at the first run, which shows the ranks of their inputs.")

@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,19 +10,12 @@ from typing import Any
 import rocm_ep
 from rocm_ep._cli.devices import CPU, Device
 from rocm_ep._cli.output import compile_progress, say
+from rocm_ep._cli.placement import Fallback, count_nodes, find_fallbacks, print_placement
 from rocm_ep._graph.model import Array
 from rocm_ep._session.progress import reporting_progress
 
 _REPEATS = 20
 _REPEAT_SECONDS = 1.0
-_REASONS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Fallback:
-    op_type: str
-    reason: str
-    nodes: int
 
 
 @dataclass(frozen=True)
@@ -41,11 +33,7 @@ class Report:
         return asdict(self)
 
     def print(self) -> None:
-        say("Placement: " + ", ".join(f"{count} nodes on {name}" for name, count in self.placement.items()))
-        for fallback in self.fallbacks[:_REASONS_SHOWN]:
-            say(f"  {fallback.nodes} x {fallback.op_type}: {fallback.reason}")
-        if len(self.fallbacks) > _REASONS_SHOWN:
-            say(f"  and {len(self.fallbacks) - _REASONS_SHOWN} more reasons, which --json lists")
+        print_placement(self.placement, self.fallbacks)
         if self.provider != CPU:
             say(f"Kernels: {self.stats['launches']} launches a run, {self.stats['kernels_compiled']} compiled now")
         if self.median_ms is None:
@@ -68,13 +56,12 @@ def execute(
         first_result = opening + time.perf_counter() - start
 
     placement = session.get_placement()
-    reasons = Counter((item.op_type, item.reason or "") for item in placement if item.provider != device.provider)
     report = Report(
         device.provider,
         device.target,
         device.emulated,
-        dict(Counter(item.provider for item in placement)),
-        [Fallback(*key, count) for key, count in reasons.most_common()],
+        count_nodes(placement),
+        find_fallbacks(placement),
         session.get_stats(),
         first_result,
         None if device.emulated else _median_ms(lambda: session.run(None, feeds)),

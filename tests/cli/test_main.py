@@ -4,7 +4,7 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("name", ["run", "zoo", "bench"])
+@pytest.mark.parametrize("name", ["run", "zoo", "compile", "bench"])
 def test_every_command_has_help(command, name):
     outcome = command(name, "--help")
     assert outcome.status == 0

@@ -1,0 +1,1 @@
+"""Runs ONNX's node cases, and says what became of each."""

@@ -1,0 +1,55 @@
+"""Runs one case, and judges it."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rocm_ep import backend
+from rocm_ep._conformance.cases import Case
+from rocm_ep._conformance.compare import find_difference
+from rocm_ep._errors import InputError, ModelError, ProviderError
+from rocm_ep._session.providers import CPU
+
+
+class Verdict(enum.StrEnum):
+    """From best to worst."""
+
+    GPU = "gpu"
+    RANDOM = "random"
+    FALLBACK = "fallback"
+    REFUSED = "refused"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+
+    def is_worse_than(self, other: "Verdict") -> bool:
+        return list(Verdict).index(self) > list(Verdict).index(other)
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    verdict: Verdict
+    detail: str = ""
+
+
+def judge(case: Case, provider: str, options: Mapping[str, str]) -> Result:
+    """A fault of our own is raised, since it may have left the GPU unusable for this process."""
+    try:
+        prepared = backend.prepare(case.model, providers=[(provider, dict(options))], enable_fallback=0)
+        if provider not in prepared.session.get_providers():
+            raise ProviderError(f"{provider} could not be opened.")
+        outputs = [prepared.run(inputs) for inputs, _ in case.data]
+    except (ModelError, InputError, ProviderError) as error:
+        if isinstance(error, ProviderError) and not str(error).startswith(CPU):
+            raise
+        return Result(case.name, Verdict.REFUSED, str(error))
+    declined = (item for item in prepared.session.get_placement() if item.provider != provider)
+    reasons = "; ".join(dict.fromkeys(f"{item.op_type}: {item.reason}" for item in declined))
+    for actual, (_, expected) in zip(outputs, case.data, strict=True):
+        if difference := find_difference(actual, expected, case.rtol, case.atol, values=not case.is_random):
+            return Result(
+                case.name, Verdict.WRONG, f"Output {difference}" + f" (on the CPU: {reasons})" * bool(reasons)
+            )
+    if case.is_random:
+        return Result(case.name, Verdict.RANDOM, reasons)
+    return Result(case.name, Verdict.FALLBACK if reasons else Verdict.GPU, reasons)

@@ -1,0 +1,40 @@
+import sys
+
+from rocm_ep._cli import execution
+from rocm_ep._zoo.catalogue import find_model, model_names
+
+NAME = "ocr-classifier"
+
+
+def test_with_no_name_it_lists_the_models(command):
+    assert [model["name"] for model in command("zoo", "--json").report()["models"]] == model_names()
+
+
+def test_with_no_gpu_it_emulates_and_says_so(command, zoo_folder, no_gpu):
+    outcome = command("zoo", NAME, "--models", zoo_folder(NAME).parent)
+    assert outcome.status == 0, outcome.err
+    assert "Using the emulated device" in outcome.err
+    assert "emulated-gfx942, a GPU emulated" in outcome.out
+    assert find_model(NAME).feeds.expect in outcome.out
+    assert "matches ONNX Runtime's CPU provider" in outcome.out
+    assert "CPUExecutionProvider" not in outcome.out
+    assert "ms a run" not in outcome.out
+
+
+def test_wrong_outputs_fail_the_command(command, zoo_folder, monkeypatch):
+    execute = execution.execute
+
+    def slightly_wrong(*arguments):
+        outputs, report = execute(*arguments)
+        return {name: output * 1.001 for name, output in outputs.items()}, report
+
+    monkeypatch.setattr(execution, "execute", slightly_wrong)
+    outcome = command("zoo", NAME, "--models", zoo_folder(NAME).parent, "--provider", "CPUExecutionProvider")
+    assert "wrong outputs" in outcome.error()
+    assert "DIFFERS" in outcome.out
+
+
+def test_a_missing_package_names_its_extra(command, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    outcome = command("zoo", "minilm", "--models", tmp_path, "--provider", "CPUExecutionProvider")
+    assert '".[zoo]"' in outcome.error()
