@@ -125,6 +125,9 @@ typedef struct RocmEpProviderInfo {
   size_t option_count;
 } RocmEpProviderInfo;
 
+/* `label` says which nodes the kernel is for. Times are in microseconds, from the start of the run's first launch. */
+typedef void (*RocmEpReportLaunch)(const char* kernel, const char* label, double start, double duration);
+
 /* One run. The host keeps it, and all that it points to, alive from start_run until finish_run or cancel_run. */
 typedef struct RocmEpRun {
   const RocmEpTensor* inputs; /* in the order of the compiled graph's inputs */
@@ -135,6 +138,7 @@ typedef struct RocmEpRun {
   void* state;          /* for the provider's own use */
   uint64_t launches;    /* these two are set by finish_run */
   uint64_t arena_bytes;
+  RocmEpReportLaunch report_launch; /* NULL unless the host is profiling; finish_run may call it for each launch */
 } RocmEpRun;
 
 typedef struct RocmEpProviderApi {

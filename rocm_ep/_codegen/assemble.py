@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rocm_ep._codegen import skeletons
 from rocm_ep._codegen.launch import GENERATORS, Argument, Environment, Fault, Launch
@@ -13,7 +13,7 @@ from rocm_ep._plan.program import Op, Program
 from rocm_ep._primitives.build import is_constant
 from rocm_ep._primitives.dataflow import Dataflow, Readback
 from rocm_ep._primitives.tensor import Input, Tensor
-from rocm_ep._schedule.steps import Schedule
+from rocm_ep._schedule.steps import Group, Schedule
 from rocm_ep._symbolic.checks import Guard
 from rocm_ep._symbolic.polynomial import Symbol, leaves
 from rocm_ep._toolchain.source import KernelSource
@@ -33,12 +33,14 @@ class Library:
 
 def assemble(dataflow: Dataflow, schedule: Schedule, environment: Environment, library: Library) -> Program:
     steps: list[Launch | Readback] = []
+    groups = [step for step in schedule.steps if isinstance(step, Group)]
+    labels = dict(zip(map(id, groups), dataflow.origins.labels([group.computed for group in groups]), strict=True))
     for step in schedule.steps:
         if isinstance(step, Readback):
             steps.append(step)
         elif step.root.size != 0:
             launches = GENERATORS[type(step.primitive)](environment, step, step.primitive)
-            steps += (launch for launch in launches if launch.blocks != 0)
+            steps += (replace(launch, label=labels[id(step)]) for launch in launches if launch.blocks != 0)
     return _Assembler(dataflow, environment, library).assemble(steps)
 
 
@@ -105,6 +107,7 @@ class _Assembler:
     def _launch(self, launch: Launch) -> None:
         kernels, value = self._library.kernels, self._program.value
         kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
+        self._program.emit(Op.LABEL, self._program.message(launch.label))
         self._program.emit(
             Op.LAUNCH, kernel, value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments)
         )

@@ -44,6 +44,7 @@ class Launch:
     lds_bytes: int
     blocks: Dim  # none where another tiling is chosen
     arguments: tuple[Argument, ...]
+    label: str = ""  # names the nodes whose work it does
 
 
 Generator = Callable[[Environment, Group, Any], Sequence[Launch]]

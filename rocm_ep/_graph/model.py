@@ -36,6 +36,7 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     captures: tuple[str, ...] = ()  # outer values that its subgraphs read
     index: int = -1  # its position in the model file; -1 for a node that a rewrite made
+    stands_for: tuple["Node", ...] = field(default=(), compare=False, repr=False)  # what that rewrite replaced
 
 
 @dataclass(frozen=True)

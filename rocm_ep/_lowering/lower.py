@@ -10,6 +10,7 @@ from rocm_ep._operators.declaration import DeclinedError, find_operator
 from rocm_ep._operators.values import RunTimeValues
 from rocm_ep._primitives.build import from_array, stored
 from rocm_ep._primitives.dataflow import Dataflow
+from rocm_ep._primitives.origins import Origins
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic.checks import Checks
 
@@ -21,6 +22,7 @@ class Lowerer:
         self.checks = Checks(optimistic=optimistic)
         self.run_time = RunTimeValues(self.checks)
         self.inputs: list[Tensor] = []
+        self.origins = Origins()
         self._constants = graph.constants
         self._tensors: dict[str, Tensor] = {}
         self._copies: dict[tuple[Tensor, int], Tensor] = {}
@@ -46,6 +48,7 @@ class Lowerer:
         context = Context(node, self.checks, self.run_time, self._copies)
         results = operator.lower(context, *inputs, **node.attributes)
         outputs: Sequence[Tensor | None] = [results] if isinstance(results, Tensor) else results
+        self.origins.add_node(node, outputs)
         for position, name in enumerate(node.outputs):
             if name:
                 if position >= len(outputs) or (output := outputs[position]) is None:
@@ -82,11 +85,14 @@ def _lower(graph: Graph, types: Mapping[str, ValueType], *, optimistic: bool) ->
                 "Declare the shapes of the model's inputs, so that such a node falls back to the CPU."
             ) from error
     run_time = lowerer.run_time
+    outputs = tuple(stored(lowerer.tensor(name)) for name in graph.outputs)
+    lowerer.origins.add_copies(zip(graph.outputs, outputs, strict=True))
     return Dataflow(
         tuple(lowerer.inputs),
-        tuple(stored(lowerer.tensor(name)) for name in graph.outputs),
+        outputs,
         tuple(run_time.sizes),
         tuple(run_time.input_elements.values()),
         tuple(run_time.readbacks),
         lowerer.checks,
+        lowerer.origins,
     )

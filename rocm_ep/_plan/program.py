@@ -48,6 +48,7 @@ class Op(enum.IntEnum):
     # #kernel, grid x, grid y, grid z, arguments...: each argument is one 8-byte kernel parameter.
     # An empty grid launches nothing, which is also how a program picks among tilings.
     LAUNCH = 23
+    LABEL = 24  # #message: names the nodes whose work the launches after it do, for profiles
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rocm_ep._primitives.origins import Origins
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic.checks import Checks
 from rocm_ep._symbolic.polynomial import Symbol
@@ -38,3 +39,4 @@ class Dataflow:
     input_elements: tuple[InputElements, ...]
     readbacks: tuple[Readback, ...]
     checks: Checks
+    origins: Origins

@@ -122,6 +122,7 @@ class Run(Structure):
         ("state", c_void_p),
         ("launches", c_uint64),
         ("arena_bytes", c_uint64),
+        ("report_launch", c_void_p),
     )
 
 

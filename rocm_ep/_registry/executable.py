@@ -16,6 +16,7 @@ from rocm_ep._registry import abi
 from rocm_ep._registry.abi import Memory, address_of, first_byte
 from rocm_ep._registry.library import release_with
 from rocm_ep._registry.memory import DeviceArray, dense
+from rocm_ep._registry.timing import launch_reporter
 
 if TYPE_CHECKING:
     from rocm_ep._registry.provider import Compiled, Provider
@@ -116,6 +117,7 @@ class Executable:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
         frame = self._take_frame(self._bound_frames, len(inputs))
         frame.run.stream = stream
+        frame.run.report_launch = launch_reporter()
         kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
         for tensor, output in zip(frame.outputs, outputs, strict=True):
             tensor.memory = self._memory_of(output)

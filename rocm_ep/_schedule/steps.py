@@ -26,6 +26,10 @@ class Group:
     # In terms of the primitive's loop and result. A primitive that has no loop has none, and writes `root` itself.
     stores: tuple[Store, ...]
 
+    @property
+    def computed(self) -> tuple[Tensor, ...]:
+        return self.root, *(store.tensor for store in self.stores)
+
 
 @dataclass(frozen=True)
 class Schedule:

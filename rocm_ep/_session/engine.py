@@ -12,6 +12,7 @@ import numpy as np
 
 from rocm_ep._compiled_model.contexts import Context, with_compiled_options
 from rocm_ep._graph.loaded import Model
+from rocm_ep._profile.recorder import recording_run
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, Requests, open_requested
@@ -87,7 +88,8 @@ class Engine:
                 if len(valid_shapes) >= _SHAPES_REMEMBERED:
                     valid_shapes.clear()
                 valid_shapes.add(values[name].shape)
-        return pipeline.run(values, names, destinations, run_options)
+        with recording_run(self._settings.recorder):
+            return pipeline.run(values, names, destinations, run_options)
 
     def stats(self) -> dict[str, int]:
         steps = [step for pipeline in list(self._pipelines.values()) for step in pipeline.steps]
@@ -134,6 +136,7 @@ class Engine:
         match self._pipeline.steps:
             case (ProviderStep(executable=executable, stream=0) as step,) if (
                 executable
+                and self._settings.recorder is None
                 and list(step.outputs) == self._output_names
                 and all(known.dtype is not None for known in inputs.values())
             ):

@@ -140,6 +140,13 @@ class InferenceSession:
     def enable_fallback(self) -> None:
         self._enable_fallback = True
 
+    def end_profiling(self) -> str:
+        """Writes the profile that SessionOptions.enable_profiling asked for, and gives the file's name."""
+        return self._settings.recorder.end() if self._settings.recorder else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._settings.recorder.start_ns if self._settings.recorder else 0
+
     def get_placement(self) -> list[Placement]:
         """For each node of the model, in the file's order: the provider that runs it, and why no earlier one does."""
         return list(self._engine.placement)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rocm_ep._errors import InputError
+from rocm_ep._profile.recorder import Recorder
 
 DISABLE_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -46,6 +47,7 @@ class Settings:
     sizes_by_denotation: Mapping[str, int] = field(default_factory=dict)
     operator_libraries: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()  # attributes that are set, and have no effect here
+    recorder: Recorder | None = None  # where enable_profiling is set
 
     @property
     def cpu_fallback(self) -> bool:
@@ -92,5 +94,6 @@ def read_settings(options: Any) -> Settings:
         dict(getattr(options, "_sizes_by_name", {})),
         dict(getattr(options, "_sizes_by_denotation", {})),
         tuple(getattr(options, "_operator_libraries", ())),
-        tuple(name for name in ("enable_profiling", "optimized_model_filepath") if getattr(options, name)),
+        tuple(name for name in ("optimized_model_filepath",) if getattr(options, name)),
+        Recorder(options.profile_file_prefix) if options.enable_profiling else None,
     )

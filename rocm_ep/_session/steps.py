@@ -10,9 +10,11 @@ import numpy as np
 from rocm_ep._errors import ModelError, NeedsInputShapesError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
+from rocm_ep._profile.recorder import recording_partition
 from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
+from rocm_ep._registry.timing import launch_reporter
 from rocm_ep._session.progress import current_progress
-from rocm_ep._session.providers import Opened
+from rocm_ep._session.providers import CPU, Opened
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.value import to_host
 
@@ -48,9 +50,10 @@ class ProviderStep:
             executable = self._executable_for(inputs)
         self.last_executable = executable
         on_host = all(output is Memory.HOST for output in outputs) and all(type(v) is np.ndarray for v in inputs)
-        if on_host and not self.stream:
-            return executable.run(inputs)
-        return executable.run_bound(inputs, outputs, self.stream)
+        with recording_partition(self.provider.name, self.provider.target, self._graph.nodes):
+            if on_host and not self.stream and not launch_reporter():
+                return executable.run(inputs)
+            return executable.run_bound(inputs, outputs, self.stream)
 
     def can_reach(self, value: Any) -> bool:
         return not isinstance(value, DeviceArray) or value.provider.shares_memory_with(self.provider)
@@ -113,7 +116,8 @@ class CpuStep:
         if self._partition is None:
             with self._lock:
                 self._partition = self._partition or self._open(dict(zip(self.inputs, inputs, strict=True)))
-        return self._partition.run(inputs, run_options)
+        with recording_partition(CPU, "cpu", self._graph.nodes):
+            return self._partition.run(inputs, run_options)
 
     def _open(self, values: Mapping[str, Any]) -> "CpuPartition":
         from rocm_ep._cpu import CpuPartition

@@ -6,15 +6,16 @@ from rocm_ep._simplify.duplicates import merge_duplicates
 from rocm_ep._simplify.editor import Editor
 from rocm_ep._simplify.gelu import recognise_gelu
 from rocm_ep._simplify.layer_norm import recognise_layer_norm
+from rocm_ep._simplify.provenance import with_provenance
 from rocm_ep._simplify.sibling_products import merge_sibling_products
 
 
 def simplify(graph: Graph) -> Graph:
     """The result has the same inputs and outputs. Only they are sure to be in its `types`."""
-    graph = merge_duplicates(graph)
+    original, graph = graph, merge_duplicates(graph)
     for rule in (recognise_layer_norm, recognise_gelu, fold_batch_norm, merge_sibling_products):
         editor = Editor(graph)
         for node in graph.nodes:
             rule(editor, node)
         graph = editor.finish()
-    return graph
+    return with_provenance(original, graph)

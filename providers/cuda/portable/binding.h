@@ -8,11 +8,14 @@
 
 namespace rocm_ep {
 
+inline constexpr std::uint32_t kNoLabel = UINT32_MAX;
+
 struct Launch {
   std::uint32_t kernel;
   Grid grid;
   std::uint32_t first_argument;  // index into Binding::arguments
   std::uint32_t argument_count;
+  std::uint32_t label;  // index into Program::messages, or kNoLabel
 };
 
 struct BoundOutput {

@@ -40,6 +40,7 @@
   X(cuEventDestroy_v2, CUevent)                                                                                    \
   X(cuEventRecord, CUevent, CUstream)                                                                              \
   X(cuEventSynchronize, CUevent)                                                                                   \
+  X(cuEventElapsedTime_v2, float*, CUevent, CUevent)                                                               \
   X(cuModuleLoadData, CUmodule*, const void*)                                                                      \
   X(cuModuleUnload, CUmodule)                                                                                      \
   X(cuModuleGetFunction, CUfunction*, CUmodule, const char*)                                                       \

@@ -44,6 +44,7 @@ class Interpreter {
   Binding* binding_ = nullptr;
   std::vector<std::int64_t> registers_;
   size_t next_ = 0;
+  std::uint32_t label_ = kNoLabel;
   std::vector<std::int64_t> values_read_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace rocm_ep {
 
-Launcher::Launcher(const LoadedPlan& loaded) : loaded_(loaded), driver_(loaded.device.driver) {
+Launcher::Launcher(const LoadedPlan& loaded) : timeline(loaded), loaded_(loaded), driver_(loaded.device.driver) {
   for (size_t i = 0; i < kMaxArguments; ++i) pointers_[i] = &arguments_[i];
 }
 
@@ -18,11 +18,13 @@ void** Launcher::load_arguments(const Binding& binding, const Launch& launch) {
 void Launcher::launch(const Binding& binding, CUstream stream) {
   for (const Launch& launch : binding.launches) {
     const Function& function = loaded_.functions[launch.kernel];
+    if (timeline.is_on()) timeline.before_launch(binding, launch, stream);
     const CUresult status =
         driver_.cuLaunchKernel(function.handle, launch.grid.x, launch.grid.y, launch.grid.z, function.threads, 1, 1,
                                function.lds_bytes, stream, load_arguments(binding, launch), nullptr);
     if (status != CUDA_SUCCESS) [[unlikely]]
       raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
+    if (timeline.is_on()) timeline.after_launch(stream);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "loaded_plan.h"
+#include "timeline.h"
 
 namespace rocm_ep {
 
@@ -16,6 +17,8 @@ class Launcher {
   void launch(const Binding& binding, CUstream stream);
   // A chain of kernel nodes. It is built explicitly, because another thread's work can spoil a capture.
   Owned<CUgraphExec> build_graph(const Binding& binding);
+
+  Timeline timeline;  // of what launch() launches
 
  private:
   void** load_arguments(const Binding& binding, const Launch& launch);

@@ -35,6 +35,7 @@ enum class Op : std::uint32_t {
   kFaultWord,
   kFree,
   kLaunch,
+  kLabel,
 };
 
 struct Instruction {

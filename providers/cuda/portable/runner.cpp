@@ -39,6 +39,7 @@ void Runner::start(RocmEpRun& run) {
   if (outputs.size() != ports.size()) {
     fail(ROCM_EP_INVALID_INPUT, "The run has ", outputs.size(), " outputs, and must have ", ports.size(), ".");
   }
+  launcher_.timeline.start(run);
   fault_word() = 0;
   key_.clear();
   inputs_.accept({run.inputs, run.input_count}, queue_, key_);
@@ -79,6 +80,7 @@ void Runner::finish(RocmEpRun& run) {
   }
   queue_.finish_download(downloads_);
   check_fault();
+  launcher_.timeline.report();
   run.launches = launches_;
   run.arena_bytes = arena_.held_bytes();
   arena_.release_chunks();
@@ -165,6 +167,7 @@ void Runner::launch_cached() {
   CachedBinding& entry = *cached_;
   launches_ = entry.binding.launches.size();
   inputs_.upload(arena_.base(), queue_);
+  if (launcher_.timeline.is_on()) return launcher_.launch(entry.binding, queue_.stream());  // a graph is opaque
   if (entry.graph) return ROCM_EP_CALL(driver_, cuGraphLaunch, entry.graph.get(), queue_.stream());
   launcher_.launch(entry.binding, queue_.stream());
   // The graph is for later runs, and is built while the device works on this one.

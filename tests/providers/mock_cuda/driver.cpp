@@ -161,6 +161,7 @@ CUresult cuStreamSynchronize(CUstream a) { return in_context("hipStreamSynchroni
 CUresult cuEventCreate(CUevent* a, unsigned b) { return in_context("hipEventCreateWithFlags", a, b); }
 CUresult cuEventDestroy(CUevent a) { return in_context("hipEventDestroy", a); }
 CUresult cuEventRecord(CUevent a, CUstream b) { return in_context("hipEventRecord", a, b); }
+CUresult cuEventElapsedTime(float* a, CUevent b, CUevent c) { return in_context("hipEventElapsedTime", a, b, c); }
 CUresult cuEventSynchronize(CUevent a) { return in_context("hipEventSynchronize", a); }
 CUresult cuModuleUnload(CUmodule a) { return in_context("hipModuleUnload", a); }
 CUresult cuModuleGetFunction(CUfunction* a, CUmodule b, const char* c) { return in_context("hipModuleGetFunction", a, b, c); }
