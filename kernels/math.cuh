@@ -49,6 +49,22 @@ ROCM_EP_INLINE T floor_mod(T a, T b) {
   return remainder != 0 && (remainder < 0) != (b < 0) ? static_cast<T>(remainder + b) : remainder;
 }
 
+template <class Real>
+ROCM_EP_INLINE Real real_floor_mod(Real a, Real b) {
+  const Real remainder = fmod(a, b);
+  return remainder == 0 ? copysign(Real(0), b) : (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+// A distance that is negative, or as large as the type is wide, shifts every bit out.
+template <class T>
+ROCM_EP_INLINE T shift_left(T bits, T distance) {
+  return static_cast<u64>(distance) < 8 * sizeof(T) ? static_cast<T>(static_cast<u64>(bits) << distance) : T(0);
+}
+template <class T>
+ROCM_EP_INLINE T shift_right(T bits, T distance) {
+  return static_cast<u64>(distance) < 8 * sizeof(T) ? static_cast<T>(bits >> distance) : T(bits < T(0) ? -1 : 0);
+}
+
 // Division of an index, which is never negative, by a size. `reciprocal` is 2^62 / divisor + 1.
 template <int DIVISOR>
 ROCM_EP_INLINE i32 quotient(i32 index) {

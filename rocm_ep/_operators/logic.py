@@ -1,5 +1,7 @@
 """Comparisons and conditions."""
 
+import math
+
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
 from rocm_ep._primitives import functions, scalar
@@ -15,6 +17,42 @@ def equal(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
 @operator("GreaterOrEqual", since=12, types=NUMBERS)
 def greater_or_equal(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
     return ctx.elementwise(scalar.at_least, a, b, dtype=BOOL)
+
+
+@operator("LessOrEqual", since=12, types=NUMBERS)
+def less_or_equal(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    return greater_or_equal(ctx, b, a)
+
+
+@operator("Less", since=7, types=NUMBERS)
+def less(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    return ctx.elementwise(scalar.less, a, b, dtype=BOOL)
+
+
+@operator("Greater", since=7, types=NUMBERS)
+def greater(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    return less(ctx, b, a)
+
+
+@operator("Not", types={BOOL})
+def logical_not(ctx: Context, x: Tensor) -> Tensor:
+    return ctx.elementwise(scalar.logical_not, x)
+
+
+@operator("Or", since=7, types={BOOL})
+def logical_or(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    return ctx.elementwise(lambda *values: scalar.any_of(values), a, b)
+
+
+@operator("Xor", since=7, types={BOOL})
+def logical_xor(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    return ctx.elementwise(lambda x, y: scalar.logical_not(scalar.equal(x, y)), a, b)
+
+
+@operator("IsInf", since=10, types=FLOATS)
+def is_inf(ctx: Context, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    wanted = [-math.inf] * bool(detect_negative) + [math.inf] * bool(detect_positive)
+    return ctx.elementwise(lambda value: scalar.any_of(scalar.equal(value, end) for end in wanted), x, dtype=BOOL)
 
 
 @operator("And", since=7, types={BOOL})

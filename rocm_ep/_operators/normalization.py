@@ -1,32 +1,26 @@
-"""Softmax and the normalisations."""
+"""The normalisations."""
 
+import functools
 from collections.abc import Sequence
 
-from rocm_ep._graph.model import Node
+from rocm_ep._graph.value_types import DTYPES
+from rocm_ep._operators.cast import converted
 from rocm_ep._operators.context import Context
-from rocm_ep._operators.declaration import INTERNAL, operator
+from rocm_ep._operators.declaration import INTERNAL, only, operator
+from rocm_ep._operators.reductions import mean_over, reduce_over, retyped, square
+from rocm_ep._operators.unary import absolute
 from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.build import compute, reshaped
 from rocm_ep._primitives.dtypes import FLOATS, compute_type
 from rocm_ep._primitives.expression import Expression
-from rocm_ep._primitives.reduce import normalize
+from rocm_ep._primitives.reduce import normalize, reduce
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import Normalizer, Tensor
-from rocm_ep._symbolic.indexing import Index
+from rocm_ep._primitives.tensor import Normalizer, Reducer, Tensor
+from rocm_ep._symbolic import operations as dims
+from rocm_ep._symbolic.indexing import Index, replaced
+from rocm_ep._symbolic.polynomial import bounds, product
 
-
-def _only_first_output(node: Node) -> str | None:
-    return "outputs after the first are not supported" if any(node.outputs[1:]) else None
-
-
-@operator("Softmax", types=FLOATS)
-def softmax_of_trailing_axes(ctx: Context, x: Tensor, *, axis: int = 1) -> Tensor:
-    return normalize(x, range(ctx.axis(axis, x.rank), x.rank), Normalizer.SOFTMAX)
-
-
-@operator("Softmax", since=13, types=FLOATS)
-def softmax(ctx: Context, x: Tensor, *, axis: int = -1) -> Tensor:
-    return normalize(x, [ctx.axis(axis, x.rank)], Normalizer.SOFTMAX)
+_LONGEST_ROW_FOR_ONE_BLOCK = 1 << 15
 
 
 @operator("Standardize", domain=INTERNAL, types=FLOATS)
@@ -50,7 +44,28 @@ def scaled_and_shifted(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor | No
     return compute(x.shape, x.dtype, element)
 
 
-@operator("LayerNormalization", since=17, types=FLOATS, declines=_only_first_output)
+def moments(ctx: Context, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The mean and the variance, never as short floats, with the axes kept."""
+    wide = retyped(x, compute_type(x.dtype))
+    mean = mean_over(ctx, wide, axes, keepdims=True)
+    squares = ctx.elementwise(lambda value, centre: square(scalar.subtract(value, centre)), wide, mean)
+    return mean, mean_over(ctx, squares, axes, keepdims=True)
+
+
+def _inverse_deviation(ctx: Context, variance: Tensor, epsilon: float) -> Tensor:
+    return ctx.elementwise(lambda v: scalar.divide(1, scalar.call(functions.SQRT, scalar.add(v, epsilon))), variance)
+
+
+def standardized_planes(ctx: Context, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """For rows that may be few and long, or strided, which one block a row would read slowly."""
+    if x.innermost_axis in axes and bounds(product(x.shape[axis] for axis in axes))[1] <= _LONGEST_ROW_FOR_ONE_BLOCK:
+        return normalize(x, axes, Normalizer.STANDARDIZE, epsilon)
+    mean, variance = moments(ctx, x, axes)
+    gain = _inverse_deviation(ctx, variance, epsilon)
+    return ctx.elementwise(lambda value, centre, g: scalar.multiply(scalar.subtract(value, centre), g), x, mean, gain)
+
+
+@operator("LayerNormalization", types=FLOATS)
 def layer_normalization(
     ctx: Context,
     x: Tensor,
@@ -60,20 +75,59 @@ def layer_normalization(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
+) -> Sequence[Tensor]:
+    axes = range(ctx.axis(axis, x.rank), x.rank)
+    y = scaled_and_shifted(ctx, normalize(x, axes, Normalizer.STANDARDIZE, epsilon), scale, bias)
+    if not (ctx.wants(1) or ctx.wants(2)):
+        return [y]
+    mean, variance = moments(ctx, x, axes)
+    return [y, *(converted(ctx, t, DTYPES[stash_type]) for t in (mean, _inverse_deviation(ctx, variance, epsilon)))]
+
+
+@operator("RMSNormalization", since=23, types=FLOATS)
+def rms_normalization(
+    ctx: Context, x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    standardized = normalize(x, range(ctx.axis(axis, x.rank), x.rank), Normalizer.STANDARDIZE, epsilon)
-    return scaled_and_shifted(ctx, standardized, scale, bias)
+    normalized = normalize(x, range(ctx.axis(axis, x.rank), x.rank), Normalizer.ROOT_MEAN_SQUARE, epsilon)
+    return converted(ctx, scaled_and_shifted(ctx, normalized, scale, None), scale.dtype)
 
 
-def _only_inference(node: Node) -> str | None:
-    return (
-        "attribute training_mode=1 is not supported"
-        if node.attributes.get("training_mode")
-        else _only_first_output(node)
-    )
+def per_channel(ctx: Context, x: Tensor, *parameters: Tensor) -> list[Tensor]:
+    """Vectors with an element for each channel, shaped to broadcast against `x`."""
+    channels = x.shape[1] if x.rank > 1 else 1
+    for parameter in parameters:
+        ctx.require_equal(parameter.rank, 1, "a parameter has rank {} instead of {}")
+        ctx.require_equal(parameter.shape[0], channels, "a parameter has {} channels, and the input {}")
+    return [reshaped(parameter, [channels] + [1] * (x.rank - 2)) for parameter in parameters]
 
 
-@operator("BatchNormalization", since=9, types=FLOATS, declines=_only_inference)
+@operator("InstanceNormalization", since=6, types=FLOATS)
+def instance_normalization(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
+    ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
+    standardized = standardized_planes(ctx, x, range(2, x.rank), epsilon)
+    return scaled_and_shifted(ctx, standardized, *per_channel(ctx, x, scale, bias))
+
+
+@operator("GroupNormalization", since=18, types=FLOATS)
+def group_normalization(
+    ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
+    ctx.require(num_groups > 0, "num_groups is {}", num_groups)
+    ctx.require(dims.equal(dims.mod(x.shape[1], num_groups), 0), "{} channels do not divide into groups", x.shape[1])
+    grouped = reshaped(x, (x.shape[0], num_groups, dims.floor_div(x.shape[1], num_groups), *x.shape[2:]))
+    y = standardized_planes(ctx, grouped, range(2, grouped.rank), epsilon)
+    if ctx.node.opset < 21 and not ctx.node.domain:  # the parameters were for each group
+        return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
+    return scaled_and_shifted(ctx, reshaped(y, x.shape), *per_channel(ctx, x, scale, bias))
+
+
+@operator(
+    "BatchNormalization",
+    since=7,
+    types=FLOATS,
+    declines=lambda node: "its saved statistics are not supported" if any(node.outputs[3:]) else None,
+)
 def batch_normalization(
     ctx: Context,
     x: Tensor,
@@ -85,17 +139,61 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
-) -> Tensor:
-    channels = x.shape[1] if x.rank > 1 else 1
-    for operand in (scale, bias, mean, variance):
-        ctx.require_equal(operand.rank, 1, "a parameter has rank {} instead of {}")
-        ctx.require_equal(operand.shape[0], channels, "a parameter has {} channels, and the input {}")
-    real = compute_type(x.dtype)
-    scale, bias, mean, variance = (reshaped(p, [channels] + [1] * (x.rank - 2)) for p in (scale, bias, mean, variance))
+    spatial: int = 1,
+) -> Sequence[Tensor]:
+    real, running = compute_type(x.dtype), []
+    given = (mean, variance)
+    if spatial:
+        scale, bias, mean, variance = per_channel(ctx, x, scale, bias, mean, variance)
+    if training_mode or ctx.wants(1) or ctx.wants(2):
+        mean, variance = moments(ctx, x, [axis for axis in range(x.rank) if axis == 0 or (spatial and axis > 1)])
+        for old, new in zip(given, (mean, variance), strict=True):
+            ctx.require_equal(old.size, new.size, "a parameter has {} elements instead of {}")
+            running.append(ctx.elementwise(functools.partial(_blend, momentum), old, reshaped(new, old.shape)))
 
     def gain(scale: Expression, variance: Expression) -> Expression:
         deviation = scalar.call(functions.SQRT, scalar.add(scalar.cast(variance, real), epsilon))
         return scalar.divide(scalar.cast(scale, real), deviation)
 
     centred = ctx.elementwise(lambda value, centre: scalar.subtract(value, scalar.cast(centre, real)), x, mean)
-    return scaled_and_shifted(ctx, centred, ctx.elementwise(gain, scale, variance, dtype=real), bias)
+    return [scaled_and_shifted(ctx, centred, ctx.elementwise(gain, scale, variance, dtype=real), bias), *running]
+
+
+def _blend(momentum: float, old: Expression, new: Expression) -> Expression:
+    return scalar.add(scalar.multiply(old, momentum), scalar.multiply(scalar.cast(new, old.dtype), 1 - momentum))
+
+
+@operator("MeanVarianceNormalization", types=FLOATS)
+def mean_variance_normalization(
+    ctx: Context, x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
+    def element(value: Expression, mean: Expression, variance: Expression) -> Expression:
+        return scalar.divide(scalar.subtract(value, mean), scalar.add(scalar.call(functions.SQRT, variance), epsilon))
+
+    return ctx.elementwise(element, x, *moments(ctx, x, axes or range(x.rank)))
+
+
+@operator("LpNormalization", types=FLOATS, declines=only("p", 1, 2))
+def lp_normalization(ctx: Context, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    def element(value: Expression, total: Expression) -> Expression:
+        norm = scalar.call(functions.SQRT, total) if p == 2 else total
+        return scalar.where(scalar.equal(norm, 0), 0, scalar.divide(value, norm))
+
+    sums = reduce_over(ctx, Reducer.SUM, x, [axis], keepdims=True, term=square if p == 2 else absolute)
+    return ctx.elementwise(element, x, sums)
+
+
+@operator("LRN", types=FLOATS)
+def lrn(ctx: Context, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
+    ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
+    ctx.require(size > 0, "size is {}", size)
+
+    def neighbour(index: Index, tap: Index) -> Expression:
+        channel = index[1] + tap[0] - (size - 1) // 2
+        return square(read(x, replaced(index, 1, channel), scalar.inside(channel, x.shape[1])))
+
+    def element(value: Expression, total: Expression) -> Expression:
+        base = scalar.add(scalar.multiply(total, alpha / size), bias)
+        return scalar.multiply(value, scalar.call(functions.POWER, base, -beta))
+
+    return ctx.elementwise(element, x, reduce(Reducer.SUM, x.shape, [size], neighbour))

@@ -1,36 +1,36 @@
 """Pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from rocm_ep._operators.arithmetic import raised
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
-from rocm_ep._operators.reductions import mean_over, retyped
+from rocm_ep._operators.reductions import mean_over, reduce_over, retyped
+from rocm_ep._operators.unary import absolute
 from rocm_ep._operators.windows import Window, known_auto_pad, positions, slide
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute
-from rocm_ep._primitives.dtypes import FLOATS, NUMBERS
+from rocm_ep._primitives.dtypes import FLOATS, INT64, NUMBERS, DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.reduce import identity, reduce
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Reducer, Tensor
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.indexing import Index
+from rocm_ep._symbolic.indexing import Index, flatten, unflatten
 from rocm_ep._symbolic.polynomial import Dim, product
 
 
-def _pooled(reducer: Reducer, x: Tensor, windows: Sequence[Window]) -> Tensor:
+def _pooled(
+    reducer: Reducer, x: Tensor, windows: Sequence[Window], change: Callable[[Expression], Expression] = lambda v: v
+) -> Tensor:
     def term(index: Index, taps: Index) -> Expression:
         place, inside = positions(windows, index[2:], taps)
-        return scalar.where(inside, read(x, (*index[:2], *place), inside), identity(reducer, x.dtype))
+        return scalar.where(inside, change(read(x, (*index[:2], *place), inside)), identity(reducer, x.dtype))
 
     return reduce(reducer, (*x.shape[:2], *(w.outputs for w in windows)), [w.taps for w in windows], term)
 
 
-@operator(
-    "MaxPool",
-    types=NUMBERS,
-    declines=lambda node: known_auto_pad(node) or ("output 1 is not supported" if any(node.outputs[1:]) else None),
-)
+@operator("MaxPool", types=NUMBERS, declines=known_auto_pad)
 def max_pool(
     ctx: Context,
     x: Tensor,
@@ -42,7 +42,7 @@ def max_pool(
     pads: Sequence[int] | None = None,
     storage_order: int = 0,
     strides: Sequence[int] | None = None,
-) -> Tensor:
+) -> Sequence[Tensor]:
     windows = slide(
         ctx,
         x.shape[2:],
@@ -53,7 +53,28 @@ def max_pool(
         pads=pads,
         ceil_mode=ceil_mode,
     )
-    return retyped(_pooled(Reducer.MAXIMUM, x, windows), x.dtype)
+    peaks = _pooled(Reducer.MAXIMUM, x, windows)
+    y = retyped(peaks, x.dtype)
+    return [y, _peak_offsets(x, peaks, windows, column_major=bool(storage_order))] if ctx.wants(1) else [y]
+
+
+def _peak_offsets(x: Tensor, peaks: Tensor, windows: Sequence[Window], *, column_major: bool) -> Tensor:
+    kernel = [window.taps for window in windows]
+
+    def is_peak(index: Index, taps: Index) -> Expression:
+        place, inside = positions(windows, index[2:], taps)
+        value = read(x, (*index[:2], *place), inside)
+        undefined = scalar.logical_not(scalar.equal(value, value))
+        return scalar.all_of([inside, scalar.any_of([scalar.equal(value, read(peaks, index)), undefined])])
+
+    first = reduce(Reducer.FIRST_LARGEST, peaks.shape, kernel, is_peak)
+
+    def offset(index: Index) -> Expression:
+        place, _ = positions(windows, index[2:], unflatten(scalar.lookup(read(first, index), product(kernel)), kernel))
+        step = -1 if column_major else 1
+        return scalar.integer(flatten((*index[:2], *place[::step]), (*x.shape[:2], *x.shape[2:][::step])))
+
+    return compute(peaks.shape, INT64, offset)
 
 
 @operator("AveragePool", types=FLOATS, declines=known_auto_pad)
@@ -99,3 +120,49 @@ def _counted_taps(window: Window, output: Dim, include_padding: bool) -> Dim:
 @operator("GlobalAveragePool", types=FLOATS)
 def global_average_pool(ctx: Context, x: Tensor) -> Tensor:
     return mean_over(ctx, x, range(2, x.rank), keepdims=True)
+
+
+@operator("GlobalMaxPool", types=FLOATS)
+def global_max_pool(ctx: Context, x: Tensor) -> Tensor:
+    return retyped(reduce_over(ctx, Reducer.MAXIMUM, x, range(2, x.rank), keepdims=True), x.dtype)
+
+
+@operator("LpPool", since=2, types=FLOATS, declines=known_auto_pad)
+def lp_pool(
+    ctx: Context,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] | None = None,
+    p: int = 2,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    windows = slide(
+        ctx,
+        x.shape[2:],
+        kernel_shape,
+        auto_pad=auto_pad,
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+        ceil_mode=ceil_mode,
+    )
+    return _root(ctx, _pooled(Reducer.SUM, x, windows, _magnitude_to(p)), p, x.dtype)
+
+
+@operator("GlobalLpPool", since=2, types=FLOATS)
+def global_lp_pool(ctx: Context, x: Tensor, *, p: int = 2) -> Tensor:
+    sums = reduce_over(ctx, Reducer.SUM, x, range(2, x.rank), keepdims=True, term=_magnitude_to(p))
+    return _root(ctx, sums, p, x.dtype)
+
+
+def _magnitude_to(p: int) -> Callable[[Expression], Expression]:
+    return lambda value: raised(absolute(value), scalar.constant(p, value.dtype))
+
+
+def _root(ctx: Context, sums: Tensor, p: int, dtype: DType) -> Tensor:
+    ctx.require(p > 0, "p is {}", p)
+    return ctx.elementwise(lambda total: raised(total, scalar.constant(1 / p, total.dtype)), sums, dtype=dtype)

@@ -20,6 +20,7 @@ _COMBINERS = {
     Reducer.MAXIMUM: functions.MAXIMUM,
     Reducer.MINIMUM: functions.MINIMUM,
 }
+_SEEKING_SMALLEST = (Reducer.MINIMUM, Reducer.FIRST_SMALLEST, Reducer.LAST_SMALLEST)
 _MOST_UNROLLED_TERMS = 8
 # Few outputs with many terms would leave the GPU idle, so a long reduction goes in two stages.
 _MOST_TERMS_IN_ONE_STAGE = 2048
@@ -32,7 +33,7 @@ def identity(reducer: Reducer, dtype: DType) -> Expression:
     """The term that changes nothing."""
     if reducer in (Reducer.SUM, Reducer.PRODUCT):
         return scalar.constant(int(reducer is Reducer.PRODUCT), dtype)
-    return scalar.constant(highest(dtype) if reducer is Reducer.MINIMUM else lowest(dtype), dtype)
+    return scalar.constant(highest(dtype) if reducer in _SEEKING_SMALLEST else lowest(dtype), dtype)
 
 
 def reduce(

@@ -180,6 +180,18 @@ def all_of(conditions: Iterable[Expression]) -> Expression:
     return result
 
 
+def any_of(conditions: Iterable[Expression]) -> Expression:
+    result = FALSE
+    for item in conditions:
+        result = call(functions.OR, result, item)
+    return result
+
+
+def number(dim: Dim, dtype: DType) -> Expression:
+    """A size or an index, as a value of any type."""
+    return cast(integer(dim), dtype)
+
+
 def where(test: Expression, a: Operand, b: Operand) -> Expression:
     """Both sides are evaluated, so a load that could be out of range needs a mask of its own."""
     like = a if isinstance(a, Expression) else b
@@ -195,6 +207,13 @@ def lookup(position: Expression, extent: Dim) -> Dim:
     if extent not in position.lookups:
         position.lookups[extent] = Lookup(position, extent)
     return position.lookups[extent].dim
+
+
+def clamped_lookup(position: Expression, extent: Dim) -> Dim:
+    """The index nearest to any number. A real one is truncated first, and NaN gives 0."""
+    if position.dtype in FLOATS:
+        position = clamp(position, 0, 2.0**62)
+    return lookup(maximum(minimum(cast(position, INT64), integer(extent - 1)), 0), extent)
 
 
 def check(position: Expression, extent: Dim, message: str, mask: Expression = TRUE) -> Expression:
