@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._bench.accuracy import TOLERANCE, relative_error
-from rocm_ep._bench.isolation import ChildError, run_isolated
 from rocm_ep._bench.preparation import Prepared
 from rocm_ep._bench.timing import CPU, Case, Contender, Outputs, installed_providers, time_case
+from rocm_ep._isolation import WorkerError, run_isolated
 
 # For each of our providers, those of ONNX Runtime that run on the same hardware.
 _PEERS = {
@@ -81,7 +81,7 @@ def _measure(case: Case, contender: Contender, reference: tuple[Outputs, Outputs
     result = Result(case.name, case.batch, contender.name)
     try:
         timing = run_isolated(time_case, case, contender, timeout=timeout)
-    except ChildError as failure:
+    except WorkerError as failure:
         return replace(result, failure=str(failure))
     errors = list(map(relative_error, timing.outputs, reference))
     result = replace(result, error=max(errors) if math.isfinite(max(errors)) else None, details=timing.details)

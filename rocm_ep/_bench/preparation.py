@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rocm_ep._bench.accuracy import TOLERANCE, relative_error
-from rocm_ep._bench.isolation import ChildError, run_isolated
 from rocm_ep._bench.timing import Case, Contender, Outputs, compute_reference, run_once
+from rocm_ep._isolation import WorkerError, run_isolated
 
 Exporters = Mapping[Path, Callable[[], None]]  # for each model that does not exist yet
 
@@ -30,7 +30,7 @@ def prepare(
 
     def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
         if interrupted.is_set():
-            raise ChildError("it was interrupted")
+            raise WorkerError("it was interrupted")
         return run_isolated(function, *arguments, timeout=timeout)
 
     def prepare_model(model: Path) -> list[Prepared]:
@@ -39,7 +39,7 @@ def prepare(
             log(f"{its_cases[0].name}: exporting")
             try:
                 isolated(exporters[model])
-            except ChildError as error:
+            except WorkerError as error:
                 return [Prepared(case, None, f"PyTorch could not export it: {error}") for case in its_cases]
         return [_check(case, ours, isolated, log) for case in its_cases]
 
@@ -55,12 +55,12 @@ def prepare(
 def _check(case: Case, ours: Contender, isolated: Callable[..., Any], log: Callable[[str], None]) -> Prepared:
     try:
         reference = isolated(compute_reference, case)
-    except ChildError as error:
+    except WorkerError as error:
         return Prepared(case, None, f"the CPU provider gave no reference: {error}")
     log(f"{case.title}: compiling and checking")
     try:
         outputs, kernels_compiled, seconds = isolated(run_once, case, ours)
-    except ChildError as error:
+    except WorkerError as error:
         return Prepared(case, reference, str(error))
     distance = relative_error(outputs, reference[0])
     log(f"{case.title}: {kernels_compiled} kernels compiled, result after {seconds:.1f} s, error {distance:.1e}")

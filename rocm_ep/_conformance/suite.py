@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from rocm_ep._conformance.cases import Case
 from rocm_ep._conformance.kernels import build_ahead
 from rocm_ep._conformance.verdicts import Result, Verdict, judge
-from rocm_ep._conformance.worker import Worker, WorkerError
+from rocm_ep._isolation import Worker, WorkerError
 from rocm_ep._toolchain.pool import count_cores
 from rocm_ep._toolchain.source import Progress
 

@@ -1,6 +1,3 @@
-import os
-import signal
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +6,10 @@ import pytest
 
 from rocm_ep._bench import comparison
 from rocm_ep._bench.comparison import Mean, Result, compare, geometric_means
-from rocm_ep._bench.isolation import ChildError, run_isolated
 from rocm_ep._bench.preparation import Prepared
 from rocm_ep._bench.timing import Case, Contender, Timing
 from rocm_ep._bench.workloads import find_workload, workload_names
+from rocm_ep._isolation import WorkerError
 
 RIGHT, WRONG = [np.ones(4)], [np.full(4, 1.02)]
 OURS, PEER = Contender("ROCMExecutionProvider", ours=True), Contender("MIGraphXExecutionProvider")
@@ -50,7 +47,7 @@ def test_wrong_outputs_get_no_time(monkeypatch, outputs):
 
 
 def test_a_failing_peer_costs_only_its_own_result(monkeypatch):
-    ours, peer = compare_with(monkeypatch, timing([1]), ChildError("no driver"))
+    ours, peer = compare_with(monkeypatch, timing([1]), WorkerError("no driver"))
     assert (ours.median_ms, peer.failure, peer.ratio) == (1, "no driver", None)
 
 
@@ -68,16 +65,6 @@ def test_geometric_means_are_per_batch():
     ratios = [("1", 2.0), ("1", 8.0), ("1", None), ("32", 0.5)]
     means = geometric_means([Result("net", batch, "peer", ratio=ratio) for batch, ratio in ratios])
     assert means == [Mean("peer", "1", pytest.approx(4), 2), Mean("peer", "32", pytest.approx(0.5), 1)]
-
-
-def test_an_isolated_function_may_raise_die_or_hang():
-    assert run_isolated(os.getpid) != os.getpid()
-    with pytest.raises(ChildError, match="ValueError"):
-        run_isolated(int, "x")
-    with pytest.raises(ChildError, match="its process died: Killed"):
-        run_isolated(signal.raise_signal, signal.SIGKILL)
-    with pytest.raises(ChildError, match=r"stopped after 0\.1 s"):
-        run_isolated(time.sleep, 60, timeout=0.1)
 
 
 @pytest.mark.parametrize("name", workload_names())

@@ -3,8 +3,8 @@ import onnxruntime
 import pytest
 
 from rocm_ep._bench.export import export, model_path
-from rocm_ep._bench.isolation import run_isolated
 from rocm_ep._bench.workloads import find_workload
+from rocm_ep._isolation import run_isolated
 
 
 @pytest.mark.full

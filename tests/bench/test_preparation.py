@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from rocm_ep._bench import preparation
-from rocm_ep._bench.isolation import ChildError
 from rocm_ep._bench.preparation import prepare
 from rocm_ep._bench.timing import Case, Contender
+from rocm_ep._isolation import WorkerError
 
 RIGHT, WRONG = [np.ones(4)], [np.full(4, 1.02)]
 OURS = Contender("ROCMExecutionProvider", ours=True)
 
 
 def fail():
-    raise ChildError("it broke")
+    raise WorkerError("it broke")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A process that runs one function after another, and is replaced after any that goes wrong."""
+"""Runs functions in another process, so that a crash, a hang or a spoilt GPU context costs one result and no more."""
 
 import multiprocessing
 import os
@@ -20,13 +20,16 @@ class WorkerError(Error):
 
 
 class Worker:
-    """It keeps to `cores`, which also bounds the compilers and the emulator threads that it starts."""
+    """A process that runs one function after another, and is replaced after any that goes wrong.
 
-    def __init__(self, cores: Collection[int]) -> None:
+    Given `cores` it keeps to them, which also bounds the compilers and the emulator threads that it starts.
+    """
+
+    def __init__(self, cores: Collection[int] = ()) -> None:
         self._cores = cores
         self._running: tuple[BaseProcess, Connection] | None = None
 
-    def call(self, function: Callable[..., _Result], *arguments: Any, timeout: float) -> _Result:
+    def call(self, function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
         process, connection = self._running = self._running or self._start()
         try:
             connection.send((function, arguments))
@@ -35,6 +38,9 @@ class Worker:
             process.join(_EXIT_SECONDS)
             code = process.exitcode or 0
             failure = f"Its process died: {signal.strsignal(-code) if code < 0 else f'exit status {code}'}."
+        except BaseException:  # the answer may still come, and would be taken for the next call's
+            self.stop(patience=0)
+            raise
         if failure:
             self.stop(patience=0)
             raise WorkerError(failure)
@@ -57,10 +63,20 @@ class Worker:
         return process, ours
 
 
+def run_isolated(function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
+    """One call, in a process of its own."""
+    worker = Worker()
+    try:
+        return worker.call(function, *arguments, timeout=timeout)
+    finally:
+        worker.stop()
+
+
 def _serve(connection: Connection, cores: Collection[int]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
     os.dup2(_STDERR, _STDOUT)  # what libraries print must not end up in a JSON report
-    os.sched_setaffinity(0, cores)
+    if cores:
+        os.sched_setaffinity(0, cores)
     while True:
         try:
             function, arguments = connection.recv()
@@ -69,4 +85,4 @@ def _serve(connection: Connection, cores: Collection[int]) -> None:
         try:
             connection.send(("", function(*arguments)))
         except Exception as error:
-            connection.send((f"{type(error).__name__}: {error}", None))
+            connection.send((str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}", None))
