@@ -98,7 +98,8 @@ def _read_options(given: Mapping[str, str], target: Target) -> CompileOptions:
 
 
 def _container(graph: Graph, plan: Piece, target: Target, options: CompileOptions) -> list[Piece]:
-    recorded = {key: str(int(value)) for key, value in asdict(options).items() if key != "use_tf32" or target.tf32_atom}
+    has_effect = {"use_tf32": target.tf32_atom is not None, "stage_tiles": target.async_copy}
+    recorded = {key: str(int(value)) for key, value in asdict(options).items() if has_effect.get(key, True)}
     description = {"target": target.name, "compiler": _compiler.compiler_version(), "options": recorded}
     weights = DataFile(WEIGHTS_LOCATION)
     source = write_model(graph, imported_opsets(graph), weights.add).SerializeToString()

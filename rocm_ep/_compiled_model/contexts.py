@@ -20,7 +20,7 @@ OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
 PROVIDERS = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
 WEIGHTS_LOCATION = "weights"
 # A file sets no other option, so it cannot choose the device or hand over a stream.
-_COMPILED_OPTIONS = ("fp16_enable", "use_tf32")
+_COMPILED_OPTIONS = ("fp16_enable", "use_tf32", "stage_tiles")
 
 _log = logging.getLogger("rocm_ep")
 

@@ -1,6 +1,6 @@
 """Runs the stages in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
@@ -71,6 +71,8 @@ def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complet
 def _variant(graph: Graph, target: Target, options: CompileOptions, library: Library, *, optimistic: bool) -> Variant:
     dataflow = lower(graph, optimistic=optimistic)
     scheduled = schedule(dataflow, fp16_enable=options.fp16_enable)
+    if options.stage_tiles:
+        target = replace(target, async_copy=False)
     compute_units = Symbol("compute units", 1, _MOST_COMPUTE_UNITS)
     environment = Environment(
         target, options.fp16_enable, options.use_tf32, dataflow.checks, scheduled.narrowed, compute_units

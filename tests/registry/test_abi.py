@@ -108,7 +108,9 @@ def test_a_providers_mistake_is_raised_once_it_returns():
 def test_graph_replay_is_off_on_amd_until_it_is_asked_for(monkeypatch):
     monkeypatch.setenv("ROCM_EP_EMULATE", "gfx1100")
     defaults = open_provider("ROCMExecutionProvider", {"enable_cuda_graph": "1", "another_providers_option": "x"})
-    assert defaults.options == {"device_id": "0", "enable_hip_graph": "0", "fp16_enable": "0", "use_tf32": "0"}
+    assert defaults.options == dict.fromkeys(
+        ["device_id", "enable_hip_graph", "fp16_enable", "use_tf32", "stage_tiles"], "0"
+    )
     assert open_provider("ROCMExecutionProvider", {"enable_hip_graph": "True"}).options["enable_hip_graph"] == "1"
 
 

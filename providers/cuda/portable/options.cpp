@@ -51,6 +51,7 @@ Options::Options(std::span<const RocmEpOption> given) {
   // Only the compiler reads these.
   flag("fp16_enable", false);
   flag("use_tf32", platform::kTf32ByDefault);
+  flag("stage_tiles", false);
 }
 
 }  // namespace rocm_ep
