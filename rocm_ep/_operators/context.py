@@ -43,6 +43,13 @@ class Context:
     def require_equal(self, a: Dim, b: Dim, problem: str) -> Dim:
         return self.checks.require_equal(a, b, self.describe(problem))
 
+    def require_shape(self, tensor: Tensor, shape: Sequence[Dim | None], what: str) -> None:
+        """None allows any size."""
+        self.require_equal(tensor.rank, len(shape), f"the rank of {what} is {{}} instead of {{}}")
+        for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
+            if wanted is not None:
+                self.require_equal(size, wanted, f"axis {axis} of {what} has size {{}} instead of {{}}")
+
     def extent(self, size: Dim, problem: str) -> Dim:
         """A size that only invalid input makes negative. `problem` has a "{}" for it."""
         self.require(dims.at_least(size, 0), problem, size)
