@@ -1,88 +1,168 @@
 """Runs functions in another process, so that a crash, a hang or a spoilt GPU context costs one result and no more."""
 
-import multiprocessing
+import contextlib
 import os
+import pickle
+import queue
+import resource
 import signal
-from collections.abc import Callable, Collection
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar, cast
+from typing import IO, Any, Self, TypeVar, cast
 
 from rocm_ep._errors import Error
 
 _Result = TypeVar("_Result")
-_STDOUT, _STDERR = 1, 2
+
+# Not multiprocessing, which would run an application's main module again, and cannot be used from a daemon process.
+_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_STDERR = 2
+_START_SECONDS = 60
 _EXIT_SECONDS = 5
+_OUTPUT_TAIL_BYTES = 1000
+_OUTSIDE_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class WorkerError(Error):
-    """The function raised or ran out of time, or its process died."""
+    """The function raised or ran out of time, or its process died. An Error that it raised is the `__cause__`."""
+
+
+class WorkerStartError(WorkerError):
+    """No process could be started."""
+
+
+class WorkerCrashError(WorkerError):
+    """The process died by its own fault."""
+
+
+class WorkerStoppedError(WorkerError):
+    """The process ran out of time, or something else ended it."""
 
 
 class Worker:
     """A process that runs one function after another, and is replaced after any that goes wrong.
 
     Given `cores` it keeps to them, which also bounds the compilers and the emulator threads that it starts.
+    What it prints goes to stderr or, if it is `quiet`, only into the error for its death.
     """
 
-    def __init__(self, cores: Collection[int] = ()) -> None:
-        self._cores = cores
-        self._running: tuple[BaseProcess, Connection] | None = None
+    def __init__(
+        self, cores: Collection[int] = (), *, quiet: bool = False, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self._cores, self._quiet, self._variables = cores, quiet, variables or {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._output: IO[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
 
     def call(self, function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
-        process, connection = self._running = self._running or self._start()
+        if self._process is None:
+            self._start()
         try:
-            connection.send((function, arguments))
-            failure, result = connection.recv() if connection.poll(timeout) else (f"Stopped after {timeout:g} s.", None)
-        except (EOFError, ConnectionError):
-            process.join(_EXIT_SECONDS)
-            code = process.exitcode or 0
-            failure = f"Its process died: {signal.strsignal(-code) if code < 0 else f'exit status {code}'}."
+            return cast(_Result, self._exchange((function, arguments), timeout))
         except BaseException:  # the answer may still come, and would be taken for the next call's
             self.stop(patience=0)
             raise
-        if failure:
-            self.stop(patience=0)
-            raise WorkerError(failure)
-        return cast(_Result, result)
 
     def stop(self, patience: float = _EXIT_SECONDS) -> None:
-        if self._running is not None:
-            (process, connection), self._running = self._running, None
-            connection.close()
-            process.join(patience)
+        if self._process is not None:
+            process, self._process = self._process, None
+            self._files.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(patience)
             process.kill()
-            process.join()
+            process.wait()
 
-    def _start(self) -> tuple[BaseProcess, Connection]:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self._cores), daemon=True)
-        with theirs:
-            process.start()
-        return process, ours
+    def _start(self) -> None:
+        try:
+            with contextlib.ExitStack() as files:
+                self._output = files.enter_context(tempfile.TemporaryFile()) if self._quiet else None
+                ours, theirs = socket.socketpair()
+                self._connection = files.enter_context(Connection(ours.detach()))
+                with theirs:
+                    self._process = subprocess.Popen(
+                        [sys.executable or "", "-P", "-c", _BOOT, *map(str, sys.path)],
+                        stdin=theirs.fileno(),
+                        stdout=self._output or _STDERR,  # what libraries print must not end up in a JSON report
+                        stderr=self._output,
+                        env={**os.environ, **self._variables},
+                    )
+                self._files = files.pop_all()
+            self.call(os.sched_setaffinity, 0, self._cores or os.sched_getaffinity(0), timeout=_START_SECONDS)
+        except (OSError, WorkerError) as error:
+            raise WorkerStartError(
+                f"A process could not be started ({str(error).rstrip('.')}). "
+                "It needs sys.executable to be Python, and TMPDIR to be a writable folder."
+            ) from None
+
+    def _exchange(self, request: object, timeout: float | None) -> Any:
+        try:
+            self._connection.send(request)
+            if not self._connection.poll(timeout):
+                raise WorkerStoppedError(f"Stopped after {timeout:g} s.")
+            failure, result = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise self._explain_death() from None
+        if failure is not None:
+            raise WorkerError(str(failure)) from failure
+        return result
+
+    def _explain_death(self) -> WorkerError:
+        assert self._process is not None
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_SECONDS)
+        code = self._process.returncode or 0
+        message = f"Its process died: {signal.strsignal(-code) if code < 0 else f'exit status {code}'}."
+        if self._output:
+            self._output.seek(max(self._output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES, 0))
+            message = f"{message} {self._output.read().decode(errors='replace').strip()}".rstrip()
+        return WorkerStoppedError(message) if -code in _OUTSIDE_SIGNALS else WorkerCrashError(message)
 
 
 def run_isolated(function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
     """One call, in a process of its own."""
-    worker = Worker()
-    try:
+    with Worker() as worker:
         return worker.call(function, *arguments, timeout=timeout)
-    finally:
-        worker.stop()
 
 
-def _serve(connection: Connection, cores: Collection[int]) -> None:
+def serve() -> None:
+    """The worker's side. Its standard input is the connection."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
-    os.dup2(_STDERR, _STDOUT)  # what libraries print must not end up in a JSON report
-    if cores:
-        os.sched_setaffinity(0, cores)
-    while True:
-        try:
-            function, arguments = connection.recv()
-        except EOFError:
-            return
-        try:
-            connection.send(("", function(*arguments)))
-        except Exception as error:
-            connection.send((str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}", None))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are expected, and reported
+    connection = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a process that this one starts would hide its death
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(connection, requests), daemon=True).start()
+    with contextlib.suppress(ConnectionError):
+        while request := requests.get():
+            connection.send_bytes(_answer(request))
+
+
+def _receive(connection: Connection, requests: queue.SimpleQueue[bytes]) -> None:
+    """On a thread of its own, so that the worker follows its parent out even while a kernel hangs."""
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            requests.put(connection.recv_bytes())
+    requests.put(b"")
+    time.sleep(_EXIT_SECONDS)
+    os._exit(1)
+
+
+def _answer(request: bytes) -> bytes:
+    try:
+        function, arguments = pickle.loads(request)
+        return pickle.dumps((None, function(*arguments)))
+    except Error as error:
+        return pickle.dumps((error, None))
+    except Exception as error:  # which may not survive pickling
+        return pickle.dumps((Error(f"{type(error).__name__}: {error}"), None))

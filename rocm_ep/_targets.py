@@ -8,6 +8,8 @@ from rocm_ep._errors import InputError
 
 Vendor = Literal["amd", "nvidia"]
 
+PROVIDER_NAMES: dict[Vendor, str] = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
+
 _EMULATED_PREFIX = "emulated-"
 _KIB = 1024
 
@@ -43,26 +45,31 @@ class Target:
 _FMA_HALF = Atom("FmaAtom<f16>", 8)
 _FMA_FLOAT = Atom("FmaAtom<float>", 4)
 
+# What any card of a vendor and wave size can run.
+_GCN = Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+_RDNA = Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+_TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
 _FAMILIES: tuple[tuple[str, Target], ...] = (
     (
         r"gfx(908|90a|9[45][0-9a-f])",
         Target("", "amd", "cdna.cuh", 64, 64 * _KIB, Atom("MfmaHalf", 16), Atom("MfmaFloat", 16)),
     ),
-    (r"gfx9[0-9a-f]{2}", Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)),
+    (r"gfx[7-9][0-9a-f]{2}", _GCN),
     (r"gfx103[0-9a-f]", Target("", "amd", "rdna2.cuh", 32, 64 * _KIB, Atom("DotHalf", 8), _FMA_FLOAT)),
     (r"gfx11[05][0-9a-f]", Target("", "amd", "rdna3.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
     (r"gfx120[0-9a-f]", Target("", "amd", "rdna4.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
-    (r"gfx1[0-9]{2}[0-9a-f]", Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)),
+    (r"gfx[1-9][0-9][0-9a-f]{2}", _RDNA),
     (
         r"sm_(80|90|100|103)",
         Target("", "nvidia", "ampere.cuh", 32, 163 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True),
     ),
     (
-        r"sm_(8[0-9]|1[0-9]{2})",
+        r"sm_([89][0-9]|[1-9][0-9]{2})",
         Target("", "nvidia", "ampere.cuh", 32, 99 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True),
     ),
-    (r"sm_7[0-9]", Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)),
+    (r"sm_7[0-9]", _TURING),
 )
 
 
@@ -77,3 +84,9 @@ def find_target(name: str) -> Target:
         f"{name!r} is not a GPU architecture that rocm-ep knows. "
         "Name one such as gfx942, gfx1030, gfx1100, gfx1201, emulated-gfx942 or sm_90."
     )
+
+
+def scalar_target(target: Target) -> Target:
+    """The same card with none of its special instructions."""
+    plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
+    return replace(plain, arch=target.arch, emulated=target.emulated)

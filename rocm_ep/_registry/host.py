@@ -11,6 +11,7 @@ import numpy as np
 
 from rocm_ep._errors import ProviderError
 from rocm_ep._graph.model import Array, Graph, Node
+from rocm_ep._partition.exclusions import exclude_nodes
 from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
 from rocm_ep._registry import abi
 from rocm_ep._targets import find_target
@@ -107,14 +108,15 @@ class _View:
         from rocm_ep._compiler import get_capability
 
         reasons = get_capability(self.graph, find_target(target.decode()), _compile_options(options[:count]))
-        self.request.reasons = list(reasons)
+        self.request.reasons = exclude_nodes(self.graph, reasons, _as_text(options[:count]))
 
     def plan_compile(self, target: bytes, options: Any, count: int, complete: int) -> None:
         from rocm_ep._compiler import compile_partition
+        from rocm_ep._selftest import trusted_target
 
         compiled = compile_partition(
             self.graph,
-            find_target(target.decode()),
+            trusted_target(find_target(target.decode()), int(_as_text(options[:count]).get("device_id", 0))),
             _compile_options(options[:count]),
             complete=bool(complete),
             progress=self.request.progress,
@@ -166,6 +168,10 @@ def _describe(dtype: np.dtype[Any] | None, shape: Sequence[object] | None) -> ab
         tensor.rank = len(shape)
         tensor.dims[: len(shape)] = [dim if isinstance(dim, int) else -1 for dim in shape]
     return tensor
+
+
+def _as_text(options: Sequence[abi.Option]) -> dict[str, str]:
+    return {abi.decode_text(option.key): abi.decode_text(option.value) for option in options}
 
 
 def _compile_options(options: Sequence[abi.Option]) -> Any:

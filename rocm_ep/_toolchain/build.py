@@ -39,11 +39,11 @@ def has_compiler(target: Target) -> bool:
 
 
 def toolchain_identity(target: Target) -> str:
-    """A digest of all that decides a kernel's image apart from its KernelSource, kernels/ included.
+    """A digest of all that decides a kernel's image apart from its KernelSource, with kernels/ and the atoms.
 
     It loads no compiler, and raises CompileError where none is installed.
     """
-    return _digest(_identify(find_compiler(target), target), digest_folder(_paths.kernels_dir(), "*"))
+    return _digest(_identify(find_compiler(target), target), repr(target), digest_folder(_paths.kernels_dir(), "*"))
 
 
 def build_kernels(sources: Sequence[KernelSource], target: Target, progress: Progress | None = None) -> BuiltKernels:

@@ -18,6 +18,11 @@ def find_hiprtc() -> Path | None:
     return _find("libhiprtc.so", _rocm_folders())
 
 
+def find_loaded_runtime() -> Path | None:
+    """The HIP runtime that this process holds."""
+    return _find("libamdhip64.so", _folders_named_in(_MAPPED_FILES, rb"libamdhip64\.so"))
+
+
 def find_nvrtc() -> Path | None:
     return _find("libnvrtc.so", _cuda_folders())
 

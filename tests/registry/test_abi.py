@@ -110,7 +110,7 @@ def test_graph_replay_is_off_on_amd_until_it_is_asked_for(monkeypatch):
     defaults = open_provider("ROCMExecutionProvider", {"enable_cuda_graph": "1", "another_providers_option": "x"})
     assert defaults.options == dict.fromkeys(
         ["device_id", "enable_hip_graph", "fp16_enable", "use_tf32", "stage_tiles"], "0"
-    )
+    ) | dict.fromkeys(["cpu_nodes", "cpu_op_types"], "")
     assert open_provider("ROCMExecutionProvider", {"enable_hip_graph": "True"}).options["enable_hip_graph"] == "1"
 
 

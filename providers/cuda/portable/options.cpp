@@ -51,6 +51,10 @@ Options::Options(std::span<const RocmEpOption> given) {
   // Only the compiler reads these.
   flag("fp16_enable", false);
   flag("use_tf32", platform::kTf32ByDefault);
+  for (auto& [key, text] : node_lists_) {
+    if (const char* const value = find_value(given, key)) text = value;
+    in_effect.push_back({key, text.c_str()});
+  }
   flag("stage_tiles", false);
 }
 

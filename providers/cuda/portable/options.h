@@ -20,6 +20,7 @@ class Options {
 
  private:
   std::string device_id_text_;
+  std::pair<const char*, std::string> node_lists_[2] = {{"cpu_nodes", ""}, {"cpu_op_types", ""}};
 };
 
 }  // namespace rocm_ep

@@ -1,0 +1,91 @@
+"""Decides which kernels a device can be trusted with, and remembers it."""
+
+import json
+import logging
+import os
+import threading
+from dataclasses import dataclass
+
+from rocm_ep import _cache
+from rocm_ep._errors import CompileError, ProviderError
+from rocm_ep._targets import Target, scalar_target
+from rocm_ep._toolchain.build import toolchain_identity
+
+_KIND = "self-tests"
+_REPORT = "Please report it, with the output of `rocm-ep doctor`."
+
+_log = logging.getLogger("rocm_ep")
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fault: str | None = None  # what went wrong with the target's own kernels
+    scalar_fault: str | None = None  # and then with the scalar ones
+    obstacle: str | None = None  # why the test could not be run
+    repeatable: bool = True  # it would be the same next time
+
+
+_known: dict[str, Verdict] = {}
+
+
+def trusted_target(target: Target, device_id: int) -> Target:
+    """`target`, or its scalar form where its own kernels fail on the device. Raises ProviderError if both do."""
+    key = _key(target)
+    with _lock:
+        stored = _recall(key)
+        if key not in _known:
+            _known[key] = stored or examine(target, device_id)
+            _warn(target, _known[key])
+        elif stored is None:  # the cache has been cleared or moved since
+            _store(key, _known[key])
+    verdict = _known[key]
+    if verdict.scalar_fault:
+        raise ProviderError(
+            f"{target.name} failed its self-test, even with scalar kernels. {verdict.scalar_fault} {_REPORT}"
+        )
+    return scalar_target(target) if verdict.fault else target
+
+
+def examine(target: Target, device_id: int) -> Verdict:
+    """Runs the self-test now, and stores a verdict that would be the same next time."""
+    from rocm_ep._selftest.device import InconclusiveError
+    from rocm_ep._selftest.trial import Trial, try_target
+
+    scalar = scalar_target(target)
+    try:
+        try:
+            first = try_target(target, device_id)
+        except CompileError as error:  # an old compiler may lack an atom's instruction
+            if scalar == target:
+                raise
+            first = Trial(f"Its kernels do not compile: {str(error).splitlines()[0].rstrip(':.')}.", repeatable=False)
+        second = try_target(scalar, device_id) if first.fault and scalar != target else first
+    except InconclusiveError as error:
+        return Verdict(obstacle=str(error), repeatable=False)
+    verdict = Verdict(first.fault, second.fault, repeatable=first.repeatable and second.repeatable)
+    _store(_key(target), verdict)
+    return verdict
+
+
+def _key(target: Target) -> str:
+    # The override makes one card pass for another.
+    return repr((toolchain_identity(target), os.environ.get("HSA_OVERRIDE_GFX_VERSION", "")))
+
+
+def _store(key: str, verdict: Verdict) -> None:
+    if verdict.repeatable:
+        _cache.write_entry(_KIND, key, json.dumps([verdict.fault, verdict.scalar_fault]).encode())
+
+
+def _recall(key: str) -> Verdict | None:
+    entry = _cache.read_entry(_KIND, key)
+    return None if entry is None else Verdict(*json.loads(bytes(entry)))
+
+
+def _warn(target: Target, verdict: Verdict) -> None:
+    if verdict.obstacle:
+        _log.warning("The self-test could not run, so %s is used unchecked. %s", target.name, verdict.obstacle)
+    elif verdict.fault and not verdict.scalar_fault:
+        message = "%s failed its self-test. %s It will use scalar FMA, which passed and is slower. %s"
+        _log.warning(message, target.name, verdict.fault, _REPORT)
