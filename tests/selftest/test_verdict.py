@@ -82,7 +82,7 @@ def test_an_atom_that_faults_or_does_not_compile_gives_way(device, kernels, capl
 
 @pytest.mark.ci
 def test_wrong_wave_shuffles_keep_the_model_off_the_device(device, kernels):
-    kernels.replace("wave.cuh", "word, distance)", "word, distance | 1)")
+    kernels.replace("wave.cuh", "word, distance)", "word, distance / 2)")
     with pytest.warns(UserWarning, match="even with scalar kernels. Wrong results came from the wave shuffle"):
         session = rocm_ep.InferenceSession(encoded(WHOLE), providers=device.providers())
     assert session.get_providers() == [CPU]

@@ -3,6 +3,7 @@
 import shutil
 
 from rocm_ep import _paths
+from rocm_ep._compiler import compiler_version
 from rocm_ep._registry import open_provider
 from rocm_ep._targets import find_target
 
@@ -24,6 +25,7 @@ DOES_NOT_COMPILE = "static ROCM_EP_INLINE int row(int lane, int i) { return __bu
 
 class FaultyKernels:
     def __init__(self, device, folder, monkeypatch):
+        compiler_version()  # computed once, and later tests need it to be that of the real kernels
         self.target = find_target(open_provider(device.provider).target)
         self.root = shutil.copytree(_paths.kernels_dir(), folder / "kernels")
         (folder / "site").mkdir()
