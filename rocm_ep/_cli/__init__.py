@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from rocm_ep._cli import bench, compile, conformance, run, zoo
+from rocm_ep._cli import bench, cache, compile, conformance, run, zoo
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
 
@@ -25,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (run.run, zoo.zoo, conformance.conformance, compile.compile, bench.bench):
+for _command in (run.run, zoo.zoo, conformance.conformance, compile.compile, bench.bench, cache.cache):
     app.command()(_command)
 
 

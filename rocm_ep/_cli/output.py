@@ -19,6 +19,11 @@ def log(text: str) -> None:
     print(_printable(text) + "\n", end="", file=sys.stderr, flush=True)  # one write, as threads share it
 
 
+def format_bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.1f} {'KMGT'[power - 1]}iB" if power else f"{count} B"
+
+
 def print_json(report: Any) -> None:
     print(json.dumps(report, indent=2, allow_nan=False))
 

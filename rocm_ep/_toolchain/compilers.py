@@ -58,7 +58,7 @@ class _HostCompiler:
     def compile(self, unit: Unit, cancelled: threading.Event) -> bytes:
         from rocm_ep._toolchain.emulated import compile_emulated
 
-        return compile_emulated(unit.text, unit.headers, unit.symbols, self._target)
+        return compile_emulated(unit.text, unit.headers, unit.symbols, self._target, cancelled)
 
 
 @dataclass(frozen=True)

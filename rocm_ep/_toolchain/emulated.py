@@ -7,9 +7,10 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import struct
-import subprocess
 import tempfile
+import threading
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pathlib import Path
 from rocm_ep._errors import CompileError
 from rocm_ep._paths import emulator_dir
 from rocm_ep._targets import Target
+from rocm_ep._toolchain.command import run_command
 
 # ImageHeader in providers/emulator/runtime/module.cpp, and kAbiVersion in device/abi.h.
 _IMAGE_HEADER = struct.Struct("<8sIIQ16s")
@@ -84,7 +86,13 @@ class _Compiler:
     version: str
 
 
-def compile_emulated(source: str, headers: Mapping[str, str], symbols: Sequence[str], target: Target) -> bytes:
+def compile_emulated(
+    source: str,
+    headers: Mapping[str, str],
+    symbols: Sequence[str],
+    target: Target,
+    cancelled: threading.Event | None = None,
+) -> bytes:
     """The image of `source`, whose kernels are `symbols`, for the emulated hipModuleLoadData."""
     compiler = _find_compiler()
     exports = "".join(f"EMULATOR_EXPORT({symbol}, {_launch_bounds(source, symbol)})\n" for symbol in symbols)
@@ -94,7 +102,7 @@ def compile_emulated(source: str, headers: Mapping[str, str], symbols: Sequence[
             _write_files(folder, {**headers, "kernel.hip": f"{source}\n{exports}"})
             prelude = str(emulator_dir() / "device" / "hip_builtins.h")
             inputs = ("-I.", "-include", prelude, "-x", "c++", "kernel.hip", "-x", "none", "-lgcc")
-            _run((*compiler.command, *_macros(target), *inputs, "-o", "kernel.so"), folder)
+            _run((*compiler.command, *_macros(target), *inputs, "-o", "kernel.so"), folder, cancelled)
             elf = (folder / "kernel.so").read_bytes()
     except OSError as error:
         raise CompileError(f"Could not use a temporary folder to build kernels ({error}). Set TMPDIR.") from error
@@ -171,21 +179,15 @@ def _x86_flags() -> tuple[str, ...]:
     return ("-fcf-protection=none", *(f"-m{feature}" for feature in _X86_FEATURES if feature in present))
 
 
-def _run(command: Sequence[str], folder: Path | None = None) -> str:
+def _run(command: Sequence[str], folder: Path | None = None, cancelled: threading.Event | None = None) -> str:
     try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise CompileError(f"{command[0]} did not finish in {_TIMEOUT_SECONDS} seconds.") from None
+        status, output, log = run_command(command, folder, _TIMEOUT_SECONDS, cancelled or threading.Event())
+    except TimeoutError:
+        raise CompileError(f"{command[0]} did not finish in {_TIMEOUT_SECONDS} seconds. {_REMEDY}") from None
     except OSError as error:
         raise CompileError(f"{command[0]} could not be run ({error}). {_REMEDY}") from None
-    if done.returncode != 0:
-        raise CompileError(f"{command[0]} ended with status {done.returncode}:\n{done.stderr[:_MAX_LOG_CHARACTERS]}")
-    return done.stdout
+    if status < 0:
+        raise CompileError(f"{command[0]} crashed ({signal.strsignal(-status)}), or ran out of memory. {_REMEDY}")
+    if status != 0:
+        raise CompileError(f"{command[0]} ended with status {status}:\n{log[:_MAX_LOG_CHARACTERS]}")
+    return output

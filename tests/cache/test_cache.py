@@ -2,12 +2,15 @@ import errno
 import logging
 import os
 import stat
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from rocm_ep import _cache
+from rocm_ep import _cache, _cache_upkeep
 from rocm_ep._cache import cache_dir, read_entry, write_entry
 
 LARGE = 9 << 20
@@ -148,3 +151,84 @@ def test_a_full_disk_keeps_the_old_entry_and_leaves_no_litter(folder, caplog, mo
     assert bytes(read_entry("plans", "key")) == b"old"
     assert len(files_in(folder)) == 1
     assert ["No space left" in message for message in caplog.messages] == [True]
+
+
+def test_an_entry_cannot_pass_for_another(folder):
+    write_entry("plans", "first", b"1")
+    (first,) = files_in(folder)
+    write_entry("plans", "second", b"2")
+    (second,) = set(files_in(folder)) - {first}
+    first.replace(second)
+    assert read_entry("plans", "second") is None
+
+
+def test_an_entry_that_others_may_write_is_replaced(folder):
+    write_entry("plans", "key", b"data")
+    files_in(folder)[0].chmod(0o666)
+    assert read_entry("plans", "key") is None
+    write_entry("plans", "key", b"data")
+    assert read_entry("plans", "key") == b"data"
+
+
+def test_a_pipe_in_an_entrys_place_is_a_miss(folder):
+    write_entry("plans", "key", b"data")
+    (path,) = files_in(folder)
+    path.unlink()
+    os.mkfifo(path, 0o600)
+    assert read_entry("plans", "key") is None
+
+
+def test_the_cache_is_bounded_and_keeps_what_is_used(folder, monkeypatch):
+    monkeypatch.setattr(_cache, "_USE_RESOLUTION_SECONDS", 0)
+    folder.mkdir(parents=True)
+    _cache_upkeep.write_limit(folder, 1 << 20)
+    for number in range(100):
+        write_entry("plans", str(number), bytes(10_000 + 997 * number))
+        assert read_entry("plans", "0") is not None
+        assert sum(path.stat().st_size for path in files_in(folder)) <= 1 << 20
+    kept = [number for number in range(100) if read_entry("plans", str(number))]
+    assert kept == [0, *range(kept[1], 100)]
+    assert len(kept) >= 8
+
+
+def test_an_entry_beyond_the_limit_costs_one_line_and_no_other_entry(folder, caplog):
+    write_entry("plans", "small", b"data")
+    _cache_upkeep.write_limit(folder, 1 << 20)
+    for key in "ab":
+        write_entry("plans", key, bytes(2 << 20))
+    assert (read_entry("plans", "small"), read_entry("plans", "a")) == (b"data", None)
+    assert ["--limit" in message for message in caplog.messages] == [True]
+
+
+def test_what_a_killed_writer_left_is_never_read_and_goes_in_time(folder):
+    killed = (
+        "import os; from rocm_ep._cache import *; os.utime = lambda *_: os._exit(9); write_entry('plans', 'k', b'1')"
+    )
+    assert subprocess.run([sys.executable, "-c", killed]).returncode == 9
+    (partial,) = files_in(folder)
+    assert read_entry("plans", "k") is None
+    _cache_upkeep.trim(folder, 0)
+    assert partial.exists()  # for all that we know, it is still being written
+    os.utime(partial, (time.time() - 7200,) * 2)
+    write_entry("plans", "k", b"2")
+    assert not partial.exists()
+
+
+def test_many_processes_write_read_and_evict_at_once(folder):
+    folder.mkdir(parents=True)
+    _cache_upkeep.write_limit(folder, 300_000)
+    code = """if True:
+        import random
+        from rocm_ep._cache import read_entry, write_entry
+        hits = 0
+        for _ in range(300):
+            key = random.randrange(20)
+            content = bytes([key]) * (20_000 + key)
+            if (entry := read_entry("plans", str(key))) is None:
+                write_entry("plans", str(key), content)
+            hits += entry is not None
+            assert entry is None or entry == content
+        assert hits"""
+    processes = [subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) for _ in range(6)]
+    assert [(process.communicate()[1], process.returncode) for process in processes] == [(b"", 0)] * 6
+    assert not [file for file in _cache_upkeep.list_files(folder) if file.is_partial]
