@@ -42,6 +42,9 @@ Context enter_context(const Driver& driver, Context context) {
 
 void leave_context(const Driver& driver, Context context, Context) noexcept { driver.cuCtxPopCurrent_v2(&context); }
 
+// The driver API keeps no last error.
+void forget_error(const Driver&) noexcept {}
+
 // A block must ask for more than 48 KiB. Its static LDS counts too, and the plan does not know of that.
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes) {
   if (bytes == 0) return;

@@ -1,4 +1,5 @@
-/* The interface between a host (rocm-ep's session) and an execution provider (a shared library).
+/* The interface between a host (rocm-ep's session, or its ONNX Runtime plugin) and an execution provider
+ * (a shared library).
  *
  * A library exports one function, rocm_ep_get_provider_api. Any function of its table may be called from any thread,
  * and from several at once. Strings are UTF-8. What a caller passes is valid only during the call, unless stated.
@@ -13,7 +14,7 @@
 extern "C" {
 #endif
 
-#define ROCM_EP_ABI_VERSION 1
+#define ROCM_EP_ABI_VERSION 2
 #define ROCM_EP_MAX_RANK 32
 
 typedef enum RocmEpStatus {
@@ -27,13 +28,23 @@ typedef enum RocmEpStatus {
   ROCM_EP_HOST_FAILED = 7     /* a function of the host failed, and the host knows why: pass it on */
 } RocmEpStatus;
 
-typedef enum RocmEpMemory { ROCM_EP_MEMORY_HOST = 0, ROCM_EP_MEMORY_DEVICE = 1 } RocmEpMemory;
+typedef enum RocmEpMemory {
+  ROCM_EP_MEMORY_HOST = 0,
+  ROCM_EP_MEMORY_DEVICE = 1,
+  ROCM_EP_MEMORY_PINNED = 2, /* the host's, and known to the device's runtime; in a tensor, it counts as HOST */
+  ROCM_EP_MEMORY_MANAGED = 3 /* in reach of the host and of every device; in a tensor, it counts as DEVICE */
+} RocmEpMemory;
+
+typedef struct RocmEpLocation {
+  int32_t memory;    /* a RocmEpMemory */
+  int32_t device_id; /* -1 for host and pinned memory */
+} RocmEpLocation;
 
 /* Dense and row-major. */
 typedef struct RocmEpTensor {
   void* data;           /* may be NULL where there are no elements */
   int32_t element_type; /* ONNX's TensorProto.DataType */
-  int32_t memory;       /* a RocmEpMemory */
+  int32_t memory;       /* HOST or DEVICE; a provider that can `locate` finds out for itself where an input is */
   int64_t rank;
   int64_t dims[ROCM_EP_MAX_RANK];
 } RocmEpTensor;
@@ -117,12 +128,19 @@ typedef struct RocmEpProvider RocmEpProvider;     /* one device and one set of o
 typedef struct RocmEpExecutable RocmEpExecutable; /* a loaded blob */
 typedef struct RocmEpStream RocmEpStream;         /* for our providers, a hipStream_t or a CUstream */
 
+/* The runtime's default stream, since NULL means no stream here. */
+#define ROCM_EP_DEFAULT_STREAM ((RocmEpStream*)1)
+
 /* Its pointers stay valid until the provider is closed. */
 typedef struct RocmEpProviderInfo {
   const char* target; /* what blobs are compiled for, such as "gfx1100" */
   int32_t device_id;
   const RocmEpOption* options; /* every option that the provider understands, with its value in effect */
   size_t option_count;
+  /* The host sets the rest to NULL beforehand. */
+  const char* warnings;      /* for the host to log, a line each */
+  RocmEpStream* user_stream; /* the stream that the options name, which the host gives to each run */
+  RocmEpStream* own_stream;  /* one that lasts as long as the process, on which other libraries hand tensors over */
 } RocmEpProviderInfo;
 
 /* `label` says which nodes the kernel is for. Times are in microseconds, from the start of the run's first launch. */
@@ -168,16 +186,20 @@ typedef struct RocmEpProviderApi {
   RocmEpStatus (*finish_run)(RocmEpExecutable* executable, RocmEpRun* run);
   void (*cancel_run)(RocmEpExecutable* executable, RocmEpRun* run);
 
-  /* Device memory. All NULL in a provider that works in host memory alone. */
-  RocmEpStatus (*allocate)(RocmEpProvider* provider, size_t size, void** address);
+  /* Device memory. All NULL in a provider that works in host memory alone. `memory` is DEVICE or PINNED. */
+  RocmEpStatus (*allocate)(RocmEpProvider* provider, size_t size, RocmEpMemory memory, void** address);
   void (*deallocate)(RocmEpProvider* provider, void* address);
-  /* With a stream, the copy is only queued on it. With NULL, it is done on return. */
+  /* With a stream, the copy is only queued on it. With NULL, it is done on return. The memories are what the
+   * caller believes, and either may turn out to be another device's. */
   RocmEpStatus (*copy)(RocmEpProvider* provider, void* to, RocmEpMemory to_memory, const void* from,
                        RocmEpMemory from_memory, size_t size, RocmEpStream* stream);
+  /* Asks the runtime where a range is, and fails if it is nowhere. With a NULL provider, no device is opened. */
+  RocmEpStatus (*locate)(RocmEpProvider* provider, const void* address, size_t size, RocmEpLocation* location);
 
   /* Streams. All NULL in a provider that has none. */
   RocmEpStatus (*create_stream)(RocmEpProvider* provider, RocmEpStream** stream);
   void (*destroy_stream)(RocmEpProvider* provider, RocmEpStream* stream);
+  /* With NULL, it waits for all the work on the device. */
   RocmEpStatus (*synchronize_stream)(RocmEpProvider* provider, RocmEpStream* stream);
 } RocmEpProviderApi;
 

@@ -40,6 +40,9 @@ void leave_context(const Driver& driver, Context context, Context previous) noex
   if (previous != context) driver.hipSetDevice(previous);
 }
 
+// PyTorch reads the thread's last error after each of its launches.
+void forget_error(const Driver& driver) noexcept { driver.hipGetLastError(); }
+
 // A block may use all the LDS without asking.
 void allow_lds(const Driver&, hipFunction_t, unsigned) {}
 

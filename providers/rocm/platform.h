@@ -7,6 +7,7 @@
 
 #define ROCM_EP_PLATFORM_FUNCTIONS(X) \
   X(hipRuntimeGetVersion, int*)       \
+  X(hipGetLastError)                  \
   X(hipGetDevice, int*)               \
   X(hipSetDevice, int)
 

@@ -49,7 +49,7 @@ _DRIVER_FUNCTIONS = """
     OccupancyMaxActiveBlocksPerMultiprocessor:ModuleOccupancyMaxActiveBlocksPerMultiprocessor
     MemAllocAsync:MallocAsync MemFreeAsync:FreeAsync MemAllocManaged:MallocManaged
     MemHostAlloc:HostMalloc MemFreeHost:HostFree MemHostUnregister:HostUnregister
-    MemsetD8Async MemsetD16Async MemsetD32Async
+    MemsetD8Async MemsetD16Async MemsetD32Async MemcpyPeerAsync
     PointerGetAttribute PointerGetAttributes:DrvPointerGetAttributes
     StreamCreate:StreamCreateWithFlags EventCreate:EventCreateWithFlags
 """

@@ -1,12 +1,13 @@
 """The host's side of the provider ABI: finds provider libraries, opens them, and runs what they compile."""
 
-from rocm_ep._registry.abi import Memory
+from rocm_ep._registry.abi import DEFAULT_STREAM, Memory
 from rocm_ep._registry.executable import Executable
-from rocm_ep._registry.library import available_providers, known_providers, register_provider_library
+from rocm_ep._registry.library import available_providers, find_library, known_providers, register_provider_library
 from rocm_ep._registry.memory import DeviceArray, Stream
 from rocm_ep._registry.provider import Compiled, Provider, open_provider
 
 __all__ = [
+    "DEFAULT_STREAM",
     "Compiled",
     "DeviceArray",
     "Executable",
@@ -14,6 +15,7 @@ __all__ = [
     "Provider",
     "Stream",
     "available_providers",
+    "find_library",
     "known_providers",
     "open_provider",
     "register_provider_library",

@@ -21,8 +21,9 @@ from typing import Any
 
 from rocm_ep._graph.model import Array
 
-VERSION = 1
+VERSION = 2
 MAX_RANK = 32
+DEFAULT_STREAM = 1
 ENTRY_POINT = "rocm_ep_get_provider_api"
 
 
@@ -40,6 +41,8 @@ class Status(enum.IntEnum):
 class Memory(enum.IntEnum):
     HOST = 0
     DEVICE = 1
+    PINNED = 2
+    MANAGED = 3
 
 
 class AttributeKind(enum.IntEnum):
@@ -59,6 +62,10 @@ class Tensor(Structure):
         ("rank", c_int64),
         ("dims", c_int64 * MAX_RANK),
     )
+
+
+class Location(Structure):
+    _fields_ = (("memory", c_int32), ("device_id", c_int32))
 
 
 class Option(Structure):
@@ -109,7 +116,15 @@ class Host(Structure):
 
 
 class ProviderInfo(Structure):
-    _fields_ = (("target", c_char_p), ("device_id", c_int32), ("options", POINTER(Option)), ("option_count", c_size_t))
+    _fields_ = (
+        ("target", c_char_p),
+        ("device_id", c_int32),
+        ("options", POINTER(Option)),
+        ("option_count", c_size_t),
+        ("warnings", c_char_p),
+        ("user_stream", c_void_p),
+        ("own_stream", c_void_p),
+    )
 
 
 class Run(Structure):
@@ -141,9 +156,10 @@ class ProviderApi(Structure):
         ("start_run", CFUNCTYPE(c_int, c_void_p, c_void_p)),
         ("finish_run", CFUNCTYPE(c_int, c_void_p, c_void_p)),
         ("cancel_run", CFUNCTYPE(None, c_void_p, c_void_p)),
-        ("allocate", CFUNCTYPE(c_int, c_void_p, c_size_t, POINTER(c_void_p))),
+        ("allocate", CFUNCTYPE(c_int, c_void_p, c_size_t, c_int, POINTER(c_void_p))),
         ("deallocate", CFUNCTYPE(None, c_void_p, c_void_p)),
         ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_int, c_void_p, c_int, c_size_t, c_void_p)),
+        ("locate", CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, POINTER(Location))),
         ("create_stream", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))),
         ("destroy_stream", CFUNCTYPE(None, c_void_p, c_void_p)),
         ("synchronize_stream", CFUNCTYPE(c_int, c_void_p, c_void_p)),

@@ -111,12 +111,13 @@ class Executable:
         """Runs on host or device arrays, and returns when the outputs are complete.
 
         Each of `outputs` is an array to fill, or the memory in which to allocate a new one.
-        The work is ordered after what is on `stream`, a handle of the provider's runtime.
+        The work is ordered after what is on `stream`, a handle of the provider's runtime, and after what the
+        arrays are waiting for.
         """
         if len(outputs) != self._output_count:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
         frame = self._take_frame(self._bound_frames, len(inputs))
-        frame.run.stream = stream
+        frame.run.stream = self._choose_stream(stream, (*inputs, *outputs))
         frame.run.report_launch = launch_reporter()
         kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
         for tensor, output in zip(frame.outputs, outputs, strict=True):
@@ -125,6 +126,16 @@ class Executable:
         del kept
         self._bound_frames.append(frame)
         return results
+
+    def _choose_stream(self, stream: int, values: Sequence[AnyArray | Memory]) -> int:
+        """The run goes on the first stream that has pending work, and the host waits for any other."""
+        for value in values:
+            if isinstance(value, DeviceArray) and value.stream:
+                if value.provider.shares_memory_with(self.provider) and stream in (0, value.stream):
+                    stream = value.stream
+                else:
+                    value.wait()
+        return stream
 
     def _take_frame(self, pool: list[_Frame], input_count: int) -> _Frame:
         try:
@@ -187,7 +198,7 @@ class Executable:
 
     def _memory_of(self, value: AnyArray | Memory) -> Memory:
         if isinstance(value, DeviceArray):
-            if value.provider is not self.provider and not value.provider.shares_memory_with(self.provider):
+            if value.provider.library is not self.provider.library:
                 raise InputError(f"{value} is not on {self.provider.name}:{self.provider.device_id}. Copy it there.")
             return Memory.DEVICE
         return value if isinstance(value, Memory) else Memory.HOST

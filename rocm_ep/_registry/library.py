@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 _ENTRY_POINT_GROUP = "rocm_ep.providers"
 _OURS = {"ROCMExecutionProvider": "librocm_ep_rocm.so", "CUDAExecutionProvider": "librocm_ep_cuda.so"}
 _CPU = "CPUExecutionProvider"
-_OPTIONAL_GROUPS = (("allocate", "deallocate", "copy"), ("create_stream", "destroy_stream", "synchronize_stream"))
+_OPTIONAL_GROUPS = (
+    ("allocate", "deallocate", "copy", "locate"),
+    ("create_stream", "destroy_stream", "synchronize_stream"),
+)
 
 _registered: dict[str, Path] = {}
 
@@ -61,6 +64,12 @@ class Library:
         count = ctypes.c_int32()
         self.check(self.api.count_devices(count))
         return count.value
+
+    def locate(self, address: int, size: int, provider: ctypes.c_void_p | None = None) -> tuple[abi.Memory, int]:
+        """The kind of memory that a range is in, and its device. Raises InputError if it is in none."""
+        location = abi.Location()
+        self.check(self.api.locate(provider, address, size, location))
+        return abi.Memory(location.memory), location.device_id
 
 
 def release_with(owner: object, release: Callable[..., None], *arguments: object, parent: object = None) -> None:

@@ -44,6 +44,9 @@ class Provider:
         self.target = abi.decode_text(info.target)  # such as gfx1100, emulated-gfx942 or sm_90
         # Every option that the provider understands, with its value in effect. It has ignored any other.
         self.options = {abi.decode_text(o.key): abi.decode_text(o.value) for o in info.options[: info.option_count]}
+        self.warnings = abi.decode_text(info.warnings).splitlines()
+        self.user_stream: int = info.user_stream or 0  # the one that the options name
+        self.own_stream: int = info.own_stream or 0
 
     def get_capability(self, graph: Graph) -> tuple[str | None, ...]:
         """For each node: None if the provider takes it, else why not."""
@@ -80,6 +83,11 @@ class Provider:
         result = DeviceArray(self, array.shape, array.dtype)
         result.copy_from(array)
         return result
+
+    def synchronize(self, stream: int = 0) -> None:
+        """Waits for the work on a stream, or with none for all the work on the device."""
+        if self.library.api.synchronize_stream:
+            self.library.check(self.library.api.synchronize_stream(self.handle, stream))
 
     def shares_memory_with(self, other: "Provider") -> bool:
         return (self.library, self.device_id, self.target) == (other.library, other.device_id, other.target)

@@ -1,6 +1,5 @@
 """IOBinding: runs on memory that the caller chooses."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,34 +9,39 @@ import numpy as np
 from rocm_ep._errors import InputError
 from rocm_ep._graph.model import Array
 from rocm_ep._registry import DeviceArray, Provider
-from rocm_ep._session.pipeline import Destination
+from rocm_ep._session.devices import find_device, find_gpu, is_gpu
+from rocm_ep._session.dlpack import View
+from rocm_ep._session.foreign import adopt_view
 from rocm_ep._session.signature import check_feed
-from rocm_ep._session.value import OrtValue, find_device, read_dtype, read_shape, unwrap
+from rocm_ep._session.value import OrtValue, check_writable, read_dtype, read_shape, unwrap
 
 if TYPE_CHECKING:
     from rocm_ep._session.session import InferenceSession
 
 
 class IOBinding:
-    """As in onnxruntime. Use one from one thread at a time."""
+    """As in onnxruntime. Use one from one thread at a time.
+
+    Another library's tensor is kept as it came, and taken anew at each run, which is then ordered after its work.
+    """
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
-        self._destinations: dict[str, Destination] = {}
+        self._destinations: dict[str, Any] = {}
         self._results: dict[str, Any] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
-        self._inputs[name] = check_feed(name, self._session._signature.input_type(name), arr_on_cpu)
+        self._bind_input(name, arr_on_cpu)
 
     def bind_input(
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
     ) -> None:
-        """The memory stays the caller's, who keeps it alive."""
-        self.bind_ortvalue_input(name, OrtValue(self._borrow(device_type, device_id, element_type, shape, buffer_ptr)))
+        """The memory stays the caller's, who keeps it alive. The runtime says which device it is on."""
+        self._bind_input(name, self._borrow(device_type, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = check_feed(name, self._session._signature.input_type(name), ortvalue)
+        self._bind_input(name, ortvalue)
 
     def bind_output(
         self,
@@ -50,17 +54,19 @@ class IOBinding:
     ) -> None:
         """With no `buffer_ptr`, each run allocates the output on that device."""
         if buffer_ptr is None:
-            self._bind_output(name, self._device(device_type, device_id))
+            self._bind_output(name, find_device(device_type, device_id, self._gpus))
         elif element_type is None or shape is None:
             raise InputError(f"The output {name!r} is bound to a buffer, so give its element_type and shape too.")
         else:
-            self._bind_output(name, self._borrow(device_type, device_id, element_type, shape, buffer_ptr))
+            self._bind_output(name, self._borrow(device_type, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        tensor = unwrap(ortvalue)
+        tensor = unwrap(ortvalue, self._gpus)
         if not isinstance(tensor, np.ndarray | DeviceArray):
             raise InputError(f"The output {name!r} must be bound to a tensor, not {type(tensor).__name__}.")
+        check_writable(tensor, f"The array bound to the output {name!r}")
         self._bind_output(name, tensor)
+        self._destinations[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's outputs, in the order in which they were first bound."""
@@ -80,37 +86,42 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """There is nothing to wait for: binding starts no copy."""
+        """Waits for all the work on the session's GPUs, on whichever stream it is."""
+        for provider in self._gpus:
+            provider.synchronize()
 
     def synchronize_outputs(self) -> None:
         """There is nothing to wait for: a run returns once its outputs are complete."""
+
+    @property
+    def _gpus(self) -> list[Provider]:
+        return self._session._engine.gpus
 
     def _run(self, run_options: Any) -> None:
         if not self._destinations:
             raise InputError("No output is bound. Call bind_output() for each output that you want.")
         names = list(self._destinations)
-        results = self._session._engine.run_to(names, self._inputs, self._destinations, run_options)
+        destinations = {name: unwrap(value, self._gpus) for name, value in self._destinations.items()}
+        results = self._session._engine.run_to(names, self._inputs, destinations, run_options)
         self._results = dict(zip(names, results, strict=True))
 
-    def _bind_output(self, name: str, destination: Destination) -> None:
+    def _bind_input(self, name: str, value: Any) -> None:
+        checked = check_feed(name, self._session._signature.input_type(name), value, self._gpus)
+        self._inputs[name] = value if isinstance(checked, DeviceArray) else checked
+
+    def _bind_output(self, name: str, destination: Array | DeviceArray | Provider | None) -> None:
         self._session._signature.check_output_names([name])
         self._destinations[name] = destination
         self._results.pop(name, None)
         if isinstance(destination, np.ndarray | DeviceArray):
             self._results[name] = destination
 
-    def _device(self, device_type: str, device_id: int) -> Provider | None:
-        return find_device(device_type, device_id, [item.provider for item in self._session._engine.opened.values()])
-
-    def _borrow(
-        self, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], address: int
-    ) -> Array | DeviceArray:
-        shape, dtype, device = read_shape(shape), read_dtype(element_type), self._device(device_type, device_id)
+    def _borrow(self, device_type: str, element_type: Any, shape: Sequence[int], address: int) -> Array | DeviceArray:
+        shape, dtype = read_shape(shape), read_dtype(element_type)
         size = math.prod(shape) * dtype.itemsize
         if not isinstance(address, int | np.integer) or not bool(size) <= int(address) < 2**64 or size >= 2**63:
             raise InputError(f"{address!r} is not the address of {size} bytes. Give the buffer's data_ptr().")
-        if device is not None:
-            return DeviceArray(device, shape, dtype, int(address))
-        if not size:
-            return np.empty(shape, dtype)
-        return np.frombuffer(memoryview((ctypes.c_char * size).from_address(int(address))), dtype).reshape(shape)
+        view = View(int(address), shape, dtype)
+        if is_gpu(device_type) and not self._gpus:
+            return adopt_view(view, [find_gpu(0)])
+        return adopt_view(view, self._gpus) if self._gpus else view.as_array()

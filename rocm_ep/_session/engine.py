@@ -15,7 +15,7 @@ from rocm_ep._graph.loaded import Model
 from rocm_ep._profile.recorder import recording_run
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
-from rocm_ep._session.providers import CPU, Requests, open_requested
+from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_requested
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.signature import Signature
 from rocm_ep._session.steps import ProviderStep
@@ -39,6 +39,7 @@ class Engine:
         self._model, self._contexts, self._signature, self._settings = model, contexts, signature, settings
         self.opened, self._failures = open_requested(with_compiled_options(requests, contexts))
         built = self._build_first(survives_failure)
+        self.gpus = [item.provider for name, item in self.opened.items() if name in GPU_PROVIDERS]
         self.placement = built.placement
         self.options = {name: dict(item.options) for name, item in self.opened.items()} | {CPU: requests.get(CPU, {})}
         for name, cause in self._failures.items():
@@ -81,7 +82,7 @@ class Engine:
         run_options: Any,
     ) -> list[Any]:
         names = self._signature.check_output_names(names)
-        values = self._signature.check_feeds(feeds)
+        values = self._signature.check_feeds(feeds, self.gpus)
         pipeline = self._last_pipeline = self._pipeline_for(values)
         if pipeline is self._pipeline:
             for name, _, valid_shapes in self._direct_inputs:

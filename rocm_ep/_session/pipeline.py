@@ -66,7 +66,7 @@ class Pipeline:
             return Memory.DEVICE if name in self._resident else Memory.HOST
         device = destination.provider if isinstance(destination, DeviceArray) else destination
         if isinstance(device, Provider) and not device.shares_memory_with(step.provider):
-            return Memory.HOST
+            return Memory.DEVICE if device.library is step.provider.library else Memory.HOST
         # The caller may have bound one array both to this output and to an input that a later step reads.
         if step is steps[-1] and not isinstance(destination, Provider):
             return destination

@@ -1,6 +1,5 @@
 """Reads the `providers` argument, and opens what it names."""
 
-import difflib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from rocm_ep._errors import InputError, ProviderError
 from rocm_ep._registry import Provider, available_providers, open_provider
 
 CPU = "CPUExecutionProvider"
-GPU_PROVIDERS = ("ROCMExecutionProvider", "CUDAExecutionProvider")
+GPU_PROVIDERS = ROCM, CUDA = ("ROCMExecutionProvider", "CUDAExecutionProvider")
 
 Requests = dict[str, dict[str, str]]  # each provider's options, in the user's order
 
@@ -21,7 +20,6 @@ _log = logging.getLogger("rocm_ep")
 class Opened:
     provider: Provider
     options: Mapping[str, str]  # those given and those in effect
-    stream: int  # the caller's, or 0
 
 
 def get_available_providers() -> list[str]:
@@ -67,25 +65,7 @@ def open_requested(requests: Requests) -> tuple[dict[str, Opened], dict[str, str
         except ProviderError as error:
             failures[name] = str(error)
         else:
-            _report_misspellings(provider, options)
-            opened[name] = Opened(provider, options | provider.options, _user_stream(options))
+            for warning in provider.warnings:
+                _log.warning("%s: %s", name, warning)
+            opened[name] = Opened(provider, options | provider.options)
     return opened, failures
-
-
-def _user_stream(options: Mapping[str, str]) -> int:
-    text = options.get("user_compute_stream", "0")
-    if not (text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 2**64):
-        raise InputError(f"The option user_compute_stream is {text!r}. Set it to a stream's address, in decimal.")
-    return int(text)
-
-
-def _report_misspellings(provider: Provider, options: Mapping[str, str]) -> None:
-    """Applications hand every provider the same options, so an unknown one is not an error."""
-    known = {_words(key): key for key in provider.options}
-    for key in options:
-        if key not in provider.options and (near := difflib.get_close_matches(_words(key), known, 1, 0.7)):
-            _log.warning("%s ignores the option %r. Did you mean %r?", provider.name, key, known[near[0]])
-
-
-def _words(key: str) -> str:
-    return " ".join(sorted(key.lower().split("_")))

@@ -79,7 +79,8 @@ class InferenceSession:
     ) -> None:
         """Runs on another thread, which then calls `callback(outputs, user_data, error)`. No error is ""."""
         engine = self._engine
-        names, feeds = self._signature.check_output_names(output_names), self._signature.check_feeds(input_feed)
+        names = self._signature.check_output_names(output_names)
+        feeds = self._signature.check_feeds(input_feed, engine.gpus)
 
         def work() -> None:
             try:

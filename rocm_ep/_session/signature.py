@@ -8,7 +8,7 @@ import numpy as np
 
 from rocm_ep._errors import InputError
 from rocm_ep._graph.model import STRING_TENSOR, DeclaredDim, ValueType
-from rocm_ep._registry import DeviceArray
+from rocm_ep._registry import DeviceArray, Provider
 from rocm_ep._session.value import unwrap
 
 
@@ -37,11 +37,11 @@ class Signature:
             raise InputError(f"The model has no input {name!r}. Its inputs are {list(self.inputs)}.")
         return known
 
-    def check_feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def check_feeds(self, feeds: Mapping[str, Any], gpus: Sequence[Provider]) -> dict[str, Any]:
         """A value of the right type and shape for every input, and for each initializer that is overridden."""
         if not isinstance(feeds, Mapping):
             raise InputError(f"The feeds must be a dict with the keys {list(self.inputs)}, not {type(feeds).__name__}.")
-        values = {name: check_feed(name, self.input_type(name), value) for name, value in feeds.items()}
+        values = {name: check_feed(name, self.input_type(name), value, gpus) for name, value in feeds.items()}
         absent = [name for name in self.inputs if name not in values]
         if missing := [name for name in absent if not self.inputs[name].description.startswith("optional(")]:
             raise InputError(f"Required inputs {missing} are missing from the feeds, which have {list(feeds)}.")
@@ -61,8 +61,8 @@ class Signature:
         return wanted or known
 
 
-def check_feed(name: str, expected: ValueType, feed: Any) -> Any:
-    value = feed if type(feed) is np.ndarray else unwrap(feed)
+def check_feed(name: str, expected: ValueType, feed: Any, gpus: Sequence[Provider]) -> Any:
+    value = feed if type(feed) is np.ndarray else unwrap(feed, gpus)
     if expected.dtype is None and expected.description != STRING_TENSOR:
         return _check_container(name, expected, value)
     tensor = value if isinstance(value, DeviceArray) else _to_array(name, expected, value)
@@ -93,7 +93,9 @@ def _to_array(name: str, expected: ValueType, value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value, None if value.dtype.isnative else value.dtype.newbyteorder())
     if not isinstance(value, list | tuple):
-        raise InputError(f"The input {name!r} must be a NumPy array or an OrtValue, not {type(value).__name__}.")
+        raise InputError(
+            f"The input {name!r} must be a NumPy array, an OrtValue or a tensor, not {type(value).__name__}."
+        )
     try:
         return np.array(value, object if expected.dtype is None else expected.dtype)
     except (ValueError, TypeError, OverflowError) as error:

@@ -27,7 +27,7 @@ class ProviderStep:
 
     def __init__(self, graph: Graph, opened: Opened, model: Model, plan: memoryview | None = None) -> None:
         self.inputs, self.outputs = graph.inputs, graph.outputs
-        self.provider, self.stream = opened.provider, opened.stream
+        self.provider, self.stream = opened.provider, opened.provider.user_stream
         self._graph, self._model = graph, model
         self._lock = threading.Lock()
         self._by_shapes: dict[Hashable, Executable | None] = {}
@@ -56,7 +56,7 @@ class ProviderStep:
             return executable.run_bound(inputs, outputs, self.stream)
 
     def can_reach(self, value: Any) -> bool:
-        return not isinstance(value, DeviceArray) or value.provider.shares_memory_with(self.provider)
+        return not isinstance(value, DeviceArray) or value.provider.library is self.provider.library
 
     def _executable_for(self, inputs: Sequence[Any]) -> Executable:
         # Ranks alone come first, or a list of token ids would be compiled for each of its lengths.

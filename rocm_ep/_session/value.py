@@ -1,18 +1,20 @@
-"""OrtValue, and the device names that it and IOBinding take."""
+"""OrtValue."""
 
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._errors import InputError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES, has_element_type
-from rocm_ep._registry import DeviceArray, Provider, open_provider
-from rocm_ep._session.providers import GPU_PROVIDERS
+from rocm_ep._registry import DeviceArray, Provider
+from rocm_ep._session import dlpack
+from rocm_ep._session.devices import find_device
+from rocm_ep._session.foreign import adopt, adopt_view, is_foreign
+from rocm_ep._session.providers import ROCM
 
 _STRING = 8  # ONNX's number for the type
-_GPU_NAMES = ("cuda", "gpu", "hip", "rocm")  # applications call a ROCm device "cuda", as PyTorch does
 
 
 class OrtValue:
@@ -49,6 +51,57 @@ class OrtValue:
         shape, dtype, device = read_shape(shape), read_dtype(element_type), find_device(device_type, device_id)
         return cls(np.empty(shape, dtype) if device is None else device.empty(shape, dtype))
 
+    @classmethod
+    def from_dlpack(cls, data: Any, /) -> Self:
+        """Shares the memory of another library's tensor, or of a DLPack capsule."""
+        if isinstance(data, np.ndarray):
+            return cls(data)
+        if not is_foreign(data):
+            raise InputError(f"from_dlpack takes a tensor that has __dlpack__, not {type(data).__name__}.")
+        return cls(adopt(data))
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """The elements are complete by now, so any stream may read them at once."""
+        tensor, device = self._tensor(), self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != device:
+            if tuple(dl_device) != (dlpack.DeviceType.CPU, 0) or copy is False:
+                raise BufferError(f"The tensor is on the DLPack device {device}, and cannot be shared on {dl_device}.")
+            return OrtValue(self.numpy()).__dlpack__(max_version=max_version)
+        if isinstance(tensor, DeviceArray):
+            if copy:
+                original, tensor = tensor, tensor.provider.empty(tensor.shape, tensor.dtype)
+                tensor.copy_from(original)
+            tensor.share()
+            view = dlpack.View(tensor.address, tensor.shape, tensor.dtype, None, tensor.writable, tensor)
+        else:
+            tensor = tensor.copy() if copy else tensor
+            dtype = read_dtype(tensor.dtype)
+            view = dlpack.View(tensor.ctypes.data, tensor.shape, dtype, tensor.strides, tensor.flags.writeable, tensor)
+        return dlpack.make_capsule(view, device, max_version)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        tensor, types = self._tensor(), dlpack.DeviceType
+        if not isinstance(tensor, DeviceArray):
+            return types.CPU, 0
+        on_nvidia = types.CUDA_MANAGED if tensor.is_managed else types.CUDA
+        return types.ROCM if tensor.provider.name == ROCM else on_nvidia, tensor.provider.device_id
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        tensor = self._value
+        if not isinstance(tensor, DeviceArray) or tensor.dtype.isbuiltin != 1:
+            raise AttributeError("Only a tensor on a GPU, of one of NumPy's own types, has __cuda_array_interface__.")
+        tensor.share()
+        data = (tensor.address if tensor.nbytes else 0, not tensor.writable)
+        return {"version": 3, "shape": tensor.shape, "typestr": tensor.dtype.str, "data": data, "stream": None}
+
     def numpy(self) -> Array:
         """The array itself on the CPU, and a copy from a GPU."""
         tensor = self._tensor()
@@ -57,11 +110,11 @@ class OrtValue:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=True) if copy else np.asarray(self.numpy(), dtype)
 
-    def update_inplace(self, data: "Array | OrtValue") -> None:
+    def update_inplace(self, data: Any) -> None:
         """Overwrites the elements, and keeps the address."""
-        source = data._tensor() if isinstance(data, OrtValue) else data
+        source = unwrap(data)
         if not isinstance(source, np.ndarray | DeviceArray):
-            raise InputError(f"update_inplace takes a NumPy array or an OrtValue, not {type(data).__name__}.")
+            raise InputError(f"update_inplace takes a NumPy array, an OrtValue or a tensor, not {type(data).__name__}.")
         copy_into(self._tensor(), source, "The OrtValue")
 
     def data_ptr(self) -> int:
@@ -104,15 +157,18 @@ class OrtValue:
         return self._value
 
 
-def unwrap(value: Any) -> Any:
-    """What an OrtValue holds, whether it is ours or onnxruntime's. Anything else comes back as it is."""
+def unwrap(value: Any, at_hand: Sequence[Provider] = ()) -> Any:
+    """What an OrtValue or another library's tensor holds. Anything else comes back as it is."""
     if isinstance(value, OrtValue):
         return value._value
     if type(value).__name__ == "OrtValue":
         from rocm_ep._cpu.values import view_ort_value
 
-        return view_ort_value(value)
-    return value
+        if not value.is_tensor() or value.device_name().lower() == "cpu":
+            return view_ort_value(value)
+        shape, dtype = tuple(value.shape()), read_dtype(value.element_type())
+        return adopt_view(dlpack.View(value.data_ptr(), shape, dtype, owner=value), at_hand)
+    return adopt(value, at_hand) if is_foreign(value) else value
 
 
 def to_host(value: Any) -> Any:
@@ -126,30 +182,16 @@ def copy_into(target: Array | DeviceArray, source: Any, what: str) -> None:
         raise InputError(
             f"{what} is {target.dtype}{list(target.shape)}, and cannot hold {source.dtype}{list(source.shape)}."
         )
+    check_writable(target, what)
     if isinstance(target, DeviceArray):
         target.copy_from(source)
-    elif target.flags.writeable:
-        target[...] = to_host(source)
     else:
+        target[...] = to_host(source)
+
+
+def check_writable(tensor: Array | DeviceArray, what: str) -> None:
+    if not (tensor.writable if isinstance(tensor, DeviceArray) else tensor.flags.writeable):
         raise InputError(f"{what} is read-only. Use a writable array.")
-
-
-def find_device(device_type: str, device_id: int, at_hand: Sequence[Provider] = ()) -> Provider | None:
-    """A provider of that device's memory, or None for the host's."""
-    if device_type == "cpu":
-        return None
-    if device_type not in _GPU_NAMES:
-        raise InputError(f"{device_type!r} is not a device type. Use 'cpu', or 'cuda' for an AMD or NVIDIA GPU.")
-    for provider in at_hand:
-        if provider.name in GPU_PROVIDERS and provider.device_id == device_id:
-            return provider
-    errors = []
-    for name in GPU_PROVIDERS:
-        try:
-            return open_provider(name, {"device_id": str(device_id)})
-        except ProviderError as error:
-            errors.append(error)
-    raise ProviderError(f"There is no GPU {device_id} to hold the tensor. {errors[0]}") from errors[0]
 
 
 def read_dtype(element_type: Any) -> np.dtype[Any]:

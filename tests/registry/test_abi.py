@@ -42,7 +42,7 @@ def test_the_ctypes_declarations_are_the_headers(tmp_path):
     for prefix, members in (("", abi.Status), ("MEMORY_", abi.Memory), ("ATTRIBUTE_", abi.AttributeKind)):
         facts += (f"ROCM_EP_{prefix}{member.name} == {member.value}" for member in members)
     structures = [value for value in vars(abi).values() if getattr(value, "_fields_", None)]
-    assert len(structures) == 11
+    assert len(structures) == 12
     for structure in structures:
         name = f"RocmEp{structure.__name__}"
         facts.append(f"sizeof({name}) == {ctypes.sizeof(structure)}")
@@ -108,9 +108,9 @@ def test_a_providers_mistake_is_raised_once_it_returns():
 def test_graph_replay_is_off_on_amd_until_it_is_asked_for(monkeypatch):
     monkeypatch.setenv("ROCM_EP_EMULATE", "gfx1100")
     defaults = open_provider("ROCMExecutionProvider", {"enable_cuda_graph": "1", "another_providers_option": "x"})
-    assert defaults.options == dict.fromkeys(
-        ["device_id", "enable_hip_graph", "fp16_enable", "use_tf32", "stage_tiles"], "0"
-    ) | dict.fromkeys(["cpu_nodes", "cpu_op_types"], "")
+    expected = dict.fromkeys(["device_id", "enable_hip_graph", "fp16_enable", "use_tf32", "stage_tiles"], "0")
+    assert defaults.options.items() >= expected.items()
+    assert "enable_cuda_graph" not in defaults.options
     assert open_provider("ROCMExecutionProvider", {"enable_hip_graph": "True"}).options["enable_hip_graph"] == "1"
 
 

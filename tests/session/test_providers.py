@@ -109,18 +109,27 @@ def test_a_provider_that_cannot_compile_hands_over(device, monkeypatch, tmp_path
 
 def test_options_are_read_back_as_text(device, caplog):
     removed = {"gpu_mem_limit": 2**31, "arena_extend_strategy": "kSameAsRequested", "tunable_op_enable": True}
-    foreign = {"cudnn_conv_algo_search": "DEFAULT", "migraphx_model_cache_dir": "unused"}
-    given = {"device_id": 0, "fp16_enable": False, **removed, **foreign}
+    given = {"device_id": 0, "fp16_enable": False, **removed}
     session = rocm_ep.InferenceSession(encoded(WHOLE), None, [device.provider, CPU], [given, {}])
     options = session.get_provider_options()[device.provider]
     assert [options[key] for key in ("device_id", "fp16_enable", "gpu_mem_limit")] == ["0", "0", "2147483648"]
     assert not caplog.text
 
 
-def test_a_misspelt_option_is_pointed_out(device, caplog):
-    on_device(WHOLE, device, enable_fp16=1, fp16_enabled=1)
-    assert "ignores the option 'fp16_enabled'. Did you mean 'fp16_enable'?" in caplog.text
-    assert "ignores the option 'enable_fp16'. Did you mean 'fp16_enable'?" in caplog.text
+@pytest.mark.parametrize(
+    ("unknown", "nearest"),
+    [
+        ("fp16_enabled", "fp16_enable"),
+        ("enable_fp16", "fp16_enable"),
+        ("migraphx_fp16_enable", "fp16_enable"),
+        ("DeviceId", "device_id"),
+        ("gpu_memory_limit", "gpu_mem_limit"),
+        ("cudnn_conv_algo_search", "miopen_conv_exhaustive_search"),
+    ],
+)
+def test_an_unknown_option_warns_and_suggests_the_nearest(device, caplog, unknown, nearest):
+    on_device(WHOLE, device, **{unknown: 1})
+    assert f"{unknown!r} is unknown, and is ignored. The nearest is {nearest!r}." in caplog.text
 
 
 @pytest.mark.parametrize("option", [{"device_id": "first"}, {"fp16_enable": "maybe"}, {"user_compute_stream": -1}])

@@ -116,6 +116,7 @@ CUdeviceptr Arena::take_chunk(size_t bytes) {
 }
 
 Arena::Chunk Arena::allocate_with_room(size_t bytes) {
+  if (device_.memory.grows_exactly) return {device_.allocate(bytes), bytes, true};
   const size_t generous = align(bytes + std::min(bytes / 2, std::max(kMaxRoom, bytes / 16)));
   try {
     return {device_.allocate(generous), generous, true};

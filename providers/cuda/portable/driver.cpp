@@ -58,6 +58,7 @@ std::string Driver::describe(CUresult status) const {
 }
 
 void Driver::raise(CUresult status, const std::string& call) const {
+  platform::forget_error(*this);
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
     fail(ROCM_EP_OUT_OF_MEMORY, call, " failed: ", describe(status), ". Use smaller inputs, or free other memory.");
   }

@@ -7,13 +7,16 @@
 #include "platform.h"
 
 // The constants whose values both vendors share. The others are in platform.h.
-#define ROCM_EP_DRIVER_CONSTANTS(X) \
-  X(CUDA_SUCCESS, 0)                \
-  X(CUDA_ERROR_OUT_OF_MEMORY, 2)    \
-  X(CU_STREAM_NON_BLOCKING, 1)      \
-  X(CU_EVENT_DISABLE_TIMING, 2)     \
-  X(CU_MEMHOSTALLOC_PORTABLE, 1)    \
-  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)   \
+#define ROCM_EP_DRIVER_CONSTANTS(X)      \
+  X(CUDA_SUCCESS, 0)                     \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)         \
+  X(CU_STREAM_NON_BLOCKING, 1)           \
+  X(CU_EVENT_DISABLE_TIMING, 2)          \
+  X(CU_MEMHOSTALLOC_PORTABLE, 1)         \
+  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)        \
+  X(CU_MEMORYTYPE_HOST, 1)               \
+  X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+  X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)  \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)
 
 // Exported symbol, then parameters. NVIDIA's unversioned symbols keep the signatures of 2008, hence each _v2.
@@ -33,6 +36,8 @@
   X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream)                                              \
   X(cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream)                                                    \
   X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                              \
+  X(cuMemcpyPeerAsync, CUdeviceptr, platform::Context, CUdeviceptr, platform::Context, size_t, CUstream)           \
+  X(cuCtxSynchronize)                                                                                              \
   X(cuStreamCreate, CUstream*, unsigned)                                                                           \
   X(cuStreamDestroy_v2, CUstream)                                                                                  \
   X(cuStreamSynchronize, CUstream)                                                                                 \
@@ -106,6 +111,8 @@ Context retain_context(const Driver& driver, CUdevice device);
 // Makes `context` this thread's, and returns what leave_context needs in order to undo that.
 Context enter_context(const Driver& driver, Context context);
 void leave_context(const Driver& driver, Context context, Context previous) noexcept;
+// After a failure that we have dealt with, so that another library does not take it for its own.
+void forget_error(const Driver& driver) noexcept;
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes);
 CUDA_KERNEL_NODE_PARAMS_v2 describe_node(const Function& function, Grid grid, void** arguments);
 

@@ -8,7 +8,10 @@
 namespace rocm_ep {
 namespace {
 
-size_t check_tensor(const Port& port, const RocmEpTensor& tensor, const Device& device) {
+// A copy from pinned memory costs a call of its own, where a small one could have shared it.
+constexpr size_t kMinDirectBytes = 64 << 10;
+
+size_t check_tensor(const Port& port, const RocmEpTensor& tensor) {
   if (tensor.element_type != port.element_type) {
     fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' is ", describe_element_type(tensor.element_type).name,
          ", and must be ", describe_element_type(port.element_type).name, ".");
@@ -19,8 +22,18 @@ size_t check_tensor(const Port& port, const RocmEpTensor& tensor, const Device& 
   }
   const std::int64_t bytes = count_bytes({tensor.dims, port.rank}, port.element_bytes);
   if (bytes < 0) fail(ROCM_EP_INVALID_INPUT, "Input '", port.name, "' has a negative or impossibly large shape.");
-  check_address("Input", port, tensor, bytes, device);
   return bytes;
+}
+
+RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
+                             const Device& device) {
+  if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
+  const auto location = locate(device.driver, tensor.data, bytes, static_cast<RocmEpMemory>(tensor.memory));
+  if (!location) {
+    fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
+         ", which are not in the memory of the host or of a GPU. Check its address and shape.");
+  }
+  return *location;
 }
 
 template <class T>
@@ -33,8 +46,8 @@ T load(const char* address) {
 }  // namespace
 
 void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device) {
-  if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
-  if (is_on_device(tensor) && !device.holds(device_address(tensor.data), bytes)) {
+  if (bytes == 0 || (tensor.data && !is_on_device(tensor))) return;
+  if (!kernels_can_use(locate_tensor(role, port, tensor, bytes, device), device)) {
     fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
          ", which are not in the memory of GPU ", device.ordinal, ". Check its address, shape and device.");
   }
@@ -50,11 +63,12 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
     const Port& port = plan_.inputs[i];
     const RocmEpTensor& tensor = tensors[i];
     Place& place = places_[i];
-    place.bytes = check_tensor(port, tensor, device_);
+    place.bytes = check_tensor(port, tensor);
+    place.location = locate_tensor("Input", port, tensor, place.bytes, device_);
     key.insert(key.end(), tensor.dims, tensor.dims + port.rank);
     if (port.used_on_device) {
       const CUdeviceptr address = device_address(tensor.data);
-      place.in_arena = !is_on_device(tensor) || address % kAlignment != 0 || place.bytes == 0;
+      place.in_arena = !kernels_can_use(place.location, device_) || address % kAlignment != 0;
       place.offset = arena_bytes_;
       if (place.in_arena) arena_bytes_ += align(place.bytes);
       key.push_back(place.in_arena ? 0 : static_cast<std::int64_t>(address));
@@ -66,14 +80,27 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
   }
 }
 
+// Whether the host reads it. Pinned memory may still be waiting for a copy on the caller's stream.
+bool Inputs::is_staged(const Place& place, const Queue& queue) const {
+  if (place.location.memory != ROCM_EP_MEMORY_PINNED) return place.location.memory == ROCM_EP_MEMORY_HOST;
+  return place.bytes < kMinDirectBytes && !queue.is_on_callers_stream();
+}
+
 void Inputs::read_elements(size_t input, Queue& queue) {
   const size_t width = plan_.inputs[input].element_bytes;
   std::vector<std::int64_t>& elements = places_[input].elements;
   elements.resize(std::min(plan_.inputs[input].elements_read, places_[input].bytes / width));
   const char* source = static_cast<const char*>(tensors_[input].data);
-  if (is_on_device(tensors_[input])) {
+  const RocmEpLocation& location = places_[input].location;
+  if (!is_staged(places_[input], queue)) {
     raw_elements_.resize(elements.size() * width);
-    queue.read(device_address(source), raw_elements_.data(), raw_elements_.size());
+    if (kernels_can_use(location, device_)) {
+      queue.read(device_address(source), raw_elements_.data(), raw_elements_.size());
+    } else {
+      queue_copy(device_, raw_elements_.data(), {ROCM_EP_MEMORY_HOST, -1}, source, location, raw_elements_.size(),
+                 queue.stream());
+      queue.wait();
+    }
     source = raw_elements_.data();
   }
   for (std::int64_t& element : elements) {
@@ -88,11 +115,11 @@ void Inputs::upload(CUdeviceptr arena, Queue& queue) {
     const Place& place = places_[i];
     if (!place.in_arena || place.bytes == 0) continue;
     void* const data = tensors_[i].data;
-    if (is_on_device(tensors_[i])) {
-      ROCM_EP_CALL(device_.driver, cuMemcpyDtoDAsync_v2, arena + place.offset, device_address(data), place.bytes,
-                   queue.stream());
-    } else {
+    if (is_staged(place, queue)) {
       segments_.push_back({arena + place.offset, place.bytes, static_cast<char*>(data), true});
+    } else {
+      queue_copy(device_, reinterpret_cast<void*>(arena + place.offset), {ROCM_EP_MEMORY_DEVICE, device_.ordinal}, data,
+                 place.location, place.bytes, queue.stream());
     }
   }
   queue.upload(segments_);

@@ -3,16 +3,15 @@
 
 #include <rocm_ep_provider.h>
 
+#include "location.h"
 #include "plan.h"
 #include "queue.h"
 
 namespace rocm_ep {
 
-inline CUdeviceptr device_address(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
-
 inline bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
 
-// Throws unless the tensor's `bytes` are where it says. `role` is "Input" or "Output".
+// Throws unless an output's `bytes` are where it says. `role` names it in the message.
 void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device);
 
 class Inputs {
@@ -34,11 +33,13 @@ class Inputs {
  private:
   struct Place {
     size_t bytes = 0;
+    RocmEpLocation location = {};
     bool in_arena = false;
     size_t offset = 0;
     std::vector<std::int64_t> elements;  // the first few, where a program reads them
   };
 
+  bool is_staged(const Place& place, const Queue& queue) const;
   void read_elements(size_t input, Queue& queue);
 
   const Plan& plan_;

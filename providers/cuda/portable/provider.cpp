@@ -1,25 +1,27 @@
 // The provider ABI. Capability and compilation are the host's compiler's; the rest is done here.
 #include <rocm_ep_provider.h>
 
-#include <cstring>
-
+#include "copier.h"
 #include "error.h"
 #include "options.h"
+#include "pool.h"
 #include "runner.h"
 
 struct RocmEpProvider {
   RocmEpProvider(const RocmEpHost& host, std::span<const RocmEpOption> given)
       : host(host),
         options(given),
-        device(rocm_ep::Device::find(rocm_ep::platform::load_driver(), options.device_id)) {}
+        device(rocm_ep::Gpu::find(rocm_ep::platform::load_driver(), options.device_id), options.memory),
+        copier(device) {}
 
   const RocmEpHost& host;
   const rocm_ep::Options options;
-  rocm_ep::Device& device;
+  rocm_ep::Device device;
+  rocm_ep::Copier copier;
 };
 
 struct RocmEpExecutable {
-  RocmEpExecutable(const RocmEpProvider& provider, std::span<const char> blob)
+  RocmEpExecutable(RocmEpProvider& provider, std::span<const char> blob)
       : loaded(provider.device, blob), use_graphs(provider.options.use_graphs) {}
 
   // The most recently used goes first, since its caches are the warmest.
@@ -69,7 +71,7 @@ RocmEpStatus guarded(Body body) noexcept {
 }
 
 template <class Body>
-RocmEpStatus on_device(const Device& device, Body body) noexcept {
+RocmEpStatus on_device(const Gpu& device, Body body) noexcept {
   return guarded([&] {
     const DeviceScope scope(device);
     body();
@@ -107,7 +109,11 @@ Runner& detach_runner(RocmEpRun& run) {
   return *static_cast<Runner*>(std::exchange(run.state, nullptr));
 }
 
-CUstream native(RocmEpStream* stream) { return reinterpret_cast<CUstream>(stream); }
+RocmEpLocation require_location(const Driver& driver, const void* address, size_t size, RocmEpMemory declared) {
+  if (const auto location = locate(driver, address, size, declared)) return *location;
+  fail(ROCM_EP_INVALID_INPUT, "The ", size, " bytes at ", address,
+       " are not in the memory of the host or of a GPU. Check the address and the shape.");
+}
 
 const char* last_error() { return latest_error.c_str(); }
 
@@ -120,11 +126,20 @@ RocmEpStatus open_provider(const RocmEpHost* host, const RocmEpOption* options, 
   return guarded([&] { *provider = new RocmEpProvider(*host, {options, count}); });
 }
 
-void close_provider(RocmEpProvider* provider) { delete provider; }
+// In a forked child nothing of the device's can be released, so the provider stays.
+void close_provider(RocmEpProvider* provider) {
+  if (on_device(provider->device, [&] { provider->copier.release_queues(); }) == ROCM_EP_OK) delete provider;
+}
 
 void describe(RocmEpProvider* provider, RocmEpProviderInfo* info) {
   const Options& options = provider->options;
-  *info = {provider->device.target.c_str(), options.device_id, options.in_effect.data(), options.in_effect.size()};
+  *info = {.target = provider->device.target.c_str(),
+           .device_id = options.device_id,
+           .options = options.in_effect.data(),
+           .option_count = options.in_effect.size(),
+           .warnings = options.warnings.c_str(),
+           .user_stream = options.user_stream,
+           .own_stream = reinterpret_cast<RocmEpStream*>(provider->device.stream)};
 }
 
 RocmEpStatus get_capability(RocmEpProvider* provider, RocmEpGraph* graph) {
@@ -169,31 +184,38 @@ void cancel_run(RocmEpExecutable* executable, RocmEpRun* run) {
   });
 }
 
-RocmEpStatus allocate(RocmEpProvider* provider, size_t size, void** address) {
-  return on_device(provider->device, [&] { *address = reinterpret_cast<void*>(provider->device.lend(size)); });
+RocmEpStatus allocate(RocmEpProvider* provider, size_t size, RocmEpMemory memory, void** address) {
+  const Gpu& gpu = provider->device;
+  Pool& pool = *(memory == ROCM_EP_MEMORY_PINNED ? gpu.pinned_pool : gpu.device_pool);
+  return on_device(gpu, [&] { *address = pool.lend(size); });
 }
 
 void deallocate(RocmEpProvider* provider, void* address) {
-  on_device(provider->device, [&] { provider->device.take_back(device_address(address)); });
+  const Gpu& gpu = provider->device;
+  on_device(gpu, [&] { gpu.device_pool->take_back(address) || gpu.pinned_pool->take_back(address); });
 }
 
 RocmEpStatus copy(RocmEpProvider* provider, void* to, RocmEpMemory to_memory, const void* from,
-                  RocmEpMemory from_memory, size_t size, RocmEpStream* given) {
+                  RocmEpMemory from_memory, size_t size, RocmEpStream* stream) {
   if (size == 0) return ROCM_EP_OK;
-  return on_device(provider->device, [&] {
-    const Driver& driver = provider->device.driver;
-    const CUstream stream = given ? native(given) : provider->device.stream;
-    if (to_memory == ROCM_EP_MEMORY_DEVICE && from_memory == ROCM_EP_MEMORY_DEVICE) {
-      ROCM_EP_CALL(driver, cuMemcpyDtoDAsync_v2, device_address(to), device_address(from), size, stream);
-    } else if (to_memory == ROCM_EP_MEMORY_DEVICE) {
-      ROCM_EP_CALL(driver, cuMemcpyHtoDAsync_v2, device_address(to), from, size, stream);
-    } else if (from_memory == ROCM_EP_MEMORY_DEVICE) {
-      ROCM_EP_CALL(driver, cuMemcpyDtoHAsync_v2, to, device_address(from), size, stream);
+  const Gpu& gpu = provider->device;
+  return on_device(gpu, [&] {
+    const RocmEpLocation destination = require_location(gpu.driver, to, size, to_memory);
+    const RocmEpLocation source = require_location(gpu.driver, from, size, from_memory);
+    if (stream) {
+      queue_copy(gpu, to, destination, from, source, size, native_stream(stream));
     } else {
-      if (given) ROCM_EP_CALL(driver, cuStreamSynchronize, stream);
-      std::memmove(to, from, size);
+      provider->copier.copy(to, destination, from, source, size);
     }
-    if (!given) ROCM_EP_CALL(driver, cuStreamSynchronize, stream);
+  });
+}
+
+RocmEpStatus locate_range(RocmEpProvider* provider, const void* address, size_t size, RocmEpLocation* location) {
+  return guarded([&] {
+    const Driver& driver = provider ? provider->device.driver : platform::load_driver();
+    driver.check_process();
+    if (!provider) driver.count_devices();  // which starts the runtime
+    *location = require_location(driver, address, size, ROCM_EP_MEMORY_DEVICE);
   });
 }
 
@@ -203,12 +225,14 @@ RocmEpStatus create_stream(RocmEpProvider* provider, RocmEpStream** stream) {
 }
 
 void destroy_stream(RocmEpProvider* provider, RocmEpStream* stream) {
-  on_device(provider->device, [&] { provider->device.driver.cuStreamDestroy_v2(native(stream)); });
+  on_device(provider->device, [&] { provider->device.driver.cuStreamDestroy_v2(native_stream(stream)); });
 }
 
 RocmEpStatus synchronize_stream(RocmEpProvider* provider, RocmEpStream* stream) {
-  return on_device(provider->device,
-                   [&] { ROCM_EP_CALL(provider->device.driver, cuStreamSynchronize, native(stream)); });
+  const Driver& driver = provider->device.driver;
+  return on_device(provider->device, [&] {
+    stream ? ROCM_EP_CALL(driver, cuStreamSynchronize, native_stream(stream)) : ROCM_EP_CALL(driver, cuCtxSynchronize);
+  });
 }
 
 constexpr RocmEpProviderApi kApi = {
@@ -228,6 +252,7 @@ constexpr RocmEpProviderApi kApi = {
     .allocate = allocate,
     .deallocate = deallocate,
     .copy = copy,
+    .locate = locate_range,
     .create_stream = create_stream,
     .destroy_stream = destroy_stream,
     .synchronize_stream = synchronize_stream,

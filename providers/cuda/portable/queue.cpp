@@ -27,7 +27,9 @@ Queue::Queue(Device& device) : device_(device), driver_(device.driver), end_even
 }
 
 void Queue::use_stream(CUstream stream) {
-  stream_ = stream ? stream : own_stream_ ? own_stream_.get() : device_.stream;
+  is_on_callers_stream_ = stream != nullptr;
+  const CUstream usual = own_stream_ ? own_stream_.get() : device_.stream;
+  stream_ = stream ? native_stream(reinterpret_cast<RocmEpStream*>(stream)) : usual;
 }
 
 void Queue::cut(std::vector<Segment>& segments) {
@@ -125,7 +127,7 @@ void Queue::read(CUdeviceptr address, void* host, size_t bytes) {
 }
 
 void Queue::wait() {
-  if (stream_ == own_stream_.get()) return ROCM_EP_CALL(driver_, cuStreamSynchronize, stream_);
+  if (own_stream_ && stream_ == own_stream_.get()) return ROCM_EP_CALL(driver_, cuStreamSynchronize, stream_);
   // Other threads keep a shared stream busy, and an event ends the wait where this run's work does.
   ROCM_EP_CALL(driver_, cuEventRecord, end_event_.get(), stream_);
   ROCM_EP_CALL(driver_, cuEventSynchronize, end_event_.get());

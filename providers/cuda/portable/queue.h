@@ -8,6 +8,10 @@
 
 namespace rocm_ep {
 
+inline CUstream native_stream(RocmEpStream* stream) {
+  return stream == ROCM_EP_DEFAULT_STREAM ? nullptr : reinterpret_cast<CUstream>(stream);
+}
+
 // A tensor to move between the host and the device.
 struct Segment {
   CUdeviceptr device;
@@ -22,9 +26,10 @@ class Queue {
  public:
   explicit Queue(Device& device);
 
-  // With null, the queue's usual stream.
+  // Takes the ABI's handle. With null, the queue's usual stream.
   void use_stream(CUstream stream);
   CUstream stream() const { return stream_; }
+  bool is_on_callers_stream() const { return is_on_callers_stream_; }
 
   // Returns once the host's memory has been read. Nothing earlier in the queue may be unfinished.
   void upload(std::vector<Segment>& segments);
@@ -55,6 +60,7 @@ class Queue {
   const Driver& driver_;
   Owned<CUstream> own_stream_;
   CUstream stream_ = nullptr;
+  bool is_on_callers_stream_ = false;
   Owned<void*> pinned_;
   size_t pinned_bytes_ = 0;
   size_t slot_bytes_ = 0;

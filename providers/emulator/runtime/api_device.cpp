@@ -29,8 +29,8 @@ hipDeviceProp_tR0600 properties_of(int device) {
   for (int& limit : result.maxGridSize) limit = INT_MAX;
   result.clockRate = 1'000'000;  // kHz
   result.l2CacheSize = 4 << 20;
-  result.pciBusID = device;
-  result.canMapHostMemory = result.unifiedAddressing = 1;
+  result.pciBusID = machine().visible_devices[device];
+  result.managedMemory = result.canMapHostMemory = result.unifiedAddressing = 1;
   return result;
 }
 
@@ -78,7 +78,7 @@ HIP_API hipError_t hipRuntimeGetVersion(int* version) {
 
 HIP_API hipError_t hipGetDeviceCount(int* count) {
   if (count) *count = 0;
-  return api([&] { required(count) = kDeviceCount; });
+  return api([&] { required(count) = machine().visible_devices.size(); });
 }
 
 HIP_API hipError_t hipGetDevice(int* device) {

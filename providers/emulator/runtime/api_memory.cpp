@@ -100,6 +100,10 @@ HIP_API hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned) {
   return allocate_into(pointer, bytes, hipMemoryTypeHost);
 }
 
+HIP_API hipError_t hipMallocManaged(void** pointer, size_t bytes, unsigned) {
+  return allocate_into(pointer, bytes, hipMemoryTypeManaged);
+}
+
 HIP_API hipError_t hipFree(void* pointer) { return free_memory(pointer, false); }
 
 HIP_API hipError_t hipHostFree(void* pointer) { return free_memory(pointer, true); }
@@ -133,6 +137,17 @@ HIP_API hipError_t hipMemcpyDtoDAsync(void* to, void* from, size_t bytes, hipStr
   return hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToDevice, stream);
 }
 
+HIP_API hipError_t hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
+                                      hipStream_t handle) {
+  return api([&] {
+    const auto stream = find_stream(handle);
+    if (bytes == 0) return;
+    const auto to_owner = check_range("destination", to, bytes, Side::kDevice, to_device);
+    const auto from_owner = check_range("source", from, bytes, Side::kDevice, from_device);
+    enqueue_copy(*stream, to, to_owner, from, from_owner, bytes, false);
+  });
+}
+
 HIP_API hipError_t hipMemsetAsync(void* to, int value, size_t bytes, hipStream_t handle) {
   return api([&] {
     const auto stream = find_stream(handle);
@@ -150,11 +165,12 @@ HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attr
   return api([&] {
     const auto allocation = require_allocation(pointer);
     const auto answer = [&]<class T>(T result) { required(static_cast<T*>(value)) = result; };
+    const bool is_managed = allocation->type == hipMemoryTypeManaged;  // which HIP counts as host memory here
     // clang-format off
     switch (attribute) {
-      case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE: return answer(allocation->type);
+      case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE: return answer(is_managed ? hipMemoryTypeHost : allocation->type);
       case HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: return answer(pointer);
-      case HIP_POINTER_ATTRIBUTE_IS_MANAGED: return answer(0u);
+      case HIP_POINTER_ATTRIBUTE_IS_MANAGED: return answer(is_managed);
       case HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return answer(allocation->device);
       case HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR: return answer(static_cast<void*>(allocation->start));
     }

@@ -41,6 +41,7 @@ enum hipMemcpyKind : int {
 enum hipMemoryType : int {
   hipMemoryTypeHost = 1,
   hipMemoryTypeDevice = 2,
+  hipMemoryTypeManaged = 3,
 };
 
 enum hipDeviceAttribute_t : int {

@@ -3,8 +3,10 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <sstream>
 #include <string_view>
 
 #include "error.h"
@@ -40,6 +42,27 @@ std::string read_arch() {
   return arch;
 }
 
+// The variable lists positions in `devices`. As in HIP, the list ends at the first entry that is not one.
+std::vector<int> select_devices(const char* variable, const std::vector<int>& devices) {
+  const char* const list = std::getenv(variable);
+  if (!list) return devices;
+  std::vector<int> selected;
+  std::istringstream entries(list);
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    const size_t position = std::atoi(entry.c_str());
+    if (position >= devices.size() || entry != std::to_string(position)) break;
+    if (std::ranges::count(selected, devices[position]) == 0) selected.push_back(devices[position]);
+  }
+  return selected;
+}
+
+std::vector<int> read_visible_devices() {
+  static_assert(kDeviceCount == 2);
+  const auto devices = select_devices("HIP_VISIBLE_DEVICES", select_devices("ROCR_VISIBLE_DEVICES", {0, 1}));
+  if (devices.empty()) fail(hipErrorNoDevice, "HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES hides both of its devices");
+  return devices;
+}
+
 Machine read_environment() {
   const std::string arch = read_arch();
   const size_t host_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -50,6 +73,7 @@ Machine read_environment() {
       .compute_units = static_cast<int>(read_number("ROCM_EP_EMULATE_COMPUTE_UNITS", 4, 1, 4096)),
       .memory_bytes = read_number("ROCM_EP_EMULATE_MEMORY", host_bytes / 2, 1, host_bytes),
       .seed = read_number("ROCM_EP_EMULATE_SEED", 0, 0, UINT64_MAX),
+      .visible_devices = read_visible_devices(),
   };
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return result;
@@ -76,8 +100,9 @@ void set_current_device(int device) {
 }
 
 void check_device(int device) {
-  if (device < 0 || device >= kDeviceCount) {
-    fail(hipErrorInvalidDevice, "there is no device ", device, "; the emulated machine has ", kDeviceCount);
+  const int count = machine().visible_devices.size();
+  if (device < 0 || device >= count) {
+    fail(hipErrorInvalidDevice, "there is no device ", device, "; the emulated machine has ", count);
   }
 }
 

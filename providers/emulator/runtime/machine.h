@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace emulator {
 
@@ -19,8 +20,9 @@ struct Machine {
   unsigned wave_size;
   bool mfma_flushes_half_subnormals;
   int compute_units;
-  size_t memory_bytes;  // of each device
-  uint64_t seed;        // of the order in which threads run
+  size_t memory_bytes;               // of each device
+  uint64_t seed;                     // of the order in which threads run
+  std::vector<int> visible_devices;  // the physical number of each device that the process sees
 };
 
 const Machine& machine();

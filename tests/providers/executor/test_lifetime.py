@@ -151,11 +151,9 @@ def test_device_id_chooses_the_gpu(emulated, open_rig):
         executable = rig.load(doublings(2))
         assert_array_equal(executable.run_bound([rig.provider.to_device(x)], [Memory.DEVICE])[0].numpy(), x * 4)
         elsewhere = other.provider.to_device(x)
-        with pytest.raises(InputError, match="Copy it there"):
-            executable.run_bound([elsewhere], [Memory.HOST])
-        elsewhere.provider = rig.provider  # as when a caller binds a bare address
+        assert_array_equal(executable.run_bound([elsewhere], [Memory.HOST])[0], x * 4)
         with pytest.raises(InputError, match=f"not in the memory of GPU {rig.provider.device_id}"):
-            executable.run_bound([elsewhere], [Memory.HOST])
+            executable.run_bound([x], [elsewhere])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -1,0 +1,33 @@
+// Memory for the host's tensors. The driver takes up to milliseconds to allocate or free, so some is kept for reuse.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+namespace rocm_ep {
+
+class Pool {
+ public:
+  Pool(std::function<void*(size_t)> allocate, std::function<void(void*)> free, size_t max_spare_bytes)
+      : allocate_(std::move(allocate)), free_(std::move(free)), max_spare_bytes_(max_spare_bytes) {}
+
+  void* lend(size_t bytes);
+  // False for an address that it did not lend.
+  bool take_back(void* address);
+  void free_spares();
+
+ private:
+  void trim(size_t bytes);
+
+  const std::function<void*(size_t)> allocate_;
+  const std::function<void(void*)> free_;
+  const size_t max_spare_bytes_;
+  std::mutex mutex_;
+  std::unordered_map<void*, size_t> lent_;
+  std::multimap<size_t, void*> spare_;
+  size_t spare_bytes_ = 0;
+};
+
+}  // namespace rocm_ep
