@@ -20,7 +20,7 @@ constexpr bool alike() {
   } else if constexpr (std::is_class_v<A> || std::is_class_v<B>) {
     return std::is_class_v<A> && std::is_class_v<B>;  // handles, and the one struct that is compared below
   } else {
-    return sizeof(A) == sizeof(B) && !std::is_floating_point_v<B>;
+    return sizeof(A) == sizeof(B) && std::is_floating_point_v<A> == std::is_floating_point_v<B>;
   }
 }
 
