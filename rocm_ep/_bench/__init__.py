@@ -1,1 +1,1 @@
-"""Times rocm-ep beside the providers of ONNX Runtime that are installed."""
+"""Times rocm-ep beside the peers that are installed."""

@@ -1,123 +1,121 @@
-"""What happens in the process that is measured: one case, on one runtime."""
+"""What happens in a process that is measured. It holds one model on one runtime, from call to call."""
 
-import contextlib
+import functools
 import itertools
-import sys
+import math
+import os
+import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import rocm_ep
-from rocm_ep._errors import ProviderError
-from rocm_ep._graph.model import Array
+from rocm_ep._bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, Case, Data, Feeds, Outputs
+from rocm_ep._bench.contenders import Contender
+from rocm_ep._bench.roofline import Peaks
+from rocm_ep._bench.sessions import SessionRuntime, import_library
 
-Feeds = dict[str, Array]
-Outputs = list[Any]
-
-CPU = "CPUExecutionProvider"
-WARM_UP_RUNS = 10
-_TIMED_RUNS = 100
-# A provider that compiles for each shape would take hours over the changing shapes.
-_BUDGET_SECONDS = 30
+# A runtime that compiles or searches for each shape would take hours over the changing shapes.
+_BUDGET_SECONDS = 4
 _FEWEST_TIMED_RUNS = 3
-_ERRORS_ONLY = 3
+_REPEATS_OF_THE_SLOWEST = 11
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    batch: str  # a number, "changing", or "" for a user's model
-    model: Path
-    feeds: Sequence[Feeds]  # one that is repeated, or one for every run
+class Call(Protocol):
+    def run(self, feeds: Feeds) -> Any:
+        """Returns once the GPU is idle."""
 
-    @property
-    def title(self) -> str:
-        return f"{self.name}, batch {self.batch}" if self.batch else self.name
+    def to_host(self, result: Any) -> Outputs: ...
 
 
-@dataclass(frozen=True)
-class Contender:
-    provider: str
-    ours: bool = False  # on rocm_ep's session, not on onnxruntime's
-    options: Mapping[str, str] = field(default_factory=dict)
+class Runtime(Protocol):
+    def prepare(self, case: Case, data: Data, like: Outputs) -> Call:
+        """`like` has the shapes and types of the outputs."""
 
-    @property
-    def name(self) -> str:
-        return "rocm-ep" if self.ours else f"ORT {self.provider.removesuffix('ExecutionProvider')}"
+    def details(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
 class Timing:
-    first_result_seconds: float  # from asking for the session, imports apart
     run_seconds: list[float]
     # Of the first run and the last: a runtime may take another path once it is warm, such as replaying a graph.
-    outputs: tuple[Outputs, Outputs]
-    details: dict[str, Any]
+    first: Outputs
+    last: Outputs
+    details: dict[str, Any] = field(default_factory=dict)
+    slowest_repeated_seconds: float | None = None  # where shapes change: the slowest run's shape, run again
 
 
-def installed_providers() -> list[str]:
-    import onnxruntime
-
-    return list(onnxruntime.get_available_providers())
-
-
-def compute_reference(case: Case) -> tuple[Outputs, Outputs]:
-    """What `Timing.outputs` should be, by ONNX Runtime's CPU provider."""
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(_ERRORS_ONLY)
-    session = onnxruntime.InferenceSession(str(case.model), providers=[CPU])
-    outputs = [session.run(None, feeds) for feeds in (case.feeds[0], *case.feeds[1:][-1:])]
-    return outputs[0], outputs[-1]
+@dataclass
+class _Held:
+    open_runtime: Callable[[Case], Runtime] | None = None
+    runtime: Runtime | None = None
 
 
-def run_once(case: Case, contender: Contender) -> tuple[Outputs, int, float]:
-    """The outputs, the number of kernels compiled for them, and the seconds that it all took."""
-    session, outputs, seconds = _start(case, contender)
-    return outputs, session.get_stats()["kernels_compiled"], seconds
+_held = _Held()
 
 
-def time_case(case: Case, contender: Contender) -> Timing:
-    session, first, first_result_seconds = _start(case, contender)
-    later = case.feeds[1:] or itertools.repeat(case.feeds[0], WARM_UP_RUNS + _TIMED_RUNS)
-    deadline = time.perf_counter() + _BUDGET_SECONDS
+def import_runtime(contender: Contender, environment: Mapping[str, str] | None = None) -> Callable[[Case], Runtime]:
+    os.environ.update(environment or {})
+    if _held.open_runtime is None:
+        if contender.library == "torch":
+            from rocm_ep._bench.pytorch import TorchRuntime
+
+            _held.open_runtime = functools.partial(TorchRuntime, contender)
+        else:
+            _held.open_runtime = functools.partial(SessionRuntime, import_library(contender), contender)
+    return _held.open_runtime
+
+
+def get_ready(contender: Contender, environment: Mapping[str, str]) -> None:
+    """All that a first result does not count."""
+    import_runtime(contender, environment)
+
+
+def first_result(contender: Contender, case: Case, like: Outputs) -> tuple[float, Outputs]:
+    """The seconds from asking for a session to having these outputs."""
+    import_runtime(contender)
+    start = time.perf_counter()
+    call = _runtime(contender, case).prepare(case, contender.data_for(case)[0], like)
+    outputs = call.to_host(call.run(case.feeds[0]))
+    return time.perf_counter() - start, outputs
+
+
+def time_case(contender: Contender, case: Case, data: Data, like: Outputs) -> Timing:
+    runtime = _runtime(contender, case)
+    call = runtime.prepare(case, data, like)
+    first = call.to_host(call.run(case.feeds[0]))
+    later = itertools.repeat(case.feeds[0], WARM_UP_RUNS + TIMED_RUNS) if case.repeats else case.feeds[1:]
+    deadline = time.perf_counter() + (math.inf if case.batch == DECODE else _BUDGET_SECONDS)
     seconds = []
     for feeds in later:
+        result = None  # or two results would be alive at once, and the second need fresh memory
         start = time.perf_counter()
-        session.run(None, feeds)
+        result = call.run(feeds)
         seconds.append(time.perf_counter() - start)
         if start > deadline and len(seconds) >= _FEWEST_TIMED_RUNS:
             break
-    timed = seconds[min(WARM_UP_RUNS, len(seconds) - _FEWEST_TIMED_RUNS) :]
-    last = session.run(None, case.feeds[-1])
+    warm_up = min(WARM_UP_RUNS, len(seconds) - _FEWEST_TIMED_RUNS)
+    repeated = None
+    if case.batch == CHANGING:
+        slowest = case.feeds[1 + seconds.index(max(seconds[warm_up:]), warm_up)]
+        repeated = statistics.median(_seconds(call, slowest) for _ in range(_REPEATS_OF_THE_SLOWEST))
+        result = call.run(case.feeds[-1])
+    return Timing(seconds[warm_up:], first, call.to_host(result), runtime.details(), repeated)
 
-    if contender.ours:
-        details = {**session.get_stats(), "nodes_on_cpu": sum(item.provider == CPU for item in session.get_placement())}
-    else:
-        details = {"version": sys.modules["onnxruntime"].__version__}
-    return Timing(first_result_seconds, timed, (first, last), details)
+
+def measure_peaks(provider: str, device_id: int) -> Peaks:
+    from rocm_ep._bench import pytorch
+
+    return pytorch.measure_peaks(provider, device_id)
 
 
-def _start(case: Case, contender: Contender) -> tuple[Any, Outputs, float]:
-    """A session, its first outputs, and the seconds from asking for the one to having the other."""
-    open_session = (rocm_ep if contender.ours else _import_peer(contender.provider)).InferenceSession
+def _runtime(contender: Contender, case: Case) -> Runtime:
+    if _held.runtime is None:
+        _held.runtime = import_runtime(contender)(case)
+    return _held.runtime
+
+
+def _seconds(call: Call, feeds: Feeds) -> float:
     start = time.perf_counter()
-    session: Any = open_session(str(case.model), providers=[(contender.provider, dict(contender.options))])
-    if session.get_providers()[0] != contender.provider:
-        raise ProviderError(f"{contender.provider} did not load, so {session.get_providers()[0]} took its place.")
-    if not contender.ours:
-        session.disable_fallback()  # or a failed run would be repeated, and timed, on the CPU
-    outputs = session.run(None, case.feeds[0])
-    return session, outputs, time.perf_counter() - start
-
-
-def _import_peer(provider: str) -> Any:
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(_ERRORS_ONLY)
-    if provider == "CUDAExecutionProvider":
-        with contextlib.suppress(AttributeError):  # older versions have no such function
-            onnxruntime.preload_dlls()  # finds CUDA and cuDNN where pip installed them
-    return onnxruntime
+    call.run(feeds)
+    return time.perf_counter() - start

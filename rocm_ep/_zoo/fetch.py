@@ -12,6 +12,8 @@ from pathlib import Path
 from rocm_ep._cache import cache_dir
 from rocm_ep._errors import Error, ModelError
 from rocm_ep._zoo.catalogue import Source, ZooModel
+from rocm_ep._zoo.files import write_whole
+from rocm_ep._zoo.outline import fill_outline, outline_path
 
 _STDERR = 2
 # Only data is taken from a wheel, so every machine asks for the same one.
@@ -28,7 +30,10 @@ def fetch(model: ZooModel, root: Path | None = None) -> Path:
     for name, source in model.files.items():
         if not (folder / name).is_file():
             folder.mkdir(parents=True, exist_ok=True)
-            _fetch_file(source, folder / name)
+            if outline_path(folder / name).is_file():
+                fill_outline(folder / name)
+            else:
+                _fetch_file(source, folder / name)
     return folder
 
 
@@ -50,9 +55,7 @@ def _fetch_file(source: Source, destination: Path) -> None:
             )
         if source.converter:
             content = importlib.import_module(f"rocm_ep._zoo.converters.{source.converter}").convert(content)
-        whole = Path(scratch) / destination.name
-        whole.write_bytes(content)
-        whole.replace(destination)
+        write_whole(destination, content)
 
 
 def _from_hub(source: Source) -> bytes:

@@ -6,13 +6,16 @@ import pytest
 ON_CPU = ("--provider", "CPUExecutionProvider")
 
 
-def test_a_model_is_timed_beside_its_peer(command, model):
-    ours, peer = command("bench", model, "--shape=a=4x3", "--json", *ON_CPU).report()["results"]
-    assert [(row["runtime"], row["runs"], row["error"]) for row in (ours, peer)] == [
-        ("rocm-ep", 100, 0),
-        ("ORT CPU", 100, 0),
+def test_a_model_is_timed_beside_its_peer(command, model, tmp_path):
+    outcome = command("bench", model, "--shape=a=4x3", "--output=figures", *ON_CPU)
+    assert outcome.status == 0, outcome.err
+    rows = json.loads((tmp_path / "figures" / "bench.json").read_text())["results"]
+    assert [(row["runtime"], row["data"], row["runs"], row["error"]) for row in rows] == [
+        (runtime, data, 100, 0) for runtime in ("rocm-ep", "ort-cpu") for data in ("host", "gpu")
     ]
-    assert peer["ratio"] == pytest.approx(peer["median_ms"] / ours["median_ms"])
+    assert rows[2]["ratio"] == pytest.approx(rows[2]["median_ms"] / rows[0]["median_ms"])
+    assert f"{rows[2]['ratio']:.2f}x" in outcome.out
+    assert "ort-cpu" in (tmp_path / "figures" / "bench.svg").read_text()
 
 
 @pytest.mark.ci
@@ -24,10 +27,11 @@ def test_a_broken_workload_is_reported_and_the_next_is_timed(command, tmp_path):
     for name, content in contents.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / "model.onnx").write_bytes(content)
-    outcome = command("bench", *contents, "--batch=1", "--models", tmp_path, "--json", *ON_CPU)
+    outcome = command("bench", *contents, "--batch=1", "--models", tmp_path, "--runtime=rocm-ep", "--json", *ON_CPU)
     assert "bert-fp16" in outcome.error()
     rows = json.loads(outcome.out)["results"]
     assert [(row["workload"], row["median_ms"] is not None) for row in rows] == [
+        ("bert-fp16", False),
         ("bert-fp16", False),
         ("resnet50-fp32", True),
         ("resnet50-fp32", True),
