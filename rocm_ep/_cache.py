@@ -74,7 +74,7 @@ def read_entry(kind: str, key: str) -> memoryview | None:
 
 
 def write_entry(kind: str, key: str, data: "ReadableBuffer") -> None:
-    """Store `data`, unless it is larger than the whole cache. Readers see the old entry or the new one, never a part."""
+    """Store `data`, if it is within the limit. Readers see the old entry or the new one, never a part."""
     folder, path, content = cache_dir(), _entry_path(kind, key), memoryview(data).cast("B")
     limit, size = upkeep.read_limit(folder), upkeep.size_on_disk(len(content) + _TRAILER.size)
     if kind in _unstored_kinds or not limit:

@@ -1,19 +1,21 @@
 """A model's inputs, from --input and --shape."""
 
+import os
 import re
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import onnx
 
+from rocm_ep._cli.feed_files import Found, read_values
+from rocm_ep._cli.feed_values import as_input, element_type
 from rocm_ep._cli.output import log
 from rocm_ep._errors import InputError
 from rocm_ep._graph.model import Array
 
-_EVERY_OTHER = ""
+EVERY_OTHER = ""
+_SHAPE = re.compile(r"[(\[]? *([0-9]{1,18}( *[xX\u00d7,] *[0-9]{1,18})*,?)? *[)\]]?")
 
 
 class Declared(Protocol):
@@ -28,62 +30,77 @@ class Declared(Protocol):
 
 
 def make_feeds(declared: Sequence[Declared], files: Sequence[str], shapes: Sequence[str]) -> dict[str, Array]:
-    names = [item.name for item in declared]
+    types = {item.name: item.type for item in declared}
     feeds: dict[str, Array] = {}
     for argument in files:
-        for name, array in _read(argument, names).items():
+        for name, array in _read(argument, types):
             if name in feeds:
                 raise InputError(f"--input gives {name!r} twice.")
             feeds[name] = array
-    wanted = dict(_parse_shape(argument, names) for argument in shapes)
+    wanted = parse_shapes(shapes, list(types))
     if both := sorted(feeds.keys() & wanted.keys()):
         raise InputError(f"Both --input and --shape give {both[0]!r}. Leave one out.")
     random = np.random.default_rng(0)
     for item in declared:
-        if item.name not in feeds:
+        if item.name not in feeds and (item.name in wanted or not item.type.startswith("optional(")):
             shape = _choose_shape(item, wanted, may_assume=not files)
             feeds[item.name] = _generate(item, shape, random)
             log(f"Generated {item.name}: {feeds[item.name].dtype}{list(shape)}")
     return feeds
 
 
-def _read(argument: str, names: Sequence[str]) -> dict[str, Array]:
-    name, file = "", argument
-    if "=" in argument and not Path(argument).exists():
-        name, _, file = argument.partition("=")
-    try:
-        loaded = np.load(file)
-        if not isinstance(loaded, np.ndarray):
-            with loaded:
-                arrays = dict(loaded)
-            if name:
-                raise InputError(f"{file} names its own arrays. Pass it as --input {file}.")
-            return arrays
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{file} is not a whole .npy or .npz file of plain arrays. Write it with numpy.save."
-        ) from error
-    if not name and len(names) != 1:
+def parse_shapes(arguments: Sequence[str], names: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """By input. A shape with no name is under EVERY_OTHER."""
+    shapes = {}
+    for argument in arguments:
+        name, _, sizes = argument.rpartition("=")
+        if name != EVERY_OTHER and name not in names:
+            raise InputError(f"--shape names {name!r}, and the model's inputs are {', '.join(names)}.")
+        if not _SHAPE.fullmatch(sizes):
+            raise InputError(f"{sizes!r} is not a shape. Write one as 1x3x224x224.")
+        shapes[name] = tuple(map(int, re.findall("[0-9]+", sizes)))
+    return shapes
+
+
+def _read(argument: str, types: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+    given, file = _split(argument, types)
+    values = read_values(Path(os.path.expanduser(file)))  # noqa: PTH111 (a shell leaves the ~ in NAME=~/FILE)
+    if given and (len(values) != 1 or values[0].name not in (None, given)):
+        raise InputError(f"{file} names its own arrays. Pass it as --input {file}.")
+    for found in values:
+        name = given or _choose_name(found, list(types), file)
+        if name in types:
+            yield name, as_input(found.value, name, types[name], file)
+        elif isinstance(found.value, np.ndarray):
+            yield name, found.value  # it may override an initializer, which the session decides
+        else:
+            raise InputError(f"{file} gives {name!r}, and the model's inputs are {', '.join(types)}.")
+
+
+def _split(argument: str, names: Collection[str]) -> tuple[str, str]:
+    """The input's name, if there is one, and the file. Either may hold an equals sign."""
+    if os.path.exists(argument) or "=" not in argument:  # noqa: PTH110 (Path's raises for a name that is too long)
+        return "", argument
+    known = [name for name in names if argument.startswith(f"{name}=")]
+    name = max(known, key=len, default=argument.partition("=")[0])
+    return name, argument[len(name) + 1 :]
+
+
+def _choose_name(found: Found, names: Sequence[str], file: str) -> str:
+    if found.name is not None:
+        return found.name
+    if found.suggested_name in names:
+        return found.suggested_name
+    if found.position is not None and found.position < len(names):
+        return names[found.position]
+    if len(names) != 1:
         raise InputError(f"Say which input {file} is, as --input NAME={file}. The inputs are {', '.join(names)}.")
-    return {name or names[0]: loaded}
-
-
-def _parse_shape(argument: str, names: Sequence[str]) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = argument.rpartition("=")
-    if name != _EVERY_OTHER and name not in names:
-        raise InputError(f"--shape names {name!r}, and the model's inputs are {', '.join(names)}.")
-    if not re.fullmatch(r"([0-9]{1,18}([x,][0-9]{1,18})*)?", sizes):
-        raise InputError(f"{sizes!r} is not a shape. Write one as 1x3x224x224.")
-    return name, tuple(map(int, re.findall("[0-9]+", sizes)))
+    return names[0]
 
 
 def _choose_shape(item: Declared, wanted: Mapping[str, tuple[int, ...]], may_assume: bool) -> tuple[int, ...]:
     """With `may_assume`, a shape that the model fixes needs no --shape. Beside real inputs, that would hide a slip."""
-    for name in (item.name, _EVERY_OTHER):
+    for name in (item.name, EVERY_OTHER):
         if name in wanted:
             return wanted[name]
     fixed = tuple(size for size in item.shape or () if isinstance(size, int) and size >= 0)
@@ -97,10 +114,9 @@ def _choose_shape(item: Declared, wanted: Mapping[str, tuple[int, ...]], may_ass
 
 def _generate(item: Declared, shape: tuple[int, ...], random: np.random.Generator) -> Array:
     """Floats are standard normal. Integers are 1, which is valid as a token, a mask, an index and a size."""
-    element = re.fullmatch(r"tensor\((\w+)\)", item.type)
-    if element is None or element[1] == "string":
+    dtype = element_type(item.type)
+    if dtype is None or dtype.hasobject:
         raise InputError(f"The input {item.name!r} is a {item.type}, and --shape generates only numeric tensors.")
-    dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(element[1].upper()))
     try:
         return np.ones(shape, dtype) if dtype.kind in "biu" else random.standard_normal(shape).astype(dtype)
     except (ValueError, MemoryError) as error:

@@ -17,7 +17,9 @@ Options = Annotated[
 ]
 Inputs = Annotated[
     list[str] | None,
-    typer.Option("--input", metavar="[NAME=]FILE", help="An input as .npy, or several by name as .npz. Repeatable."),
+    typer.Option(
+        "--input", metavar="[NAME=]FILE", help="Inputs, as .npy, .npz, .pb, JSON or a folder of .pb. Repeatable."
+    ),
 ]
 Shapes = Annotated[
     list[str] | None,

@@ -16,7 +16,7 @@ _CANCEL_POLL_SECONDS = 0.1
 def run_command(
     command: Sequence[str], folder: Path | None, seconds: float, cancelled: threading.Event
 ) -> tuple[int, str, str]:
-    """Its status, its output and its log. Raises TimeoutError after `seconds`, or another OSError if it cannot start."""
+    """Its status, its output and its log. Raises TimeoutError after `seconds`, or OSError if it cannot start."""
     deadline = time.monotonic() + seconds
     with subprocess.Popen(
         command,
