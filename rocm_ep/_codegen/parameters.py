@@ -71,4 +71,4 @@ class Parameters:
     def index_type(self) -> str:
         signed = (-dim for dim in self._indices if not never_negative(dim))
         fits = [dims.at_least(_LARGEST_NARROW_INDEX, ceiling(dim)) for dim in (*self._indices, *signed)]
-        return "i32" if self.environment.checks.assume(*fits) else "i64"
+        return "i32" if self.environment.checks.assume(*fits, of_data=True) else "i64"

@@ -1,6 +1,8 @@
 """Writes a plan's integer program."""
 
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
 
 from rocm_ep._plan.program import Instruction, Op, Program
 from rocm_ep._symbolic.operations import Kind, Operation
@@ -18,7 +20,7 @@ _OPS = {
 
 
 class ProgramWriter:
-    """Each register is written once, and each value is computed once, where it is first needed."""
+    """Each value is computed once, where it is first needed. Only `move` writes a register a second time."""
 
     def __init__(self, load_symbol: Callable[[Symbol], None]) -> None:
         """`load_symbol` must write the instruction that sets `self.symbol(symbol)`."""
@@ -26,7 +28,7 @@ class ProgramWriter:
         self._initial: list[int] = []
         self._instructions: list[Instruction] = []
         self._messages: dict[str, int] = {}
-        self._registers: dict[Dim | Factor | Instruction, int] = {}
+        self._registers: MutableMapping[Dim | Factor | Instruction, int] = {}
 
     def finish(self) -> Program:
         return Program(tuple(self._initial), tuple(self._instructions), tuple(self._messages))
@@ -38,6 +40,39 @@ class ProgramWriter:
         register = self._new_register()
         self.emit(op, register, *operands)
         return register
+
+    def variable(self) -> int:
+        """A register for `move` to write."""
+        return self._new_register()
+
+    def move(self, moves: Iterable[tuple[int, int]]) -> None:
+        """Sets each pair's first register to what the second held before any of them was set."""
+        zero = self.value(0)
+        for target, copy in [(target, self.produce(Op.ADD, source, zero)) for target, source in moves]:
+            self.emit(Op.ADD, target, copy, zero)
+
+    @contextmanager
+    def when(self, condition: int) -> Iterator[None]:
+        """The instructions within are skipped if the register is 0."""
+        jump = len(self._instructions)
+        self.emit(Op.JUMP_IF_ZERO)
+        with self._scope():
+            yield
+        self._instructions[jump] = Instruction(Op.JUMP_IF_ZERO, (condition, len(self._instructions)))
+
+    @contextmanager
+    def while_(self, condition: Dim) -> Iterator[None]:
+        top = len(self._instructions)
+        with self._scope(), self.when(self.value(condition)):
+            yield
+            self.emit(Op.JUMP_IF_ZERO, self.value(0), top)
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        """What is computed within is forgotten afterwards: it may have been skipped, or have gone stale."""
+        outer, self._registers = self._registers, ChainMap({}, self._registers)
+        yield
+        self._registers = outer
 
     def message(self, text: str) -> int:
         return self._messages.setdefault(text, len(self._messages))

@@ -1,14 +1,15 @@
 """Runs the stages in order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._errors import ModelError
+from rocm_ep._errors import CompileError, ModelError
 from rocm_ep._graph.model import Graph
 from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
+from rocm_ep._primitives.dataflow import Dataflow
 from rocm_ep._schedule.schedule import schedule
 from rocm_ep._simplify import simplify
 from rocm_ep._symbolic.polynomial import Symbol
@@ -58,27 +59,29 @@ def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complet
     """Unless `complete`, it has only the optimistic variant: most models never need the other."""
     graph = simplify(graph)
     library = Library()
-    variants = []
+    variants: list[Variant] = []
     try:
-        variants.append(_variant(graph, target, options, library, optimistic=True))
+        variants += (_variant(graph, flow, target, options, library) for flow in lower(graph, optimistic=True))
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
-        library = Library()
-    if not variants or (complete and variants[0].has_guards):
-        variants.append(_variant(graph, target, options, library, optimistic=False))
+        library, variants = Library(), []
+    if not variants or (complete and variants[-1].has_guards):
+        variants += (_variant(graph, flow, target, options, library) for flow in lower(graph, optimistic=False))
+    if len({variant.outputs for variant in variants}) > 1:
+        raise CompileError(
+            "The rank of a value depends on which way an If goes, and so the GPU cannot hand it on. "
+            "Declare the shapes of the model's inputs, or run it on CPUExecutionProvider."
+        )
     return Draft(target, tuple(variants), library)
 
 
-def _variant(graph: Graph, target: Target, options: CompileOptions, library: Library, *, optimistic: bool) -> Variant:
-    dataflow = lower(graph, optimistic=optimistic)
-    scheduled = schedule(dataflow, fp16_enable=options.fp16_enable)
-    if options.stage_tiles:
-        target = replace(target, async_copy=False)
+def _variant(graph: Graph, dataflow: Dataflow, target: Target, options: CompileOptions, library: Library) -> Variant:
+    scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable)
     compute_units = Symbol("compute units", 1, _MOST_COMPUTE_UNITS)
     environment = Environment(
-        target, options.fp16_enable, options.use_tf32, dataflow.checks, scheduled.narrowed, compute_units
+        target, options.fp16_enable, options.use_tf32, dataflow.region.checks, scheduled.narrowed, compute_units
     )
     inputs, outputs = (
         tuple(Port(name, tensor.dtype, tensor.rank) for name, tensor in zip(names, tensors, strict=True))
-        for names, tensors in ((graph.inputs, dataflow.inputs), (graph.outputs, dataflow.outputs))
+        for names, tensors in ((graph.inputs, dataflow.inputs), (graph.outputs, dataflow.region.results))
     )
     return Variant(assemble(dataflow, scheduled, environment, library), inputs, outputs)

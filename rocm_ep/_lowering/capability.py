@@ -1,21 +1,27 @@
 """Says why a node cannot run on the GPU, or that it can."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import replace
 
 from onnx import defs
 
 from rocm_ep._errors import ModelError, NeedsInputShapesError
+from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.model import Graph, Node, ValueType
+from rocm_ep._graph.splice import subgraphs
+from rocm_ep._lowering.expansion import expand, has_body
 from rocm_ep._lowering.lower import Lowerer
 from rocm_ep._operators.declaration import INTERNAL, NEWEST_OPSET, OPERATORS, DeclinedError, Operator, find_operator
 from rocm_ep._primitives.dtypes import DType
+from rocm_ep._symbolic.checks import UndecidedError
 
 _KINDS = defs.OpSchema.AttrType
 _ATTRIBUTE_TYPES: dict[object, type] = {
     _KINDS.INT: int,
     _KINDS.FLOAT: float,
     _KINDS.STRING: str,
+    _KINDS.GRAPH: Graph,
     **dict.fromkeys((_KINDS.INTS, _KINDS.FLOATS, _KINDS.STRINGS), tuple),
 }
 
@@ -23,12 +29,15 @@ _ATTRIBUTE_TYPES: dict[object, type] = {
 def reasons_to_decline(graph: Graph) -> tuple[str | None, ...]:
     """A node must match its declaration and, where its inputs' ranks are known, pass a trial lowering."""
     trial = Lowerer(graph, optimistic=True)
-    return tuple(_mismatch(node, graph.types) or _try_lowering(node, graph.types, trial) for node in graph.nodes)
+    outputs = set(graph.outputs)
+    return tuple(
+        _mismatch(node, graph.types) or _try_lowering(node, graph.types, outputs, trial) for node in graph.nodes
+    )
 
 
-def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:
-    for name in filter(None, node.inputs):
-        if not trial.knows(name):
+def _try_lowering(node: Node, types: Mapping[str, ValueType], outputs: Container[str], trial: Lowerer) -> str | None:
+    for name in filter(None, node.inputs + node.captures):
+        if not trial.scope.knows(name):
             if types[name].shape is None:
                 return None
             trial.add_input(name, types[name])
@@ -36,20 +45,58 @@ def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) ->
         trial.add_node(node)
     except DeclinedError as error:
         return str(error)
+    except UndecidedError:
+        if any(name in outputs and types[name].shape is None for name in node.outputs):
+            return "the rank of an output depends on the condition"
     except (ModelError, NeedsInputShapesError):
         pass  # a declared shape may be stale or missing, so the compile decides
     return None
 
 
 def _mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
+    inner = (_inner_mismatch(graph) for graph in subgraphs(node))
+    return _own_mismatch(node, types) or next(filter(None, inner), None)
+
+
+def _inner_mismatch(graph: Graph) -> str | None:
+    for name in graph.inputs + graph.outputs:
+        known = graph.types.get(name)
+        if known is not None and known.description and known.dtype is None:
+            return f"type {known.description} of {name!r} is not supported"
+    return next((f"within it, {reason}" for node in graph.nodes if (reason := _mismatch(node, graph.types))), None)
+
+
+def _body_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
+    schema = _schema(node.domain, node.op_type, node.opset)
+    assert schema is not None
+    if missing := [name for name, item in schema.attributes.items() if item.required and name not in node.attributes]:
+        return f"attribute {missing[0]} is missing"
+    for name in filter(None, node.inputs):
+        if types[name].dtype is None:
+            return f"type {types[name].description or 'unknown'} of {name!r} is not supported"
+    if reason := _schema_mismatch(node, schema, types):
+        return reason
+    try:
+        body = expand(node, [types[name] if name else None for name in node.inputs])
+    except ModelError:
+        return "ONNX has no definition of it for these inputs and attributes"
+    captured = {name: types[name] for name in node.captures}
+    return _inner_mismatch(
+        infer_types(replace(body, inputs=(*body.inputs, *captured), types={**body.types, **captured}))
+    )
+
+
+def _own_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
     name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     versions = OPERATORS.get((node.domain, node.op_type))
+    if versions is None and has_body(node):
+        return _body_mismatch(node, types)
     if versions is None or node.domain == INTERNAL:
         return f"operator {name} is not implemented"
     operator, schema = find_operator(node), _schema(node.domain, node.op_type, node.opset)
     if operator is None:
         return f"version {node.opset} of {name} is not supported, only {versions[-1].since} and later"
-    if not node.domain and (schema is None or schema.since_version > NEWEST_OPSET):
+    if not node.domain and (schema.since_version if schema else node.opset) > NEWEST_OPSET:
         return f"version {node.opset} of {name} is not supported"
     return (
         _type_mismatch(node, operator, types)

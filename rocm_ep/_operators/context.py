@@ -1,9 +1,9 @@
 """What a lowering may ask of the compiler."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from rocm_ep._graph.model import Array, Node
+from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._operators.declaration import DeclinedError
 from rocm_ep._operators.values import RunTimeValues
 from rocm_ep._primitives import scalar
@@ -24,7 +24,18 @@ class Context:
     node: Node
     checks: Checks
     run_time: RunTimeValues
-    copies: dict[tuple[Tensor, int], Tensor]  # shared by all of a graph's nodes
+    copies: dict[tuple[Tensor, int], Tensor]  # shared by all of a region's nodes
+    lower_graph: Callable[["Context", Graph, Sequence[Tensor]], list[Tensor]]
+
+    def inline(self, graph: Graph, inputs: Sequence[Tensor] = ()) -> list[Tensor]:
+        """The outputs of one of the node's subgraphs."""
+        self.require_equal(len(graph.inputs), len(inputs), "a subgraph takes {} inputs instead of {}")
+        return self.lower_graph(self, graph, inputs)
+
+    def nested(self) -> "Context":
+        """For a region within this one."""
+        checks = self.checks.nested()
+        return replace(self, checks=checks, run_time=self.run_time.nested(checks), copies=dict(self.copies))
 
     def wants(self, output: int) -> bool:
         return output < len(self.node.outputs) and self.node.outputs[output] != ""
@@ -49,6 +60,13 @@ class Context:
         for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
             if wanted is not None:
                 self.require_equal(size, wanted, f"axis {axis} of {what} has size {{}} instead of {{}}")
+
+    def require_shape(self, tensor: Tensor | None, shape: Sequence[Dim], what: str) -> None:
+        """An optional input that is absent passes."""
+        if tensor is not None:
+            self.require_equal(tensor.rank, len(shape), what + " has rank {} instead of {}")
+            for size, wanted in zip(tensor.shape, shape, strict=True):
+                self.require_equal(size, wanted, what + " has size {} instead of {}")
 
     def extent(self, size: Dim, problem: str) -> Dim:
         """A size that only invalid input makes negative. `problem` has a "{}" for it."""
@@ -91,6 +109,10 @@ class Context:
         """The elements of a small integer tensor. If they depend on data, the plan reads them back."""
         shape = tuple(self.static(size, "the length of an input that holds sizes or axes") for size in tensor.shape)
         return tuple(map(self.checks.simplest, self.run_time.elements(tensor, shape)))
+
+    def value(self, tensor: Tensor, what: str) -> Dim:
+        """The one element of an integer or boolean tensor."""
+        return self.values(self.scalar(tensor, what))[0]
 
     def constant(self, tensor: Tensor) -> Array | None:
         return fold(tensor) if is_constant(tensor) else None

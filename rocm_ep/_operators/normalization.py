@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
 from rocm_ep._graph.value_types import DTYPES
 from rocm_ep._operators.cast import converted
 from rocm_ep._operators.context import Context
@@ -10,7 +12,7 @@ from rocm_ep._operators.declaration import INTERNAL, only, operator
 from rocm_ep._operators.reductions import mean_over, reduce_over, retyped, square
 from rocm_ep._operators.unary import absolute
 from rocm_ep._primitives import functions, scalar
-from rocm_ep._primitives.build import compute, reshaped
+from rocm_ep._primitives.build import compute, from_array, reshaped
 from rocm_ep._primitives.dtypes import FLOATS, compute_type
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.reduce import normalize, reduce
@@ -197,3 +199,10 @@ def lrn(ctx: Context, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float 
         return scalar.multiply(value, scalar.call(functions.POWER, base, -beta))
 
     return ctx.elementwise(element, x, reduce(Reducer.SUM, x.shape, [size], neighbour))
+
+
+@operator("ImageScaler", types=FLOATS)
+def image_scaler(ctx: Context, x: Tensor, *, bias: Sequence[float], scale: float = 1.0) -> Tensor:
+    """ONNX has withdrawn it, and ONNX Runtime has kept it."""
+    (shift,) = per_channel(ctx, x, from_array(np.array(bias, compute_type(x.dtype))))
+    return ctx.elementwise(lambda value, addend: scalar.add(scalar.multiply(value, scale), addend), x, shift)

@@ -105,3 +105,15 @@ def _source(ctx: Context, mode: str, position: Dim, size: Dim, before: Dim, afte
     if not ctx.checks.assume(dims.at_least(last, before), dims.at_least(last, after)):
         distance = dims.mod(distance, dims.maximum(2 * last, 1))
     return start + dims.minimum(distance, 2 * last - distance)
+
+
+@operator("Crop")
+def crop(ctx: Context, x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor:
+    """ONNX has withdrawn it, and ONNX Runtime has kept it."""
+    ctx.require(x.rank == len(border) == 4 and len(scale) in (0, 2), "it takes images, four borders and two sizes")
+    left, top, right, bottom = border
+    sizes = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
+    for start, size, whole in zip((top, left), sizes, x.shape[2:], strict=True):
+        ctx.require(dims.all_of([int(start >= 0), dims.at_least(whole, start + size)]), "the crop leaves the image")
+    shape = (*x.shape[:2], *(ctx.extent(size, "the crop has size {}") for size in sizes))
+    return compute(shape, x.dtype, lambda index: read(x, (*index[:2], index[2] + top, index[3] + left)))

@@ -31,6 +31,7 @@ def slice_by_attributes(
     return _sliced(ctx, x, starts, ends, axes, None)
 
 
+@operator("DynamicSlice")
 @operator("Slice", since=10)
 def slice_by_inputs(
     ctx: Context, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None

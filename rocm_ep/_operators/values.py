@@ -1,12 +1,14 @@
 """The integers that a plan learns as it runs: its inputs' sizes, and sizes that depend on data."""
 
+import copy
+
 import numpy as np
 
 from rocm_ep._errors import NeedsInputShapesError
 from rocm_ep._graph.model import ValueType
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute, is_constant, row_major, stored
-from rocm_ep._primitives.dataflow import InputElements, InputSize, Readback
+from rocm_ep._primitives.dataflow import Barrier, Draw, InputElements, InputSize, Readback
 from rocm_ep._primitives.dtypes import BOOL, INT32, INT64, INTEGERS
 from rocm_ep._primitives.expression import Expression, cost, loads
 from rocm_ep._primitives.fold import fold
@@ -26,11 +28,22 @@ class RunTimeValues:
     def __init__(self, checks: Checks) -> None:
         self.sizes: list[InputSize] = []
         self.input_elements: dict[int, InputElements] = {}
-        self.readbacks: list[Readback] = []
+        self.draws: list[Draw] = []
+        self.barriers: list[Barrier] = []
         self._checks = checks
         self._declared: dict[Factor, Dim] = {}
         self._vector_lengths: set[Symbol] = set()
         self._elements: dict[Tensor, tuple[Dim, ...]] = {}
+
+    def nested(self, checks: Checks) -> "RunTimeValues":
+        """For a region: it shares the plan's inputs, and has barriers of its own."""
+        inner = copy.copy(self)
+        inner.barriers, inner._checks, inner._elements = [], checks, dict(self._elements)
+        return inner
+
+    def draw(self, *, seeded: bool) -> Dim:
+        self.draws.append(Draw(Symbol("draw", 0, _INT64_RANGE[1], from_data=True), seeded))
+        return self.draws[-1].symbol.dim
 
     def new_input(self, position: int, name: str, declared: ValueType) -> Tensor:
         """The optimistic variant takes the model's word for a size, under a guard."""
@@ -69,7 +82,7 @@ class RunTimeValues:
         """Makes the plan wait for the tensor's elements. The caller vouches that they lie within `limits`."""
         symbols = tuple(Symbol(f"{tensor}[{i}]", *limits, from_data=True) for i in range(length))
         wide = compute(tensor.shape, INT64, lambda index: scalar.cast(read(tensor, index), INT64))
-        self.readbacks.append(Readback(stored(wide), symbols))
+        self.barriers.append(Readback(stored(wide), symbols))
         return tuple(symbol.dim for symbol in symbols)
 
     def _traced(self, element: Expression) -> Dim | None:

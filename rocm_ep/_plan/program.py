@@ -49,6 +49,8 @@ class Op(enum.IntEnum):
     # An empty grid launches nothing, which is also how a program picks among tilings.
     LAUNCH = 23
     LABEL = 24  # #message: names the nodes whose work the launches after it do, for profiles
+    # d, seeded: a number that differs each time. Unless `seeded` is 0, each loaded plan counts up from 0.
+    DRAW = 25
 
 
 @dataclass(frozen=True)

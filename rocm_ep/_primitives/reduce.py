@@ -14,7 +14,7 @@ from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.indexing import Index, bind_flat, count, extents, index_of, new_variables
 from rocm_ep._symbolic.polynomial import Dim, Variable, bounds, product
 
-_COMBINERS = {
+COMBINERS = {
     Reducer.SUM: functions.ADD,
     Reducer.PRODUCT: functions.MULTIPLY,
     Reducer.MAXIMUM: functions.MAXIMUM,
@@ -45,7 +45,7 @@ def reduce(
     """
     loop, positions = new_variables(shape), new_variables(terms)
     value = term(index_of(loop), index_of(positions))
-    if reducer not in _COMBINERS:
+    if reducer not in COMBINERS:
         return _reduction(reducer, loop, positions, value, INT64)
     known = static_shape(terms)
     if known is not None and bounds(product(known))[1] <= (1 if value.dtype in FLOATS else _MOST_UNROLLED_TERMS):
@@ -68,7 +68,7 @@ def _unrolled(reducer: Reducer, loop: Loop, terms: Loop, term: Expression, shape
         total = None
         for position in np.ndindex(*shape):
             value = rewrite(term, dict(zip(loop + terms, index + position, strict=True)))
-            total = value if total is None else scalar.call(_COMBINERS[reducer], total, value)
+            total = value if total is None else scalar.call(COMBINERS[reducer], total, value)
         return total or identity(reducer, term.dtype)
 
     return compute(extents(loop), term.dtype, element)

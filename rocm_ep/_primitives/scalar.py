@@ -145,6 +145,11 @@ def divide(a: Operand, b: Operand) -> Expression:
     return call(functions.DIVIDE if like.dtype in FLOATS else functions.TRUNCATED_DIV, a, b)
 
 
+def floor_mod(a: Operand, b: Operand) -> Expression:
+    """Of integers."""
+    return call(functions.FLOOR_MOD, a, b)
+
+
 def maximum(a: Operand, b: Operand) -> Expression:
     return call(functions.MAXIMUM, a, b)
 

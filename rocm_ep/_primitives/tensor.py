@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Loop = tuple[Variable, ...]
 
 _serials = itertools.count()
+next_serial = _serials.__next__
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Tensor:
     dtype: DType
     primitive: Primitive
     order: tuple[int, ...]  # its axes as memory would hold them, outermost first
-    serial: int = field(default_factory=_serials.__next__)  # a tensor is younger than all that it reads
+    serial: int = field(default_factory=next_serial)  # a tensor is younger than all that it reads
 
     @property
     def rank(self) -> int:
@@ -76,6 +77,11 @@ class Tensor:
 @dataclass(frozen=True, eq=False)
 class Input(Primitive):
     position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Provided(Primitive):
+    """A branch or a loop hands its memory over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,3 +225,57 @@ class Attention(Skeleton):
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
         return ((self.score, (*self.batch, *self.queries, self.key_index)),)
+
+
+@dataclass(frozen=True, eq=False)
+class Prefix(Skeleton):
+    """Combines `value` along `position`, which is one of the loop's variables, up to and including each element."""
+
+    reducer: Reducer
+    position: Variable
+    value: Expression
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.value, self.loop),)
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Skeleton):
+    """The first `position` from `start` up to `end` where `reached` holds, as it does at all later ones; or `end`."""
+
+    position: Variable
+    start: Expression
+    end: Expression
+    reached: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Segment(Skeleton):
+    """Combines `initial` with `term` at each `position` from `start` up to `end`, in that order."""
+
+    reducer: Reducer
+    position: Variable
+    start: Expression
+    end: Expression
+    initial: Expression
+    term: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class LastWriter(Primitive):
+    """For each slot, 1 + the row-major position of the last of `writers` that names it; 0 where none does."""
+
+    writers: Loop
+    slot: Expression  # negative for a writer that names none
+
+
+@dataclass(frozen=True, eq=False)
+class Suppression(Primitive):
+    """Each row lists the candidates that are `eligible` and that no earlier one on the list `suppresses`, then -1."""
+
+    rows: Loop
+    earlier: Variable
+    candidate: Variable
+    eligible: Expression
+    suppresses: Expression

@@ -5,17 +5,17 @@ one to one. Failing that it is absorbed by its only reader, and failing that it 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import is_constant
-from rocm_ep._primitives.dataflow import Dataflow, Readback
+from rocm_ep._primitives.dataflow import Readback, Region
 from rocm_ep._primitives.expression import Expression, cost, loads
 from rocm_ep._primitives.rewrite import inline, rewrite
-from rocm_ep._primitives.tensor import Input, Map, Placement, Primitive, Skeleton, Tensor
+from rocm_ep._primitives.tensor import Input, Map, Placement, Primitive, Provided, Skeleton, Tensor
 from rocm_ep._schedule.inversion import reader_of
-from rocm_ep._schedule.steps import Group, Store
+from rocm_ep._schedule.steps import Control, Group, Step, Store
 from rocm_ep._symbolic.checks import Checks
 from rocm_ep._symbolic.indexing import Index, count, index_of
 from rocm_ep._symbolic.polynomial import terms
@@ -24,6 +24,8 @@ from rocm_ep._symbolic.polynomial import terms
 _MOST_ABSORBED_COST = 64
 _MOST_GROUP_COST = 200
 _MOST_REPEATED_COST = 12
+
+_Readers = dict[Tensor, list[tuple[Tensor, Expression]]]
 
 
 @dataclass
@@ -34,45 +36,55 @@ class _OpenGroup:
     members: dict[Tensor, Store] = field(default_factory=dict)
 
 
-def fuse(dataflow: Dataflow) -> tuple[Group | Readback, ...]:
-    readbacks = {readback.tensor: readback for readback in dataflow.readbacks}
-    roots = (*dataflow.outputs, *readbacks)
-    tensors, readers = _reachable(roots)
-    fuser = _Fuser(readers, dataflow.checks)
-    for tensor in tensors:
-        fuser.add(tensor)
-        if tensor in readbacks:
-            fuser.add_readback(readbacks[tensor])
-    return _with_needed_stores(fuser.steps, roots)
+def fuse(region: Region, barriers: Sequence[Readback | Control]) -> tuple[tuple[Step, ...], list[Tensor]]:
+    """The region's steps, and the older tensors that they read."""
+    read = (t for b in barriers for t in ((b.tensor,) if isinstance(b, Readback) else b.reads))
+    roots = dict.fromkeys((*region.results, *read))
+    tensors, readers = _reachable(roots, region.first_serial)
+    fuser = _Fuser(readers, roots, region.checks)
+    timed = [(tensor.serial, 0, tensor) for tensor in tensors]
+    waits = [((b if isinstance(b, Readback) else b.flow).serial, 1, b) for b in barriers]
+    for _, _, item in sorted([*timed, *waits], key=lambda entry: entry[:2]):
+        if isinstance(item, Tensor):
+            fuser.add(item)
+        else:
+            fuser.add_barrier(item)
+    older = (tensor for tensor in (*roots, *readers) if tensor.serial < region.first_serial)
+    return _with_needed_stores(fuser.steps, roots), [tensor for tensor in older if not is_constant(tensor)]
 
 
-def _reachable(roots: Iterable[Tensor]) -> tuple[list[Tensor], dict[Tensor, list[tuple[Tensor, Expression]]]]:
-    """The tensors that take a kernel, oldest first, and for each, who reads it and through which load."""
-    readers: dict[Tensor, list[tuple[Tensor, Expression]]] = defaultdict(list)
-    found = set(roots)
-    pending = list(found)
+def takes_a_kernel(tensor: Tensor, first_serial: int) -> bool:
+    given = isinstance(tensor.primitive, Input | Provided)
+    return tensor.serial >= first_serial and not given and not is_constant(tensor)
+
+
+def _reachable(roots: Iterable[Tensor], first_serial: int) -> tuple[set[Tensor], _Readers]:
+    """The tensors that take a kernel, and for each tensor, who reads it and through which load."""
+    readers: _Readers = defaultdict(list)
+    pending = [root for root in roots if takes_a_kernel(root, first_serial)]
+    found = set(pending)
     while pending:
         tensor = pending.pop()
         for load in loads(tensor.primitive.expressions):
             source = load.detail
             readers[source].append((tensor, load))
-            if source not in found and not isinstance(source.primitive, Input) and not is_constant(source):
+            if source not in found and takes_a_kernel(source, first_serial):
                 found.add(source)
                 pending.append(source)
-    return sorted(found, key=lambda tensor: tensor.serial), readers
+    return found, readers
 
 
 class _Fuser:
-    def __init__(self, readers: dict[Tensor, list[tuple[Tensor, Expression]]], checks: Checks) -> None:
-        self.steps: list[_OpenGroup | Readback] = []
-        self._readers, self._checks = readers, checks
+    def __init__(self, readers: _Readers, roots: Container[Tensor], checks: Checks) -> None:
+        self.steps: list[_OpenGroup | Readback | Control] = []
+        self._readers, self._roots, self._checks = readers, roots, checks
         self._group_of: dict[Tensor, _OpenGroup] = {}
         self._absorbed: dict[Tensor, Map] = {}
         self._first_open = 0
 
-    def add_readback(self, readback: Readback) -> None:
-        """What comes later may need the symbols that it reads, so no group before it can grow."""
-        self.steps.append(readback)
+    def add_barrier(self, barrier: Readback | Control) -> None:
+        """What comes later may need its symbols, so no group before it can grow."""
+        self.steps.append(barrier)
         self._first_open = len(self.steps)
 
     def add(self, tensor: Tensor) -> None:
@@ -121,7 +133,9 @@ class _Fuser:
     def _can_be_absorbed(self, tensor: Tensor, primitive: Map) -> bool:
         """Whether it has one reader, which evaluates no element twice unless that costs next to nothing."""
         uses = self._readers[tensor]
-        if primitive.placement is Placement.STORED or len(uses) != 1 or cost([primitive.value]) > _MOST_ABSORBED_COST:
+        if primitive.placement is Placement.STORED or tensor in self._roots:
+            return False
+        if len(uses) != 1 or cost([primitive.value]) > _MOST_ABSORBED_COST:
             return False
         reader, load = uses[0]
         if load in loads(reader.primitive.factors):
@@ -138,11 +152,11 @@ class _Fuser:
         return False
 
 
-def _with_needed_stores(steps: list[_OpenGroup | Readback], roots: Iterable[Tensor]) -> tuple[Group | Readback, ...]:
+def _with_needed_stores(steps: list[_OpenGroup | Readback | Control], roots: Iterable[Tensor]) -> tuple[Step, ...]:
     needed = set(roots)
-    result: list[Group | Readback] = []
+    result: list[Step] = []
     for step in reversed(steps):
-        if isinstance(step, Readback):
+        if not isinstance(step, _OpenGroup):
             result.append(step)
             continue
         stores = tuple(store for tensor, store in step.members.items() if tensor in needed)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rocm_ep._primitives.dataflow import Readback
+from rocm_ep._primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._primitives.dtypes import DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.tensor import Primitive, Tensor
@@ -32,6 +32,19 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Control:
+    """A branch or a loop, with a schedule for each of its regions."""
+
+    flow: Branch | Repeat
+    bodies: tuple["Schedule", ...]
+    reads: tuple[Tensor, ...]  # what must be in memory before it starts
+
+
+Step = Group | Readback | Control
+
+
+@dataclass(frozen=True)
 class Schedule:
-    steps: tuple[Group | Readback, ...]
+    region: Region
+    steps: tuple[Step, ...]
     narrowed: Mapping[Tensor, DType]  # tensors that memory holds in a shorter type than their own

@@ -1,14 +1,19 @@
 """What a plan checks at run time: the compiler's guesses, and the rules that valid input obeys."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rocm_ep._errors import ModelError
+from rocm_ep._errors import Error, ModelError
 from rocm_ep._symbolic.operations import equal
 from rocm_ep._symbolic.polynomial import Dim, Symbol, leaves
 
 
 class ShapeError(ModelError):
     """A rule is broken whatever the input."""
+
+
+class UndecidedError(Error):
+    """A lowering depends on a condition, so it takes a variant for each answer."""
 
 
 @dataclass(frozen=True)
@@ -26,23 +31,41 @@ class Requirement:
 class Checks:
     """The checks of one variant, in the order in which they must run."""
 
-    def __init__(self, *, optimistic: bool) -> None:
+    def __init__(self, *, optimistic: bool, answers: Iterable[bool] = ()) -> None:
         self.optimistic = optimistic
         self.items: list[Guard | Requirement] = []
+        self.decisions: list[int] = []  # where the guard of each answer is among the items
+        self._answers = iter(answers)
         self._true: set[Dim] = {1}
         self._equal_to: dict[Dim, Dim] = {}
+
+    def nested(self) -> "Checks":
+        """For work that may not run: it knows what these know, and what it learns stays with it."""
+        inner = Checks(optimistic=self.optimistic)
+        inner._true, inner._equal_to = set(self._true), dict(self._equal_to)
+        return inner
+
+    def decide(self, condition: Dim) -> bool:
+        """This variant's answer to a condition that is known only at run time."""
+        answer = next(self._answers, None)
+        if answer is None:
+            raise UndecidedError
+        self.decisions.append(len(self.items))
+        self.items.append(Guard(condition if answer else 1 - condition))
+        self._true.add(self.items[-1].condition)
+        return answer
 
     def holds(self, condition: Dim) -> bool:
         return condition in self._true
 
-    def assume(self, *conditions: Dim) -> bool:
+    def assume(self, *conditions: Dim, of_data: bool = False) -> bool:
         """Whether the caller may rely on all the conditions. If not, it must handle every case.
 
-        Only the optimistic variant guesses, and only about sizes: data changes too often.
+        Only the optimistic variant guesses, and only about sizes unless `of_data`: data changes too often.
         """
         guesses = [condition for condition in dict.fromkeys(conditions) if not self.holds(condition)]
         from_data = any(isinstance(leaf, Symbol) and leaf.from_data for guess in guesses for leaf in leaves(guess))
-        if guesses and (0 in guesses or from_data or not self.optimistic):
+        if guesses and (0 in guesses or (from_data and not of_data) or not self.optimistic):
             return False
         self.items += map(Guard, guesses)
         self._true.update(guesses)

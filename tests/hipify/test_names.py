@@ -1,7 +1,5 @@
 """The tables against the vendors' own bindings, which are generated from their headers."""
 
-import enum
-
 import pytest
 
 from rocm_ep._hipify.host_names import RENAMES
@@ -13,7 +11,7 @@ def names_in(*modules):
     for module in modules:
         for name, value in vars(module).items():
             names.add(name)
-            if isinstance(value, type) and issubclass(value, enum.Enum):
+            if isinstance(value, type) and hasattr(value, "__members__"):  # cuda-bindings has enums of its own
                 names.update(value.__members__)
     return names
 

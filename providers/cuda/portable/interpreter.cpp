@@ -69,6 +69,7 @@ Interpreter::Stop Interpreter::resume() {
       case Op::kConstant: r[o[0]] = loaded_.constants.get() + loaded_.plan.constant_offsets[o[1]]; break;
       case Op::kAllocate: r[o[0]] = arena_.allocate(r[o[1]]); break;
       case Op::kFaultWord: r[o[0]] = fault_word_; break;
+      case Op::kDraw: r[o[0]] = loaded_.draw(r[o[1]]); break;
       case Op::kFree: arena_.free(r[o[0]]); break;
       case Op::kOutput: make_output(o); break;
       case Op::kLaunch: add_launch(o); break;

@@ -117,7 +117,7 @@ Signature signature_of(Op op) {
     case Op::kInput: return {"ri"};
     case Op::kConstant: return {"rc"};
     case Op::kOutput: return {"ro", ROCM_EP_MAX_RANK};
-    case Op::kAllocate: return {"rr"};
+    case Op::kAllocate: case Op::kDraw: return {"rr"};
     case Op::kLaunch: return {"krrr", kMaxArguments};
     case Op::kLabel: return {"m"};
   }
@@ -153,8 +153,8 @@ void read_operands(Reader& reader, const Plan& plan, Program& program, const Ins
 // Checks what the operands' kinds do not, and notes how the inputs are used.
 void review(Plan& plan, Program& program, const Instruction& instruction) {
   const std::uint32_t* const operands = &program.operands[instruction.first];
-  if (instruction.op == Op::kRead) {
-    program.reads_device = true;
+  if (instruction.op == Op::kRead || instruction.op == Op::kDraw) {
+    program.runs_live = true;
   } else if (instruction.op == Op::kInput) {
     plan.inputs[operands[1]].used_on_device = true;
   } else if (instruction.op == Op::kReadInput) {
@@ -174,7 +174,7 @@ Program read_program(Reader& reader, Plan& plan) {
   program.messages = reader.list([&] { return reader.text(); });
   const size_t instruction_count = reader.count();
   for (size_t i = 0; i < instruction_count; ++i) {
-    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kLabel) + 1, "an op")),
+    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kDraw) + 1, "an op")),
                                   static_cast<std::uint32_t>(program.operands.size()),
                                   static_cast<std::uint32_t>(reader.count())};
     read_operands(reader, plan, program, instruction, instruction_count);

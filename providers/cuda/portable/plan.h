@@ -36,6 +36,7 @@ enum class Op : std::uint32_t {
   kFree,
   kLaunch,
   kLabel,
+  kDraw,
 };
 
 struct Instruction {
@@ -49,7 +50,7 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<std::uint32_t> operands;
   std::vector<std::string> messages;
-  bool reads_device = false;  // so its launches cannot be known in advance
+  bool runs_live = false;  // it reads from the device or draws, so its launches cannot be known in advance
 };
 
 struct ElementType {

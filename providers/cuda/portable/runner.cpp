@@ -93,7 +93,7 @@ void Runner::abandon() noexcept {
 
 void Runner::choose_variant() {
   for (const Program& program : loaded_.plan.variants) {
-    const Stop stop = program.reads_device ? Stop::kRead : bind(program);
+    const Stop stop = program.runs_live ? Stop::kRead : bind(program);
     if (stop == Stop::kFinished || (stop != Stop::kDeclined && run_live(program))) return;
   }
   fail(ROCM_EP_NEEDS_COMPLETE, "The model was compiled without the variant that these inputs need. Compile it again.");

@@ -18,7 +18,7 @@ _MOST_TERMS_FOR_ONE_THREAD = 16
 _MOST_SLICES = 32
 _TERMS_FOR_A_THREAD = 4
 
-_REDUCERS = {
+REDUCERS = {
     Reducer.SUM: "ValueReducer<{}, Add>",
     Reducer.PRODUCT: "ValueReducer<{}, Multiply>",
     Reducer.MAXIMUM: "ValueReducer<{}, Maximum>",
@@ -50,7 +50,7 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
     problem.fetch("term", output, {terms.variable: "position"}, vector.values(primitive.term, other), dtype)
     problem.store(output, group.stores, outputs.lanes(), group.root.dtype)
 
-    reducer = _REDUCERS[primitive.reducer].format(C_NAMES[dtype])
+    reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
     state_bytes = _state_bytes(reducer, dtype)
     sharing = power_of_two_at_least(-(-bounds(terms.steps)[1] // _TERMS_FOR_A_THREAD))
     wave = environment.target.wave_size
