@@ -54,13 +54,6 @@ class Context:
     def require_equal(self, a: Dim, b: Dim, problem: str) -> Dim:
         return self.checks.require_equal(a, b, self.describe(problem))
 
-    def require_shape(self, tensor: Tensor, shape: Sequence[Dim | None], what: str) -> None:
-        """None allows any size."""
-        self.require_equal(tensor.rank, len(shape), f"the rank of {what} is {{}} instead of {{}}")
-        for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
-            if wanted is not None:
-                self.require_equal(size, wanted, f"axis {axis} of {what} has size {{}} instead of {{}}")
-
     def require_shape(self, tensor: Tensor | None, shape: Sequence[Dim], what: str) -> None:
         """An optional input that is absent passes."""
         if tensor is not None:
