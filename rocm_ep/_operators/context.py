@@ -54,12 +54,14 @@ class Context:
     def require_equal(self, a: Dim, b: Dim, problem: str) -> Dim:
         return self.checks.require_equal(a, b, self.describe(problem))
 
-    def require_shape(self, tensor: Tensor | None, shape: Sequence[Dim], what: str) -> None:
-        """An optional input that is absent passes."""
-        if tensor is not None:
-            self.require_equal(tensor.rank, len(shape), what + " has rank {} instead of {}")
-            for size, wanted in zip(tensor.shape, shape, strict=True):
-                self.require_equal(size, wanted, what + " has size {} instead of {}")
+    def require_shape(self, tensor: Tensor | None, shape: Sequence[Dim | None], what: str) -> None:
+        """None allows any size. An optional input that is absent passes."""
+        if tensor is None:
+            return
+        self.require_equal(tensor.rank, len(shape), f"the rank of {what} is {{}} instead of {{}}")
+        for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
+            if wanted is not None:
+                self.require_equal(size, wanted, f"axis {axis} of {what} has size {{}} instead of {{}}")
 
     def extent(self, size: Dim, problem: str) -> Dim:
         """A size that only invalid input makes negative. `problem` has a "{}" for it."""
