@@ -12,7 +12,7 @@ from rocm_ep._codegen.launch import Fault
 from rocm_ep._codegen.parameters import Parameters
 from rocm_ep._codegen.vectors import Vector, coalesce
 from rocm_ep._primitives import scalar
-from rocm_ep._primitives.dtypes import BOOL, C_NAMES, FLOAT32, FLOATS, DType, compute_type
+from rocm_ep._primitives.dtypes import BOOL, C_NAMES, FLOAT32, FLOATS, SMALL_INTEGERS, DType, compute_type
 from rocm_ep._primitives.expression import Expression, Form, Lookup, loads
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._schedule.steps import Store
@@ -121,6 +121,8 @@ def _conversion(text: str, source: DType, stored: DType) -> str:
     name = C_NAMES[stored]
     if stored == BOOL:
         return f"{text} != 0"
+    if stored in SMALL_INTEGERS:
+        return f"widen(narrow<{name}>({text}))"
     if compute_type(stored) != stored:
         return f"widen(narrow<{name}>(static_cast<{C_NAMES[compute_type(stored)]}>({text})))"
     return (

@@ -29,7 +29,7 @@ class Parameter:
         """The entry point is outside our namespace, where the element types (f16, i8 and so on) are."""
         if not self.is_pointer:
             return f"long long {self.name}"
-        return re.sub(r"\b([a-z]+[0-9]+)\b", r"rocm_ep::\1", self.type) + f" __restrict__ {self.name}"
+        return re.sub(r"\b([a-z]+[0-9]\w*)\b", r"rocm_ep::\1", self.type) + f" __restrict__ {self.name}"
 
     @property
     def initializer(self) -> str:

@@ -1,6 +1,6 @@
 """Convolution, as a matrix product that gathers its patches on the fly. Results are laid out channels last."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
@@ -9,14 +9,18 @@ from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute, static_shape
 from rocm_ep._primitives.contract import MATRIX_TYPES, contract
 from rocm_ep._primitives.dtypes import FLOATS
+from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import DepthwiseConvolution, Tensor
+from rocm_ep._primitives.tensor import DepthwiseConvolution, Loop, Tensor
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.indexing import extents, index_of, new_variables
+from rocm_ep._symbolic.indexing import Index, extents, index_of, new_variables
 from rocm_ep._symbolic.polynomial import Variable, bounds
 
 _FEWEST_CHANNELS_WORTH_A_COPY = 8
 _WIDEST_DEPTHWISE_WINDOW = 15  # the kernel holds a row of the window in registers
+
+# Takes the loop, the depth, the input's index, whether that is inside the input, and the weights' index.
+Product = Callable[[Loop, Loop, Index, Expression, Index], Tensor]
 
 
 def channels_last(ctx: Context, x: Tensor) -> Tensor:
@@ -62,21 +66,26 @@ def conv(
     narrow = static_shape(w.shape) is not None and max(bounds(last.taps)[1], last.stride) <= _WIDEST_DEPTHWISE_WINDOW
     if group > 1 and w.shape[1] == 1 and narrow and last.dilation == 1 and x.dtype in MATRIX_TYPES:
         return add_bias(ctx, _depthwise(channels_last(ctx, x), w, windows, group), bias)
-    return add_bias(ctx, _grouped(channels_last(ctx, x), w, windows, group), bias)
+    x = channels_last(ctx, x)
+
+    def product(loop: Loop, depth: Loop, place: Index, inside: Expression, tap: Index) -> Tensor:
+        return contract(loop, depth, read(x, place, inside), read(w, tap), x.dtype)
+
+    return add_bias(ctx, grouped(x, w, windows, group, product), bias)
 
 
-def _grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
+def grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int, product: Product) -> Tensor:
     filters = dims.floor_div(w.shape[0], groups)
     loop = new_variables((x.shape[0], *(window.outputs for window in windows), groups, filters))
     image, *pixel, group, column = index_of(loop)
     channel, taps = Variable(w.shape[1]), new_variables(w.shape[2:])
     place, inside = positions(windows, pixel, index_of(taps))
-    patch = read(x, (image, group * channel.extent + channel.dim, *place), inside)
-    weight = read(w, (group * filters + column, channel.dim, *index_of(taps)))
-    y = contract(loop, (*taps, channel) if x.innermost_axis == 1 else (channel, *taps), patch, weight, x.dtype)
+    patch = (image, group * channel.extent + channel.dim, *place)
+    weight = (group * filters + column, channel.dim, *index_of(taps))
+    y = product(loop, (*taps, channel) if x.innermost_axis == 1 else (channel, *taps), patch, inside, weight)
     return compute(
         (y.shape[0], w.shape[0], *y.shape[1:-2]),
-        x.dtype,
+        y.dtype,
         lambda i: read(y, (i[0], *i[2:], dims.floor_div(i[1], filters), dims.mod(i[1], filters))),
     )
 

@@ -8,22 +8,27 @@ from rocm_ep._primitives.contract import contract
 from rocm_ep._primitives.dtypes import FLOAT64, FLOATS, NUMBERS
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import Tensor
-from rocm_ep._symbolic.indexing import index_of, new_variables
+from rocm_ep._primitives.tensor import Loop, Tensor
+from rocm_ep._symbolic.indexing import Index, index_of, new_variables
 from rocm_ep._symbolic.polynomial import Variable
 
 
 @operator("MatMul", types=NUMBERS)
 def matmul(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
+    loop, depth, left, right = matmul_indices(ctx, a, b)
+    return contract(loop, depth, read(a, left), read(b, right), a.dtype)
+
+
+def matmul_indices(ctx: Context, a: Tensor, b: Tensor) -> tuple[Loop, Loop, Index, Index]:
+    """The product's loop, the loop that it sums over, and where it reads each operand."""
     ctx.require(a.rank > 0 and b.rank > 0, "an input is a scalar")
     depth = Variable(ctx.require_equal(a.shape[-1], b.shape[-min(b.rank, 2)], "inner sizes {} and {} differ"))
     batch_shape = ctx.broadcast_shape(a.shape[:-2], b.shape[:-2])
     batch = new_variables(batch_shape)
     rows, columns = new_variables(a.shape[-2:-1]), new_variables(b.shape[-1:] if b.rank > 1 else ())
     left_batch, right_batch = (ctx.broadcast_index(x.shape[:-2], batch_shape, index_of(batch)) for x in (a, b))
-    left = read(a, (*left_batch, *index_of(rows), depth.dim))
-    right = read(b, (*right_batch, depth.dim, *index_of(columns)))
-    return contract(batch + rows + columns, (depth,), left, right, a.dtype)
+    left, right = (*left_batch, *index_of(rows), depth.dim), (*right_batch, depth.dim, *index_of(columns))
+    return batch + rows + columns, (depth,), left, right
 
 
 @operator("Gemm", since=7, types=NUMBERS)

@@ -6,6 +6,7 @@ from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import only, operator
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute
+from rocm_ep._primitives.dtypes import STORABLE
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Tensor
@@ -16,14 +17,14 @@ from rocm_ep._symbolic.polynomial import Dim, total
 _known_mode = only("mode", "constant", "reflect", "edge", "wrap")
 
 
-@operator("Pad", since=2, declines=_known_mode)
+@operator("Pad", since=2, types=STORABLE, declines=_known_mode)
 def pad_by_attributes(
     ctx: Context, x: Tensor, *, pads: Sequence[int], mode: str = "constant", value: float = 0.0
 ) -> Tensor:
     return _pad(ctx, x, pads, range(x.rank), mode, scalar.constant(value, x.dtype))
 
 
-@operator("Pad", since=11, declines=_known_mode)
+@operator("Pad", since=11, types=STORABLE, declines=_known_mode)
 def pad(
     ctx: Context,
     x: Tensor,

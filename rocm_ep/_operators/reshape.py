@@ -5,30 +5,31 @@ from collections.abc import Sequence
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import DeclinedError, operator
 from rocm_ep._primitives.build import reshaped, transposed
+from rocm_ep._primitives.dtypes import STORABLE
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.polynomial import Dim, product, total
 
 
-@operator("Identity")
+@operator("Identity", types=STORABLE)
 def identity(ctx: Context, x: Tensor) -> Tensor:
     return x
 
 
-@operator("Transpose")
+@operator("Transpose", types=STORABLE)
 def transpose(ctx: Context, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     permutation = range(x.rank)[::-1] if perm is None else ctx.axes(perm, x.rank)
     ctx.require_equal(len(permutation), x.rank, "perm has {} axes, for rank {}")
     return transposed(x, permutation)
 
 
-@operator("Flatten")
+@operator("Flatten", types=STORABLE)
 def flatten(ctx: Context, x: Tensor, *, axis: int = 1) -> Tensor:
     ctx.require(-x.rank <= axis <= x.rank, "axis {} is out of range for rank {}", axis, x.rank)
     return reshaped(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
-@operator("Reshape", since=5)
+@operator("Reshape", since=5, types=STORABLE)
 def reshape(ctx: Context, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     wanted = list(ctx.values(shape))
     for axis, size in enumerate(wanted):
@@ -57,12 +58,12 @@ def _copied_if_zero(ctx: Context, size: Dim, original: Dim | None) -> Dim:
     return size if ctx.checks.assume(1 - is_zero) else dims.select(is_zero, original, size)
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", types=STORABLE)
 def unsqueeze_by_attribute(ctx: Context, x: Tensor, *, axes: Sequence[int]) -> Tensor:
     return _unsqueezed(ctx, x, axes)
 
 
-@operator("Unsqueeze", since=13)
+@operator("Unsqueeze", since=13, types=STORABLE)
 def unsqueeze(ctx: Context, x: Tensor, axes: Tensor) -> Tensor:
     return _unsqueezed(ctx, x, ctx.values(axes))
 
@@ -73,12 +74,12 @@ def _unsqueezed(ctx: Context, x: Tensor, axes: Sequence[Dim]) -> Tensor:
     return reshaped(x, shape)
 
 
-@operator("Squeeze")
+@operator("Squeeze", types=STORABLE)
 def squeeze_by_attribute(ctx: Context, x: Tensor, *, axes: Sequence[int] = ()) -> Tensor:
     return _squeezed(ctx, x, axes)
 
 
-@operator("Squeeze", since=13)
+@operator("Squeeze", since=13, types=STORABLE)
 def squeeze(ctx: Context, x: Tensor, axes: Tensor | None = None) -> Tensor:
     return _squeezed(ctx, x, () if axes is None else ctx.values(axes))
 

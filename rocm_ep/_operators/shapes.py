@@ -7,7 +7,7 @@ from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
 from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.build import compute, from_dims, from_elements
-from rocm_ep._primitives.dtypes import FLOAT64, FLOATS, INT64, NUMBERS
+from rocm_ep._primitives.dtypes import FLOAT64, FLOATS, INT64, NUMBERS, STORABLE
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic import operations as dims
@@ -18,17 +18,17 @@ def shape_from(ctx: Context, sizes: Tensor) -> Shape:
     return tuple(ctx.extent(size, "size {} is negative") for size in ctx.values(sizes))
 
 
-@operator("Shape")
+@operator("Shape", types=STORABLE)
 def shape(ctx: Context, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
     return from_dims([ctx.checks.simplest(size) for size in x.shape[start:end]], INT64)
 
 
-@operator("Size")
+@operator("Size", types=STORABLE)
 def size(ctx: Context, x: Tensor) -> Tensor:
     return from_elements([scalar.integer(x.size)], (), INT64)
 
 
-@operator("ConstantOfShape", since=9, types={INT64})
+@operator("ConstantOfShape", since=9, types={INT64}, other_types=STORABLE)
 def constant_of_shape(ctx: Context, sizes: Tensor, *, value: Array | None = None) -> Tensor:
     fill = np.zeros(1, np.float32) if value is None else value.reshape(-1)
     ctx.require(fill.size == 1, "the value has {} elements instead of one", fill.size)

@@ -35,6 +35,8 @@ _ML_DTYPES = {
     24: "float8_e8m0fnu",
     25: "uint2",
     26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
 }
 _BY_NAME = {name: number for number, name in (_NUMPY_TYPES | _ML_DTYPES).items()}
 

@@ -7,7 +7,18 @@ import numpy as np
 
 from rocm_ep._graph.model import Array
 from rocm_ep._primitives import functions
-from rocm_ep._primitives.dtypes import BOOL, FLOATS, INT32, INT64, INTEGERS, DType, compute_type
+from rocm_ep._primitives.dtypes import (
+    BOOL,
+    FLOATS,
+    INT32,
+    INT64,
+    INTEGERS,
+    SMALL_INTEGERS,
+    DType,
+    compute_type,
+    highest,
+    lowest,
+)
 from rocm_ep._primitives.expression import Expression, Form, Function, Lookup, make
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.polynomial import Dim, Symbol, bounds, leaves, variables
@@ -103,6 +114,9 @@ def _shortcut(function: Function, operands: tuple[Expression, ...]) -> Expressio
 def convert(array: Array, dtype: DType) -> Array:
     """What the kernels' conversion gives, for an array."""
     with np.errstate(all="ignore"):
+        if array.dtype in FLOATS and dtype in SMALL_INTEGERS:
+            whole = np.trunc(array.astype(np.float64))
+            array = np.where((whole >= lowest(dtype)) & (whole <= highest(dtype)), whole, 0).astype(np.int8)
         if array.dtype in FLOATS and dtype in INTEGERS:
             wide = np.trunc(array.astype(np.float64))
             wide = np.where((wide >= -(2.0**63)) & (wide < 2.0**64), wide, 0)

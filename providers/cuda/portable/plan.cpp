@@ -233,7 +233,9 @@ ElementType describe_element_type(std::int64_t number) {
                                            {"float4_e2m1fn", 1},
                                            {"float8_e8m0fnu", 1},
                                            {"uint2", 1},
-                                           {"int2", 1}};
+                                           {"int2", 1},
+                                           {"float6_e2m3fn", 1},
+                                           {"float6_e3m2fn", 1}};
   return number >= 0 && number < std::ssize(kTypes) ? kTypes[number] : kUnknown;
 }
 
