@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rocm_ep._bench import timing
-from rocm_ep._bench.accuracy import relative_error
 from rocm_ep._bench.case import Case
 from rocm_ep._bench.contenders import CPU, OURS, Contender
 from rocm_ep._bench.gpu import Card, Gauge
@@ -24,6 +23,7 @@ from rocm_ep._bench.reference import Reference, compute_reference
 from rocm_ep._bench.results import Result, Start, with_figures, with_ratios, wrong_outputs
 from rocm_ep._bench.roofline import Peaks
 from rocm_ep._isolation import Worker, WorkerError
+from rocm_ep._zoo.accuracy import relative_error
 
 Exporters = Mapping[Path, Callable[[], None]]  # for each model that does not exist yet
 _Value = TypeVar("_Value")

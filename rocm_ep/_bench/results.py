@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._bench.accuracy import TOLERANCE, relative_error
 from rocm_ep._bench.case import DECODE, Data
 from rocm_ep._bench.contenders import AS_AMD, OURS
 from rocm_ep._bench.reference import Reference
 from rocm_ep._bench.timing import Timing
+from rocm_ep._zoo.accuracy import relative_error
 
 FASTEST_PEER = "the fastest peer"
+_TOLERANCE = 1e-2  # admits float16 and TF32 arithmetic
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,9 @@ class Mean:
 
 
 def wrong_outputs(error: float) -> str | None:
-    if error <= TOLERANCE:
+    if error <= _TOLERANCE:
         return None
-    return f"Wrong outputs: the relative error is {error:.1e}, and the limit {TOLERANCE:.0e}."
+    return f"Wrong outputs: the relative error is {error:.1e}, and the limit {_TOLERANCE:.0e}."
 
 
 def with_figures(result: Result, timing: Timing, reference: Reference) -> Result:

@@ -14,7 +14,7 @@ from rocm_ep._errors import Error
 # The extra that installs each optional package.
 _EXTRAS = {
     **dict.fromkeys(("huggingface_hub", "PIL", "pip", "safetensors", "tokenizers"), "zoo"),
-    **dict.fromkeys(("onnxscript", "torch", "torchvision", "transformers"), "bench"),
+    **dict.fromkeys(("onnxscript", "timm", "torch", "torchvision", "transformers"), "export"),
 }
 
 app = typer.Typer(

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from rocm_ep._errors import InputError
 from rocm_ep._paths import models_dir
@@ -15,21 +16,26 @@ MODEL_FILE = "model.onnx"
 
 @dataclass(frozen=True)
 class Source:
-    """A file in a Hugging Face repository or in a wheel."""
+    """A file in a Hugging Face repository, in a wheel, or in a package that we depend on."""
 
     path: str
     sha256: str
     hub: str = ""
     revision: str = ""
     wheel: str = ""  # a pinned requirement
-    converter: str = ""  # the module of converters/ that turns it into ONNX
+    package: str = ""
+    converter: str = ""  # the module of converters/ that makes the model's file from it
+
+    @property
+    def origin(self) -> str:
+        return self.hub or self.wheel or self.package
 
 
 @dataclass(frozen=True)
 class Feeds:
     example: Sequence[int]  # the shape of the input that `rocm-ep zoo` runs
     expect: str  # what a right result for the example says
-    sweep: Sequence[Sequence[int]]  # other shapes, small enough for the emulated device
+    sweep: Sequence[Sequence[int]] = ()  # other shapes, small enough for the emulated device
     text: Sequence[str] = ()
 
 
@@ -42,6 +48,9 @@ class ZooModel:
     tolerance: Mapping[str, float]  # relative L2 error against the CPU, by the type that it computes in
     files: Mapping[str, Source]  # by their names in the model's folder
     feeds: Feeds
+    tests: Literal["thorough", "quick", "slow"] = "slow"
+    # Where rounding errors grow without bound: the tensors at which the check takes over the CPU's values.
+    cuts: Sequence[str] | Literal["every node"] = ()
 
     def sample(self, folder: Path, shape: Sequence[int] | None = None) -> Sample:
         """A real input of `shape`, by default the example's, made from the fetched files in `folder`."""

@@ -1,13 +1,16 @@
 """Exports PyTorch modules to ONNX. Importing this imports PyTorch."""
 
+import contextlib
 import logging
+import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from rocm_ep._graph.model import Array
@@ -36,11 +39,9 @@ def export_module(
     destination: Path,
 ) -> None:
     """`free` names the free axes of each input. In `feeds` they must be above 1, which PyTorch takes for a constant."""
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    axes = tuple(dict(free[name]) for name in feeds)
+    axes = tuple(dict(free.get(name, {})) for name in feeds)
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial-") as scratch:
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial-") as scratch, _quiet():
         torch.onnx.export(
             module.eval(),
             tuple(map(torch.from_numpy, feeds.values())),
@@ -75,6 +76,30 @@ def export_language_model(model: Any, destination: Path) -> None:
         **{name: {0: "batch", 2: "past"} for name in pasts},
     }
     export_module(Wrapper(model, _decode), feeds, free, ["logits", *presents], destination)
+
+
+def export_checkpoint(checkpoint: bytes, folder: Path, task: str, export: Callable[[Any, Path], None]) -> bytes:
+    """What `export(model, destination)` writes, as one file. `task` ends the name of a transformers auto class."""
+    import transformers
+
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as name, _quiet():
+        scratch = Path(name)
+        (scratch / "model.safetensors").write_bytes(checkpoint)
+        shutil.copy(folder / "config.json", scratch)
+        model = getattr(transformers, f"AutoModelFor{task}").from_pretrained(scratch, dtype=torch.float32)
+        export(model, scratch / "model.onnx")
+        return onnx.load(scratch / "model.onnx").SerializeToString()
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
 
 
 def _decode(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rocm_ep._graph.model import Array
 
@@ -10,3 +11,5 @@ from rocm_ep._graph.model import Array
 class Sample:
     feeds: dict[str, Array]
     describe: Callable[[Sequence[Array]], list[str]]  # the model's outputs for these feeds, as lines to read
+    # For a model that carries state from run to run: makes all those runs on a session, and gives their outputs.
+    drive: Callable[[Any], list[Array]] | None = None

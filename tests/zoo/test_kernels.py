@@ -13,6 +13,7 @@ from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._zoo.catalogue import MODEL_FILE
 from tests.support.code_objects import disassemble, read_resources
 from tests.support.compilers import require_target
+from tests.support.zoo import by_speed
 
 MODELS = ["minilm", "ocr-detector", "ocr-recogniser", "resnet50"]
 MFMA = {"float32": r"v_mfma_f32_\d+x\d+x\d+_?f32\b", "float16": r"v_mfma_f32_\d+x\d+x\d+_?f16\b"}
@@ -64,6 +65,15 @@ def test_minilm_uses_wmma_on_a_radeon(zoo_folder):
 @pytest.mark.parametrize("name", MODELS)
 def test_kernels_build_and_use_the_matrix_unit(name, arch, precision, zoo_folder):
     check_kernels(zoo_folder(name), arch, precision)
+
+
+@pytest.mark.parametrize(("arch", "wave_size"), [("gfx942", 64), ("gfx1100", 32)])
+@pytest.mark.parametrize("name", by_speed("quick", "slow"))
+def test_the_other_models_build(name, arch, wave_size, zoo_folder):
+    target = require_target(arch)
+    sources = generate(zoo_folder(name), target, "float32")
+    built = zip(sources, build_kernels(sources, target).images, strict=True)
+    assert {read_resources(image)[source.symbol].wave_size for source, image in built} == {wave_size}
 
 
 @pytest.mark.ci

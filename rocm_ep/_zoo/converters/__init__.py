@@ -1,1 +1,4 @@
-"""A module per checkpoint layout that is not ONNX. Each has `convert(checkpoint: bytes) -> bytes`."""
+"""A module per way to make a model's file from a download. Each has `convert(content, folder) -> bytes`.
+
+The folder holds the files that the model's description lists earlier.
+"""

@@ -5,6 +5,7 @@ BatchNormalization stays unfolded, as a framework's export leaves it.
 
 import itertools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -49,7 +50,7 @@ class _Builder:
         return list(itertools.takewhile(self.has, (f"{module}.{index}" for index in itertools.count())))
 
 
-def convert(checkpoint: bytes) -> bytes:
+def convert(checkpoint: bytes, folder: Path) -> bytes:
     weights = safetensors.numpy.load(checkpoint)
     builder = _Builder(weights)
     x = builder.node("Relu", builder.normalised_convolution("pixel_values", "resnet.embedder.embedder", stride=2))

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from rocm_ep._bench.accuracy import relative_error
+from rocm_ep._zoo.accuracy import relative_error
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-TOLERANCE = 1e-2  # the benchmark's; it admits float16 and TF32 arithmetic
-
 
 def relative_error(outputs: Sequence[Any], references: Sequence[Any]) -> float:
     """The largest relative L2 error of any output. Infinite where shapes, types, NaNs or infinities differ."""
