@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from rocm_ep._graph.model import Array
-from rocm_ep._primitives import scalar
+from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.dtypes import DType, compute_type
 from rocm_ep._primitives.expression import Expression, Form, cost, loads, walk
 from rocm_ep._primitives.rewrite import read, rewrite
@@ -128,7 +128,7 @@ def _tracked(loop: Loop, value: Expression, dtype: DType) -> Tensor | None:
 
 def _placement(loop: Loop, value: Expression) -> Placement:
     operands = loads([value])
-    if operands in ([], [value]) and cost([value]) <= _MOST_VIEW_COST:
+    if value.detail is functions.DECODED or (operands in ([], [value]) and cost([value]) <= _MOST_VIEW_COST):
         return Placement.VIEW
     size = product(extents(loop))
     if isinstance(size, int) and is_foldable(value):

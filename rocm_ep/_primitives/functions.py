@@ -61,3 +61,7 @@ POWER = Function("power", "pow{f}({0}, {1})", np.power, 40, overflows=True)
 EXPM1 = real_function("expm1", np.expm1, overflows=True)
 LOG1P = real_function("log1p", np.log1p)
 SIGMOID = Function("sigmoid", "1 / (1 + exponential(-{0}))", lambda x: 1 / (1 + np.exp(-x)), 16)
+
+# Marks a value that is decoded from compressed weights wherever it is read. The host cannot evaluate it, so neither
+# constant folding nor a kernel's packing of its operands expands them.
+DECODED = Function("decoded", "{0}", None, 0)
