@@ -1,43 +1,20 @@
-"""The outputs of operators that ONNX has no inference for: a few of its own, and ONNX Runtime's."""
+"""The types of operators that ONNX has no inference for: a few of its own, and ONNX Runtime's."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import TypeProto
+from onnx import TensorProto, TypeProto
 
 from rocm_ep._graph.model import Node, ValueType
-from rocm_ep._graph.value_types import read_type, write_type
+from rocm_ep._graph.value_types import read_type, tensor_type, write_type
 from rocm_ep._graph.write import find_schema
 
-# The first output has the shape of the first input.
-_SHAPE_KEEPING = frozenset(
-    {
-        "BiasAdd",
-        "BiasGelu",
-        "BiasSoftmax",
-        "DequantizeLinear",
-        "FastGelu",
-        "Gelu",
-        "GroupNorm",
-        "GroupNormalization",
-        "Imputer",
-        "LayerNormalization",
-        "Normalizer",
-        "QLinearLeakyRelu",
-        "QLinearSigmoid",
-        "QLinearSoftmax",
-        "QuantizeLinear",
-        "QuickGelu",
-        "RotaryEmbedding",
-        "Scaler",
-        "SimplifiedLayerNormalization",
-        "SkipGroupNorm",
-        "SkipLayerNormalization",
-        "SkipSimplifiedLayerNormalization",
-    }
-)
-_KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
+KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
+_ATTRIBUTE_TYPES = {"INT": int, "FLOAT": float, "STRING": str, "INTS": tuple, "FLOATS": tuple, "STRINGS": tuple}
+# Where the schema leaves an output's type open, it is that of the first of these inputs that the node has.
+_TYPE_SOURCES = {"GridSample": (0,), "GroupQueryAttention": (0,), "MultiHeadAttention": (0,), "QGemm": (8, 1)}
 
 
 @dataclass(frozen=True)
@@ -63,15 +40,36 @@ def output_type(node: Node, position: int) -> str | ValueType | None:
     for formal, name in zip(signature.inputs, node.inputs, strict=False):
         if name and formal == variable:
             return name
+    if position and node.op_type in ("LayerNormalization", "SimplifiedLayerNormalization"):
+        stash_type = node.attributes.get("stash_type", TensorProto.FLOAT)
+        return tensor_type(stash_type, None) if stash_type in (TensorProto.FLOAT, TensorProto.DOUBLE) else None
     if len(allowed) != 1:
-        return None
+        sources = (node.inputs[i] for i in _TYPE_SOURCES.get(node.op_type, ()) if i < len(node.inputs))
+        return next(filter(None, sources), None)
     proto = TypeProto()
     write_type(ValueType(None, None, allowed[0]), proto)
     return read_type(proto)
 
 
-def keeps_shape(node: Node, position: int) -> bool:
-    return position == 0 and node.domain in _KNOWN_DOMAINS and node.op_type in _SHAPE_KEEPING
+def schema_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
+    """What ONNX Runtime's checker would hold against a node of one of its own operators."""
+    schema = _onnxruntime_schemas().get((node.domain, node.op_type))
+    if schema is None:
+        return None
+    for name, declared in schema.attributes.items():
+        wanted = _ATTRIBUTE_TYPES.get(declared.type.name, object)
+        if name in node.attributes and not isinstance(node.attributes[name], wanted):
+            return f"attribute {name} has the wrong type"
+    bound: dict[str, str] = {}
+    for formal, name in zip(schema.inputs, node.inputs, strict=False):
+        if not name or not formal.isHomogeneous:
+            continue
+        described = types[name].description
+        if bound.setdefault(formal.typeStr, described) != described:
+            return f"type {described} of {name!r} differs from another input's"
+        if described not in formal.types:
+            return f"type {described} of {name!r} is not allowed for input {formal.name}"
+    return None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -79,7 +77,7 @@ def _signature(op_type: str, domain: str, opset: int) -> _Signature:
     if schema := find_schema(op_type, domain, opset):
         outputs = tuple((formal.type_str, tuple(formal.types)) for formal in schema.outputs if formal.is_homogeneous)
         return _Signature(tuple(formal.type_str for formal in schema.inputs), outputs)
-    if domain in _KNOWN_DOMAINS and (theirs := _onnxruntime_schemas().get((domain, op_type))):
+    if domain in KNOWN_DOMAINS and (theirs := _onnxruntime_schemas().get((domain, op_type))):
         outputs = tuple((formal.typeStr, tuple(formal.types)) for formal in theirs.outputs if formal.isHomogeneous)
         return _Signature(tuple(formal.typeStr for formal in theirs.inputs), outputs)
     return _Signature((), ())

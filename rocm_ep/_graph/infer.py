@@ -14,6 +14,7 @@ from dataclasses import replace
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker, helper, shape_inference
 
 from rocm_ep._graph import foreign_operators
+from rocm_ep._graph.foreign_shapes import ANY_SHAPE, write_template
 from rocm_ep._graph.model import Graph, Node, ValueType
 from rocm_ep._graph.order import free_names
 from rocm_ep._graph.splice import map_subgraphs
@@ -23,7 +24,6 @@ from rocm_ep._graph.write import imported_opsets, is_small, write_node
 
 # Exporters' ways to say "unknown", and the names that the inference makes up.
 _MEANINGLESS_DIM = re.compile(r"\?|-1|None|unk__\d+")
-_ANY_SHAPE = "#any shape"
 _STAND_IN_OPSET = 13
 
 
@@ -42,7 +42,7 @@ def _run_inference(graph: Graph, *, cautious: bool) -> GraphProto:
     opsets = {"": _STAND_IN_OPSET} | imported_opsets(graph)
     model = ModelProto(ir_version=8, opset_import=[helper.make_opsetid(*entry) for entry in opsets.items()])
     _write_skeleton(graph, model.graph, cautious=cautious)
-    _declare(model.graph, _ANY_SHAPE, tensor_type(TensorProto.INT64, None))
+    _declare(model.graph, ANY_SHAPE, tensor_type(TensorProto.INT64, None))
     try:
         return shape_inference.infer_shapes(model).graph
     except (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError, IndexError):
@@ -90,15 +90,20 @@ def _write_stand_in(node: Node, declared: Mapping[str, ValueType], proto: GraphP
     for position, name in enumerate(node.outputs):
         known = declared.get(name, UNKNOWN)
         source = known if known.description else foreign_operators.output_type(node, position)
-        keeps_shape = foreign_operators.keeps_shape(node, position) and bool(node.inputs)
         if not name or source is None:
             continue
-        if isinstance(source, str) and keeps_shape and source == node.inputs[0]:
-            proto.node.add(op_type="Identity", input=(source,), output=(name,))
+        template = write_template(node, position, proto)
+        if template is None and isinstance(source, str):
+            proto.node.add(op_type="Reshape", input=(source, ANY_SHAPE), output=(name,))
         elif isinstance(source, str):
-            proto.node.add(op_type="Reshape", input=(source, _ANY_SHAPE), output=(name,))
-        elif keeps_shape and source.dtype is not None:
-            proto.node.append(helper.make_node("Cast", node.inputs[:1], (name,), to=ELEMENT_TYPES[source.dtype]))
+            # Gathering from a vector gives the vector's type, in the shape of the indices.
+            flat, vector, indices = (f"#{part} of {name}" for part in ("flat shape", "elements", "indices"))
+            proto.initializer.append(helper.make_tensor(flat, TensorProto.INT64, [1], [-1]))
+            proto.node.add(op_type="Reshape", input=(source, flat), output=(vector,))
+            proto.node.append(helper.make_node("Cast", (template or "",), (indices,), to=TensorProto.INT64))
+            proto.node.add(op_type="Gather", input=(vector, indices), output=(name,))
+        elif template is not None and source.dtype is not None:
+            proto.node.append(helper.make_node("Cast", (template,), (name,), to=ELEMENT_TYPES[source.dtype]))
         else:
             _declare(proto, name, _shapeless(source))
 

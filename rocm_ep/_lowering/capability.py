@@ -7,6 +7,7 @@ from dataclasses import replace
 from onnx import defs
 
 from rocm_ep._errors import ModelError, NeedsInputShapesError
+from rocm_ep._graph import foreign_operators
 from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.model import Graph, Node, ValueType
 from rocm_ep._graph.splice import subgraphs
@@ -101,7 +102,7 @@ def _own_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
     return (
         _type_mismatch(node, operator, types)
         or _signature_mismatch(node, operator)
-        or (_schema_mismatch(node, schema, types) if schema else None)
+        or (_schema_mismatch(node, schema, types) if schema else foreign_operators.schema_mismatch(node, types))
         or operator.declines(node)
     )
 

@@ -63,6 +63,12 @@ class Context:
             if wanted is not None:
                 self.require_equal(size, wanted, f"axis {axis} of {what} has size {{}} instead of {{}}")
 
+    def given(self, tensor: Tensor | None, what: str) -> Tensor:
+        """An input that is required, though it follows an optional one or depends on an attribute."""
+        self.require(tensor is not None, what + " is missing")
+        assert tensor is not None
+        return tensor
+
     def extent(self, size: Dim, problem: str) -> Dim:
         """A size that only invalid input makes negative. `problem` has a "{}" for it."""
         self.require(dims.at_least(size, 0), problem, size)
@@ -120,6 +126,12 @@ class Context:
             self.require(in_range, "index {} is out of range for size {}", known, extent)
             return dims.select(dims.less(known, 0), known + extent, known), scalar.TRUE
         return scalar.checked_lookup(position, extent, self.describe("an index is out of range"))
+
+    def checked_position(self, position: Expression, extent: Dim, problem: str) -> tuple[Dim, Expression]:
+        """Like `checked_index`, for a number that does not count from the end."""
+        position = scalar.cast(position, INT64)
+        position = scalar.where(scalar.less(position, 0), scalar.integer(extent), position)
+        return scalar.checked_lookup(position, extent, self.describe(problem))
 
     def checked(self, condition: Expression, problem: str) -> Expression:
         """A condition on data that valid input satisfies. The kernel that uses the result does the check."""

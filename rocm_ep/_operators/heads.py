@@ -34,10 +34,10 @@ class Attended:
     weights: Tensor
 
 
-def split_heads(ctx: Context, x: Tensor, heads: int, what: str) -> Tensor:
+def split_heads(ctx: Context, x: Tensor, heads: Dim, what: str) -> Tensor:
     """From (batch, position, head * feature)."""
     ctx.require_equal(x.rank, 3, what + " has rank {} instead of {}")
-    ctx.require(heads > 0, what + " is to be split into {} heads", heads)
+    ctx.require(dims.at_least(heads, 1), what + " is to be split into {} heads", heads)
     width = ctx.checks.simplest(x.shape[2])
     ctx.require(dims.equal(dims.mod(width, heads), 0), what + " has {} features, for {} heads", width, heads)
     size = dims.floor_div(width, heads)

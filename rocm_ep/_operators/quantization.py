@@ -138,16 +138,33 @@ def dequantize_linear(
     return (decoded_on_read if block_size and is_constant(x) else compute)(x.shape, dtype, element)
 
 
-@operator("DynamicQuantizeLinear", since=11, types={FLOAT32})
-def dynamic_quantize_linear(ctx: Context, x: Tensor) -> Sequence[Tensor]:
-    def signed(side: Index, index: Index) -> Expression:
-        value = read(x, index)
+def quantized_by_range(ctx: Context, x: Tensor, separate: int = 0) -> Sequence[Tensor]:
+    """uint8 codes, with a scale and a zero point for each position along the first `separate` axes."""
+
+    def signed(side: Index, within: Index) -> Expression:
+        value = read(x, (*side[1:], *within))
         return scalar.where(scalar.condition(dims.equal(side[0], 0)), scalar.call(functions.NEGATE, value), value)
 
-    reach = reduce(Reducer.MAXIMUM, [2], x.shape, signed)  # one pass finds both ends
-    below, above = (scalar.maximum(read(reach, [side]), 0) for side in (0, 1))
-    span = scalar.add(below, above)
-    step = scalar.where(scalar.equal(span, 0), 1, scalar.divide(span, highest(UINT8)))
-    scale = compute((), FLOAT32, lambda index: step)
-    zero_point = compute((), UINT8, lambda index: to_code(scalar.divide(below, step), scalar.constant(0, UINT8), UINT8))
-    return quantize_linear(ctx, x, scale, zero_point), scale, zero_point
+    shape = x.shape[:separate]
+    reach = reduce(Reducer.MAXIMUM, (2, *shape), x.shape[separate:], signed)  # one pass finds both ends
+
+    def step(index: Index) -> Expression:
+        span = scalar.add(*(scalar.maximum(read(reach, (side, *index)), 0) for side in (0, 1)))
+        return scalar.where(scalar.equal(span, 0), 1, scalar.divide(span, highest(UINT8)))
+
+    def zero_point(index: Index) -> Expression:
+        below = scalar.maximum(read(reach, (0, *index)), 0)
+        return to_code(scalar.divide(below, step(index)), scalar.constant(0, UINT8), UINT8)
+
+    scales, zero_points = compute(shape, FLOAT32, step), compute(shape, UINT8, zero_point)
+
+    def code(index: Index) -> Expression:
+        own = index[:separate]
+        return to_code(scalar.divide(read(x, index), read(scales, own)), read(zero_points, own), UINT8)
+
+    return compute(x.shape, UINT8, code), scales, zero_points
+
+
+@operator("DynamicQuantizeLinear", since=11, types={FLOAT32})
+def dynamic_quantize_linear(ctx: Context, x: Tensor) -> Sequence[Tensor]:
+    return quantized_by_range(ctx, x)

@@ -7,7 +7,7 @@ from rocm_ep._operators.declaration import operator
 from rocm_ep._operators.heads import merged_heads, precedes, split_heads
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute
-from rocm_ep._primitives.dtypes import FLOATS, INT64
+from rocm_ep._primitives.dtypes import FLOATS
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Tensor
@@ -47,13 +47,11 @@ def rotated(ctx: Context, x: Tensor, cos: Tensor, sin: Tensor, rows: Rows, width
 
 
 def rows_at(ctx: Context, cos: Tensor, position: Callable[[Dim, Dim], Expression]) -> Rows:
-    """For tables with a row for each position. Unlike an index, a position does not count from the end."""
+    """For tables with a row for each position."""
     ctx.require_equal(cos.rank, 2, "cos_cache has rank {} instead of {}")
 
     def rows(batch: Dim, token: Dim) -> tuple[Index, Expression]:
-        wanted = scalar.cast(position(batch, token), INT64)
-        wanted = scalar.where(scalar.less(wanted, 0), scalar.integer(cos.shape[0]), wanted)
-        row, valid = scalar.checked_lookup(wanted, cos.shape[0], ctx.describe("a position is outside cos_cache"))
+        row, valid = ctx.checked_position(position(batch, token), cos.shape[0], "a position is outside cos_cache")
         return (row,), valid
 
     return rows

@@ -64,7 +64,11 @@ def test_types_pass_through_onnxruntime_operators_and_are_never_guessed():
         m = com.microsoft.MatMulIntegerToFloat(q, q, x, x) b = Relu(m)
         u = local.Unknown(x) c = Relu(u) }"""
     types = load_model(parse(text)).graph.types
-    assert [(types[name].dtype, types[name].shape) for name in "abc"] == [("f4", (2, 3)), ("f4", None), (None, None)]
+    assert [(types[name].dtype, types[name].shape) for name in "abc"] == [
+        ("f4", (2, 3)),
+        ("f4", (None, None)),
+        (None, None),
+    ]
 
 
 def test_the_digest_covers_every_weight_attribute_and_shape():

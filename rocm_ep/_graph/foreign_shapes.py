@@ -1,0 +1,75 @@
+"""The shapes, or at least the ranks, of the outputs of operators that ONNX has no inference for.
+
+Each is told to the inference as a template: a value that standard operators make, of that shape and of any type.
+"""
+
+from dataclasses import dataclass
+
+from onnx import GraphProto, TensorProto, helper
+
+from rocm_ep._graph.foreign_operators import KNOWN_DOMAINS
+from rocm_ep._graph.model import Node
+
+ANY_SHAPE = "#any shape"  # an int64 tensor of which nothing else is known
+
+
+@dataclass(frozen=True)
+class _ShapeOf:
+    position: int
+
+
+@dataclass(frozen=True)
+class _RankOf:
+    """The rank of one input, or of a standard operator's result on several."""
+
+    positions: tuple[int, ...]
+    op_type: str = "Identity"
+
+
+_SAME_SHAPE, _SAME_RANK, _PRODUCT = _ShapeOf(0), _RankOf((0,)), _RankOf((0, 1), "MatMul")
+
+# A rule for each output. A number is a rank.
+_RULES: dict[tuple[_ShapeOf | _RankOf | int, ...], str] = {
+    (_SAME_SHAPE,): """
+        BiasAdd BiasGelu BiasSoftmax DequantizeLinear FastGelu Gelu GroupNorm GroupNormalization Imputer Normalizer
+        QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding Scaler Trilu""",
+    (_SAME_RANK,): "BiasSplitGelu FusedConv MatMulNBits NhwcConv QLinearAveragePool QLinearGlobalAveragePool",
+    (_PRODUCT,): "DynamicQuantizeMatMul FusedMatMul GemmFastGelu MatMulIntegerToFloat TransposeMatMul",
+    (_SAME_SHAPE, _SAME_SHAPE): "SkipGroupNorm",
+    (_SAME_SHAPE, _SAME_RANK, _SAME_RANK): "LayerNormalization SimplifiedLayerNormalization",
+    (_SAME_SHAPE, _SAME_RANK, _SAME_RANK, _SAME_SHAPE): "SkipLayerNormalization SkipSimplifiedLayerNormalization",
+    (_RankOf((0, 3), "Add"),): "QLinearAdd QLinearMul",
+    (_RankOf((0, 1, 4), "Sum"),): "QLinearWhere",
+    (_RankOf((0, 1), "Gather"),): "GatherBlockQuantized",
+    (_RankOf((2,)),): "QLinearConcat",
+    (2,): "FusedGemm QGemm",
+    (4,): "GridSample",
+    (3, 5): "Attention QAttention",
+    (3, 1, 3): "EmbedLayerNormalization",
+    (4, 3, 3): "DynamicQuantizeLSTM",
+    (3, 4, 4, 4): "GroupQueryAttention MultiHeadAttention",
+}
+_RULES_BY_NAME = {name: rules for rules, names in _RULES.items() for name in names.split()}
+
+
+def write_template(node: Node, output: int, proto: GraphProto) -> str | None:
+    """The name of a value with the output's shape, as far as that is known. None where not even its rank is."""
+    rules = _RULES_BY_NAME.get(node.op_type, ()) if node.domain in KNOWN_DOMAINS else ()
+    if output >= len(rules):
+        return None
+    rule, name = rules[output], f"#template of {node.outputs[output]}"
+    if isinstance(rule, int):
+        proto.value_info.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * rule))
+        return name
+    positions = (rule.position,) if isinstance(rule, _ShapeOf) else rule.positions
+    inputs = [node.inputs[position] if position < len(node.inputs) else "" for position in positions]
+    if not all(inputs):
+        return None
+    if isinstance(rule, _ShapeOf):
+        return inputs[0]
+    # Tiling by unknown counts forgets the sizes, and keeps the rank.
+    tiled = [f"{name} {i}" for i in range(len(inputs))]
+    for source, result in zip(inputs, tiled, strict=True):
+        proto.node.add(op_type="Tile", input=(source, ANY_SHAPE), output=(result,))
+    proto.node.add(op_type=rule.op_type, input=tiled, output=(name,))
+    return name

@@ -1,0 +1,3 @@
+"""ONNX Runtime's own operators, which its optimisers and quantisers write into models."""
+
+MICROSOFT = "com.microsoft"
