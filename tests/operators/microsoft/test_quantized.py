@@ -38,8 +38,16 @@ def test_packed_weights(device, dtype):
 def test_rows_may_name_their_blocks(device):
     model = MicrosoftBuilder()
     blocks = model.input((codes(64) % 4).astype(np.int32))
-    zero_points = model.input(codes(24, 2))  # with g_idx, the CPU provider ignores constant ones
-    session = model.check(device, n_bits(model, model.random(3, 64), 64, 4, 16, zero_points, blocks))
+    x = model.random(3, 64)
+
+    def nibbles(packed):
+        return np.stack([packed & 15, packed >> 4], -1).reshape(24, -1).astype(np.float32)
+
+    # The CPU provider drops the zero points of a node that has g_idx, so it is no reference here.
+    chosen = model.feeds[blocks]
+    weights = (nibbles(codes(24, 4, 8)) - nibbles(codes(24, 2))[:, chosen]) * scales(24, 4)[:, chosen]
+    y = n_bits(model, x, 64, 4, 16, codes(24, 2), blocks)
+    session = model.check(device, y, reference=lambda proto: lambda feeds: [feeds[x] @ weights.T])
     with pytest.raises(rocm_ep.Error, match="g_idx names no block"):
         session.run(None, model.feeds | {blocks: np.full(64, 4, np.int32)})
 
