@@ -18,6 +18,7 @@ set(ROCM_EP_DATA_DIR rocm_ep/_data)
 add_subdirectory(providers/cuda)
 add_subdirectory(providers/rocm)
 add_subdirectory(providers/emulator)
+add_subdirectory(providers/onnxruntime)
 
 # An editable install reads these from the checkout.
 if(NOT SKBUILD_STATE STREQUAL "editable")

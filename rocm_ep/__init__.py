@@ -7,6 +7,8 @@ from rocm_ep._errors import Error
 
 if TYPE_CHECKING:
     from rocm_ep import backend
+    from rocm_ep._plugin.library import get_library_path
+    from rocm_ep._plugin.registration import register
     from rocm_ep._registry import register_provider_library
     from rocm_ep._session.binding import IOBinding
     from rocm_ep._session.options import RunOptions, SessionOptions
@@ -24,6 +26,8 @@ __all__ = [
     "backend",
     "get_available_providers",
     "get_device",
+    "get_library_path",
+    "register",
     "register_provider_library",
 ]
 
@@ -36,6 +40,8 @@ _MODULES = {
     "SessionOptions": "_session.options",
     "get_available_providers": "_session.providers",
     "get_device": "_session.providers",
+    "get_library_path": "_plugin.library",
+    "register": "_plugin.registration",
     "register_provider_library": "_registry",
 }
 

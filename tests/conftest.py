@@ -124,3 +124,13 @@ def zoo_folder(request):
             pytest.skip(str(error))
 
     return folder_of
+
+
+@pytest.fixture
+def framework(monkeypatch):
+    """Another library that uses the two emulated devices."""
+    from rocm_ep._registry import open_provider
+    from tests.support.foreign_tensors import Framework
+
+    monkeypatch.setenv("ROCM_EP_EMULATE", "gfx942")
+    return Framework(open_provider(ROCM))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from rocm_ep._cli import bench, cache, compile, conformance, run, zoo
+from rocm_ep._cli import bench, cache, compile, conformance, exec, run, zoo
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
 
@@ -27,6 +27,7 @@ app = typer.Typer(
 )
 for _command in (run.run, zoo.zoo, conformance.conformance, compile.compile, bench.bench, cache.cache):
     app.command()(_command)
+app.command(context_settings=exec.CONTEXT_SETTINGS)(exec.exec)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -14,19 +14,21 @@ from rocm_ep._targets import find_target
 
 def compile(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file, or one that `compile` wrote.")],
-    target: Annotated[
-        str, typer.Option("--target", metavar="ARCH", help="Such as gfx1100, gfx942, emulated-gfx942 or sm_90.")
+    targets: Annotated[
+        list[str],
+        typer.Option("--target", metavar="ARCH", help="Such as gfx1100, gfx942, emulated-gfx942 or sm_90. Repeatable."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The compiled model to write.")],
     options: flags.Options = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Compile a model for an architecture. It needs no GPU."""
-    architecture, parsed = find_target(target), flags.parse_options(options)
+    """Compile a model for one or several architectures. It needs no GPU."""
+    architectures = list(dict.fromkeys(find_target(name) for names in targets for name in names.split(",")))
+    parsed, names = flags.parse_options(options), [architecture.name for architecture in architectures]
     from rocm_ep._compiled_model.compile import compile_model
 
     with compile_progress() as progress:
-        outcome = compile_model(model, output, architecture, parsed, progress)
+        outcome = compile_model(model, output, architectures, parsed, progress)
     placement, fallbacks = count_nodes(outcome.placement), find_fallbacks(outcome.placement)
     size = sum(file.stat().st_size for file in outcome.files)
     if as_json:
@@ -34,7 +36,7 @@ def compile(
             {
                 "files": [str(file) for file in outcome.files],
                 "bytes": size,
-                "target": architecture.name,
+                "targets": names,
                 "partitions": outcome.partitions,
                 "kernels_compiled": outcome.kernels_compiled,
                 "deferred_nodes": outcome.deferred_nodes,
@@ -43,7 +45,7 @@ def compile(
             }
         )
         return
-    say(f"Wrote {', '.join(map(str, outcome.files))} ({size / 1e6:.1f} MB) for {architecture.name}")
+    say(f"Wrote {', '.join(map(str, outcome.files))} ({size / 1e6:.1f} MB) for {', '.join(names)}")
     print_placement(placement, fallbacks)
     say(f"Kernels: {outcome.kernels_compiled} compiled now, the rest from the cache")
     if outcome.deferred_nodes:

@@ -1,29 +1,27 @@
-"""Compiles a model for an architecture, with no device."""
+"""Compiles a model for one or several architectures, with no device."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from rocm_ep import _compiler
-from rocm_ep._compiled_model.container import Piece, encode
+from rocm_ep._compiled_model.container import Piece
 from rocm_ep._compiled_model.contexts import (
     DOMAIN,
     OP_TYPE,
     PROVIDERS,
-    WEIGHTS_LOCATION,
     expand_contexts,
     read_contexts,
 )
-from rocm_ep._compiled_model.save import DataFile, check_destination, save
+from rocm_ep._compiled_model.pack import pack_container
+from rocm_ep._compiled_model.save import check_destination, save
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._errors import InputError, ModelError, NeedsInputShapesError
 from rocm_ep._graph.load import load_model
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads, sort_nodes
-from rocm_ep._graph.write import imported_opsets, write_model
 from rocm_ep._partition import CPU, Placement, assign, place, split, without_dead_nodes
-from rocm_ep._targets import Target
+from rocm_ep._targets import Target, Vendor
 from rocm_ep._toolchain.source import Progress
 
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
@@ -39,19 +37,28 @@ class Outcome:
 
 
 def compile_model(
-    source: Path, destination: Path, target: Target, options: Mapping[str, str], progress: Progress | None = None
+    source: Path,
+    destination: Path,
+    targets: Sequence[Target],
+    options: Mapping[str, str],
+    progress: Progress | None = None,
 ) -> Outcome:
     """`source` may be a compiled model, whose options are then the defaults."""
+    targets = list(dict.fromkeys(targets))
+    if len({target.vendor for target in targets}) != 1:
+        raise InputError("A compiled model is for one vendor's GPUs. Compile a file for AMD's, and one for NVIDIA's.")
+    vendor, names = targets[0].vendor, ",".join(target.name for target in targets)
     model, contexts = read_contexts(load_model(source))
     earlier = {key: value for context in contexts.values() for key, value in context.options.items()}
-    compile_options = _read_options({**earlier, **options}, target)
+    compile_options = _read_options({**earlier, **options}, vendor)
     model = expand_contexts(model, contexts)
     check_destination(destination, (source, *model.folder.paths))
     output_types = dict(zip(model.declared.outputs, model.output_types(), strict=True))
 
-    provider = PROVIDERS[target.vendor]
+    provider = PROVIDERS[vendor]
     graph = model.digester.stamp(without_dead_nodes(model.typed))
-    choices = assign(graph, {provider: lambda whole: _compiler.get_capability(whole, target, compile_options)})
+    answers = zip(*(_compiler.get_capability(graph, target, compile_options) for target in targets), strict=True)
+    choices = assign(graph, {provider: lambda _: [next(filter(None, reasons), None) for reasons in answers]})
     left: dict[tuple[str, ...], Node] = {}  # by outputs, since partitions may repeat a node
     compiled: list[tuple[Graph, list[Piece]]] = []
     deferred_nodes = kernels_compiled = 0
@@ -59,21 +66,26 @@ def compile_model(
         part = partition.graph
         if partition.provider != CPU:
             try:
-                plan = _compiler.compile_partition(
-                    model.digester.stamp(part), target, compile_options, complete=True, progress=progress
-                )
+                stamped = model.digester.stamp(part)
+                plans = {
+                    target: _compiler.compile_partition(
+                        stamped, target, compile_options, complete=True, progress=progress
+                    )
+                    for target in targets
+                }
             except NeedsInputShapesError:
                 deferred_nodes += len(part.nodes)
             else:
-                kernels_compiled += plan.kernels_compiled
-                compiled.append((part, _container(part, plan.blob, target, compile_options)))
+                kernels_compiled += sum(plan.kernels_compiled for plan in plans.values())
+                blobs = {target: plan.blob for target, plan in plans.items()}
+                compiled.append((part, pack_container(part, blobs, compile_options)))
                 continue
         left |= {node.outputs: node for node in part.nodes}
     if not compiled:
-        raise _nothing_to_compile(target, deferred_nodes, [choice.reason for choice in choices if choice.reason])
+        raise _nothing_to_compile(names, deferred_nodes, [choice.reason for choice in choices if choice.reason])
 
     taken = {name for outputs in left for name in outputs}
-    calls = [_context_node(number, part, taken, target) for number, (part, _) in enumerate(compiled)]
+    calls = [_context_node(number, part, taken, provider, names) for number, (part, _) in enumerate(compiled)]
     needed = {*graph.outputs, *(name for node in left.values() for name in reads(node))}
     constants = {name: array for name, array in graph.constants.items() if name in needed}
     nodes = sort_nodes([*left.values(), *calls], {*graph.inputs, *constants})
@@ -84,8 +96,8 @@ def compile_model(
     return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled)
 
 
-def _read_options(given: Mapping[str, str], target: Target) -> CompileOptions:
-    options = CompileOptions(use_tf32=target.vendor == "nvidia")
+def _read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:
+    options = CompileOptions(use_tf32=vendor == "nvidia")
     for key, value in given.items():
         if key not in asdict(options):
             raise InputError(
@@ -97,24 +109,15 @@ def _read_options(given: Mapping[str, str], target: Target) -> CompileOptions:
     return options
 
 
-def _container(graph: Graph, plan: Piece, target: Target, options: CompileOptions) -> list[Piece]:
-    has_effect = {"use_tf32": target.tf32_atom is not None, "stage_tiles": target.async_copy}
-    recorded = {key: str(int(value)) for key, value in asdict(options).items() if has_effect.get(key, True)}
-    description = {"target": target.name, "compiler": _compiler.compiler_version(), "options": recorded}
-    weights = DataFile(WEIGHTS_LOCATION)
-    source = write_model(graph, imported_opsets(graph), weights.add).SerializeToString()
-    return encode([[json.dumps(description).encode()], [source], weights.pieces, [plan]])
-
-
-def _context_node(number: int, graph: Graph, taken: set[str], target: Target) -> Node:
+def _context_node(number: int, graph: Graph, taken: set[str], provider: str, targets: str) -> Node:
     name = f"rocm_ep_{number}"
-    attributes = {"source": PROVIDERS[target.vendor], "hardware_architecture": target.name, "partition_name": name}
+    attributes = {"source": provider, "hardware_architecture": targets, "partition_name": name}
     # A node that was left in the model may compute one of the same constants.
     outputs = tuple(f"{output}#{name}" if output in taken else output for output in graph.outputs)
     return Node(name, OP_TYPE, DOMAIN, 1, graph.inputs, outputs, attributes)
 
 
-def _nothing_to_compile(target: Target, deferred_nodes: int, reasons: list[str]) -> ModelError:
+def _nothing_to_compile(targets: str, deferred_nodes: int, reasons: list[str]) -> ModelError:
     if deferred_nodes:
         cause = (
             "the ranks of its inputs, or the lengths of those that hold shapes, are known only at run time. "
@@ -122,4 +125,4 @@ def _nothing_to_compile(target: Target, deferred_nodes: int, reasons: list[str])
         )
     else:
         cause = f"no node of it would run on the GPU{f' ({reasons[0]})' if reasons else ''}. Use it as it is."
-    return ModelError(f"The model cannot be compiled ahead of time for {target.name}: {cause}")
+    return ModelError(f"The model cannot be compiled ahead of time for {targets}: {cause}")

@@ -21,7 +21,7 @@ class Section(IntEnum):
     DESCRIPTION = 0
     SOURCE = 1
     WEIGHTS = 2
-    PLAN = 3
+    PLAN = 3  # the first target's, and the others' follow
 
 
 def encode(sections: Sequence[Sequence[Piece]]) -> list[Piece]:
@@ -55,12 +55,15 @@ class Container:
         if not version or count < len(Section) or _HEADER.size + count * _ENTRY.size > len(data):
             raise damaged("its table of sections is incomplete")
         self._data = data
-        self._entries = [_ENTRY.unpack_from(data, _HEADER.size + section * _ENTRY.size) for section in Section]
+        self._entries = [_ENTRY.unpack_from(data, _HEADER.size + section * _ENTRY.size) for section in range(count)]
         if any(offset + length > len(data) for offset, length, _ in self._entries):
             raise damaged("it is truncated")
 
-    def read(self, section: Section) -> memoryview:
-        offset, length, checksum = self._entries[section]
+    def read(self, section: Section, number: int = 0) -> memoryview:
+        """`number` counts plans."""
+        if section + number >= len(self._entries):
+            raise damaged("its table of sections is incomplete")
+        offset, length, checksum = self._entries[section + number]
         data = self._data[offset : offset + length]
         if zlib.crc32(data) != checksum:
             raise damaged(f"the checksum of its {section.name.lower()} is wrong")

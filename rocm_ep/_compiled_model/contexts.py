@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rocm_ep._compiled_model.container import Container, Section, damaged
+from rocm_ep._errors import ModelError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import sort_nodes
@@ -27,10 +28,33 @@ _log = logging.getLogger("rocm_ep")
 
 @dataclass(frozen=True)
 class Context:
-    target: str
+    targets: tuple[str, ...]
     compiler: str
     options: Mapping[str, str]
     container: Container
+
+    def plan_for(self, target: str) -> memoryview:
+        return self.container.read(Section.PLAN, self.targets.index(target))
+
+    def require_target(self, target: str) -> None:
+        if target not in self.targets:
+            raise ModelError(
+                f"The model was compiled for {','.join(self.targets)}, and this device is {target}. "
+                f"Run `rocm-ep compile MODEL --target {target} -o FILE` on it."
+            )
+
+    def is_stale(self, options: Mapping[str, str]) -> bool:
+        """Whether its source must be compiled again, for a provider with these options. It logs why."""
+        from rocm_ep._compiler import compiler_version
+
+        causes = [f"with {key}={value}" for key, value in self.options.items() if options.get(key) != value]
+        if self.compiler != compiler_version():
+            causes.insert(0, "by another version of rocm-ep")
+        if causes:
+            _log.warning(
+                "The model was compiled %s, so its source is used. Run `rocm-ep compile` on it again.", causes[0]
+            )
+        return bool(causes)
 
     @functools.cached_property
     def source(self) -> Graph:
@@ -77,18 +101,15 @@ def with_compiled_options(
 
 
 def usable_plans(contexts: Mapping[int, Context], providers: Sequence[Provider]) -> dict[int, tuple[str, memoryview]]:
-    """The provider's name and the plan, for each context that the first provider can load as it is."""
+    """The provider's name and the plan, for each context, if the first provider can load them as they are."""
     if not contexts or not providers or providers[0].name not in PROVIDERS.values():
         return {}
     provider = providers[0]
-    mismatches = {index: _mismatch(context, provider) for index, context in contexts.items()}
-    for mismatch in dict.fromkeys(filter(None, mismatches.values())):
-        _log.warning("The model was compiled %s, so its source is used. Run `rocm-ep compile` on it again.", mismatch)
-    return {
-        index: (provider.name, context.container.read(Section.PLAN))
-        for index, context in contexts.items()
-        if not mismatches[index]
-    }
+    for context in contexts.values():
+        context.require_target(provider.target)
+    if any(context.is_stale(provider.options) for context in contexts.values()):
+        return {}
+    return {index: (provider.name, context.plan_for(provider.target)) for index, context in contexts.items()}
 
 
 def expand_contexts(model: Model, contexts: Mapping[int, Context]) -> Model:
@@ -121,7 +142,10 @@ def _read_context(node: Node, model: Model) -> Context:
         raise damaged("an EPContext node omits an input or an output")
     mode = node.attributes.get("embed_mode", 1)
     in_own_file = isinstance(mode, int) and mode == 0
-    container = Container(model.folder.read(decode_text(content.data)) if in_own_file else content.data)
+    return read_container(Container(model.folder.read(decode_text(content.data)) if in_own_file else content.data))
+
+
+def read_container(container: Container) -> Context:
     try:
         description = json.loads(bytes(container.read(Section.DESCRIPTION)))
     except (ValueError, RecursionError):
@@ -129,18 +153,6 @@ def _read_context(node: Node, model: Model) -> Context:
     match description:
         case {"target": str(target), "compiler": str(compiler), "options": dict(options)}:
             known = {key: str(options[key]) for key in _COMPILED_OPTIONS if key in options}
-            return Context(target, compiler, known, container)
+            if isinstance(others := description.get("more_targets", []), list):
+                return Context((target, *map(str, others)), compiler, known, container)
     raise damaged("its description is unreadable")
-
-
-def _mismatch(context: Context, provider: Provider) -> str | None:
-    from rocm_ep._compiler import compiler_version
-
-    if context.target != provider.target:
-        return f"for {context.target!r}, and the device is {provider.target}"
-    if context.compiler != compiler_version():
-        return "by another version of rocm-ep"
-    for key, value in context.options.items():
-        if provider.options.get(key) != value:
-            return f"with {key}={value}"
-    return None

@@ -6,7 +6,6 @@ of the ones that it does not know.
 """
 
 import functools
-import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,15 +14,13 @@ from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, checker, h
 
 from rocm_ep._graph import foreign_operators
 from rocm_ep._graph.foreign_shapes import ANY_SHAPE, write_template
-from rocm_ep._graph.model import Graph, Node, ValueType
+from rocm_ep._graph.model import Graph, Node, ValueType, meaningful_dim
 from rocm_ep._graph.order import free_names
 from rocm_ep._graph.splice import map_subgraphs
 from rocm_ep._graph.tensors import write_tensor
 from rocm_ep._graph.value_types import ELEMENT_TYPES, UNKNOWN, read_type, tensor_type, type_of_array, write_type
 from rocm_ep._graph.write import imported_opsets, is_small, write_node
 
-# Exporters' ways to say "unknown", and the names that the inference makes up.
-_MEANINGLESS_DIM = re.compile(r"\?|-1|None|unk__\d+")
 _STAND_IN_OPSET = 13
 
 
@@ -154,5 +151,4 @@ def _shapeless(value_type: ValueType) -> ValueType:
 def _without_fillers(value_type: ValueType) -> ValueType:
     if not value_type.shape:
         return value_type
-    shape = (None if isinstance(dim, str) and _MEANINGLESS_DIM.fullmatch(dim) else dim for dim in value_type.shape)
-    return replace(value_type, shape=tuple(shape))
+    return replace(value_type, shape=tuple(map(meaningful_dim, value_type.shape)))

@@ -1,5 +1,6 @@
 """The graph that the stages hand to each other."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,13 @@ Array = npt.NDArray[Any]
 DeclaredDim = int | str | None
 
 STRING_TENSOR = "tensor(string)"  # a ValueType.description
+
+# Exporters' ways to say "unknown", and the names that shape inference makes up.
+_MEANINGLESS_DIM = re.compile(r"|\?|-1|None|unk__\d+")
+
+
+def meaningful_dim(dim: DeclaredDim) -> DeclaredDim:
+    return None if isinstance(dim, str) and _MEANINGLESS_DIM.fullmatch(dim) else dim
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Offers the nodes to the providers, in the user's order."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocm_ep._graph.model import Graph
 
 CPU = "CPUExecutionProvider"
+_REASONS_SHOWN = 5
 
 # For each node: None if the provider takes it, else why not.
 Capability = Callable[[Graph], Sequence[str | None]]
@@ -40,3 +42,16 @@ def assign(
     return tuple(
         chosen.get(position) or Choice(CPU, "; ".join(reasons) or None) for position, reasons in enumerate(refusals)
     )
+
+
+def describe_fallback(graph: Graph, choices: Sequence[Choice]) -> str:
+    """Which nodes were declined, and why. Empty if none was."""
+    declined = Counter(
+        (node.op_type, choice.reason)
+        for node, choice in zip(graph.nodes, choices, strict=True)
+        if choice.provider == CPU and choice.reason
+    )
+    lines = [f"  {count} x {op_type}: {reason}" for (op_type, reason), count in declined.most_common(_REASONS_SHOWN)]
+    if len(declined) > _REASONS_SHOWN:
+        lines.append(f"  and {len(declined) - _REASONS_SHOWN} more kinds")
+    return "\n".join([f"{declined.total()} of {len(graph.nodes)} nodes were declined:", *lines]) if declined else ""

@@ -2,10 +2,10 @@
 
 import ctypes
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
 from rocm_ep._registry import abi
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain.source import Progress
+
+if TYPE_CHECKING:
+    from rocm_ep._compiler import CompiledPartition
+    from rocm_ep._compiler.options import CompileOptions
 
 Blob = bytes | bytearray | memoryview
 _T = TypeVar("_T")
@@ -51,6 +55,23 @@ def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Requ
             del _views[handle]
         if request.error is not None:
             raise request.error from request.error.__cause__
+
+
+def capability_for(graph: Graph, target: str, options: Mapping[str, str]) -> list[str | None]:
+    """Our compiler's answer for one of our providers, given its options in effect."""
+    from rocm_ep._compiler import get_capability
+
+    return exclude_nodes(graph, get_capability(graph, find_target(target), read_compile_options(options)), options)
+
+
+def compile_for(
+    graph: Graph, target: str, options: Mapping[str, str], *, complete: bool, progress: Progress | None = None
+) -> "CompiledPartition":
+    from rocm_ep._compiler import compile_partition
+    from rocm_ep._selftest import trusted_target
+
+    trusted = trusted_target(find_target(target), int(options.get("device_id", 0)))
+    return compile_partition(graph, trusted, read_compile_options(options), complete=complete, progress=progress)
 
 
 class _View:
@@ -105,24 +126,12 @@ class _View:
             self.request.progress(done, total)
 
     def plan_capability(self, target: bytes, options: Any, count: int) -> None:
-        from rocm_ep._compiler import get_capability
-
-        reasons = get_capability(self.graph, find_target(target.decode()), _compile_options(options[:count]))
-        self.request.reasons = exclude_nodes(self.graph, reasons, _as_text(options[:count]))
+        self.request.reasons = capability_for(self.graph, target.decode(), _as_text(options[:count]))
 
     def plan_compile(self, target: bytes, options: Any, count: int, complete: int) -> None:
-        from rocm_ep._compiler import compile_partition
-        from rocm_ep._selftest import trusted_target
-
-        compiled = compile_partition(
-            self.graph,
-            trusted_target(find_target(target.decode()), int(_as_text(options[:count]).get("device_id", 0))),
-            _compile_options(options[:count]),
-            complete=bool(complete),
-            progress=self.request.progress,
-        )
-        self.request.blob = compiled.blob
-        self.request.kernels_compiled = compiled.kernels_compiled
+        request, given = self.request, _as_text(options[:count])
+        compiled = compile_for(self.graph, target.decode(), given, complete=bool(complete), progress=request.progress)
+        request.blob, request.kernels_compiled = compiled.blob, compiled.kernels_compiled
 
     def _node(self, index: int) -> Node:
         if index >= len(self.graph.nodes):
@@ -174,10 +183,10 @@ def _as_text(options: Sequence[abi.Option]) -> dict[str, str]:
     return {abi.decode_text(option.key): abi.decode_text(option.value) for option in options}
 
 
-def _compile_options(options: Sequence[abi.Option]) -> Any:
+def read_compile_options(options: Mapping[str, str]) -> "CompileOptions":
     from rocm_ep._compiler.options import CompileOptions
 
-    flags = {abi.decode_text(option.key): option.value == b"1" for option in options}
+    flags = {key: value == "1" for key, value in options.items()}
     return CompileOptions(**{name: flags[name] for name in CompileOptions.__dataclass_fields__ if name in flags})
 
 

@@ -1,7 +1,6 @@
 """Takes a model to a pipeline: asks the providers, partitions, and compiles."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
@@ -9,14 +8,13 @@ from rocm_ep._compiled_model.contexts import Context, expand_contexts, usable_pl
 from rocm_ep._errors import CompileError, ModelError, ProviderError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph
-from rocm_ep._partition import CPU, Choice, Placement, assign, place, split, without_dead_nodes
+from rocm_ep._partition import CPU, Placement, assign, describe_fallback, place, split, without_dead_nodes
 from rocm_ep._partition.assignment import Capability
 from rocm_ep._session.pipeline import Pipeline
 from rocm_ep._session.providers import Opened
 from rocm_ep._session.settings import DISABLE_CPU_FALLBACK, Settings
 from rocm_ep._session.steps import CpuStep, ProviderStep, Step
 
-_REASONS_SHOWN = 5
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -48,7 +46,7 @@ def build(
     compiled = {position: plans[node.index][0] for position, node in enumerate(graph.nodes) if node.index in plans}
     choices = assign(graph, {name: _capability(item, model) for name, item in opened.items()}, compiled)
 
-    fallback = _describe_fallback(graph, choices)
+    fallback = describe_fallback(graph, choices)
     if not settings.cpu_fallback and any(choice.provider == CPU for choice in choices):
         causes = [f"{name} cannot be used: {cause}" for name, cause in failures.items()] + [fallback] * bool(fallback)
         raise ProviderError(
@@ -99,15 +97,3 @@ def _refuse_constant_inputs(graph: Graph) -> None:
             f"The compiled model was edited: its compiled part now reads the constants {list(graph.constants)}. "
             "Edit the original model, and compile that."
         )
-
-
-def _describe_fallback(graph: Graph, choices: Sequence[Choice]) -> str:
-    declined = Counter(
-        (node.op_type, choice.reason)
-        for node, choice in zip(graph.nodes, choices, strict=True)
-        if choice.provider == CPU and choice.reason
-    )
-    lines = [f"  {count} x {op_type}: {reason}" for (op_type, reason), count in declined.most_common(_REASONS_SHOWN)]
-    if len(declined) > _REASONS_SHOWN:
-        lines.append(f"  and {len(declined) - _REASONS_SHOWN} more kinds")
-    return "\n".join([f"{declined.total()} of {len(graph.nodes)} nodes were declined:", *lines]) if declined else ""

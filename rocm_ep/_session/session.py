@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rocm_ep._compiled_model.contexts import read_contexts
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
 
 Providers = Sequence[str | tuple[str, dict[Any, Any]]]
 
+_ADDRESS_OPTIONS = ("user_compute_stream", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache")
+_OWN_ATTRIBUTES = frozenset(
+    {"_source", "_model_path", "_model_bytes", "_sess_options", "_settings", "_enable_fallback", "_requests"}
+    | {"_loaded_model", "_contexts", "_signature", "_compiled_earlier", "_engine", "_providers", "_provider_options"}
+)
+
 _log = logging.getLogger("rocm_ep")
 
 
@@ -41,6 +48,7 @@ class InferenceSession:
     ) -> None:
         # Applications read these of onnxruntime's session, private as they are, and _providers and _provider_options.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._source = os.path.abspath(self._model_path) if self._model_path else path_or_bytes  # noqa: PTH100
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._sess_options = sess_options
         self._enable_fallback = bool(int(kwargs.get("enable_fallback", 1)))
@@ -158,15 +166,35 @@ class InferenceSession:
         stats["kernels_compiled"] += self._compiled_earlier
         return stats
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The recipe, and a subclass's own attributes. Loading it makes a new session, on that process's GPU."""
+        for name, options in (self._requests or {}).items():
+            if addresses := [key for key in _ADDRESS_OPTIONS if options.get(key, "0") != "0"]:
+                raise InputError(
+                    f"The session cannot be pickled: {name}'s option {addresses[0]} is an address in this process. "
+                    "Create the session in the process that runs it."
+                )
+        settings = None if self._sess_options is None else replace(self._settings, recorder=None)
+        others = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        return {"recipe": (self._source, settings, self._requests, self._enable_fallback), "others": others}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        source, settings, requests, enable_fallback = state["recipe"]
+        options, providers = settings and settings.to_options(), requests and list(requests.items())
+        InferenceSession.__init__(self, source, options, providers, enable_fallback=enable_fallback)
+        vars(self).update(state["others"])
+
     def _start_engine(self, providers: Providers | None, provider_options: Sequence[dict[Any, Any]] | None) -> None:
+        requests = read_requests(providers, provider_options)
         self._engine = Engine(
             self._loaded_model,
             self._contexts,
             self._signature,
-            read_requests(providers, provider_options),
+            requests,
             self._settings,
             survives_failure=self._enable_fallback,
         )
+        self._requests = requests if providers else None
         self._provider_options = copy.deepcopy(self._engine.options)
         self._providers = list(self._provider_options)
 

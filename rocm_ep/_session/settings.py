@@ -57,18 +57,31 @@ class Settings:
     def quiet(self) -> bool:
         return bool(self.attributes.get("log_severity_level", 0) >= _ERRORS_ONLY)
 
+    def to_options(self) -> Any:
+        """New rocm_ep.SessionOptions that give these settings, profiling apart."""
+        from rocm_ep._session.options import SessionOptions
+
+        options = self._fill(SessionOptions(), self.entries)
+        for name, size in self.sizes_by_name.items():
+            options.add_free_dimension_override_by_name(name, size)
+        for denotation, size in self.sizes_by_denotation.items():
+            options.add_free_dimension_override_by_denotation(denotation, size)
+        return options
+
     def for_cpu(self, *, shares_model: bool) -> Any:
         """New onnxruntime.SessionOptions, for one partition."""
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        for name, value in self.attributes.items():
-            setattr(options, name, value)
         # Each partition has threads of its own, which must not spin while another partition runs.
         entries = {_SPINNING: "0", **self.entries} if shares_model else self.entries
+        own = {key: value for key, value in entries.items() if key != DATA_FOLDER and not key.startswith("ep.")}
+        return self._fill(onnxruntime.SessionOptions(), own)
+
+    def _fill(self, options: Any, entries: Mapping[str, str]) -> Any:
+        for name, value in self.attributes.items():
+            setattr(options, name, value)
         for key, value in entries.items():
-            if key != DATA_FOLDER and not key.startswith("ep."):
-                options.add_session_config_entry(key, value)
+            options.add_session_config_entry(key, value)
         for path in self.operator_libraries:
             options.register_custom_ops_library(path)
         return options

@@ -10,6 +10,7 @@ import numpy as np
 from rocm_ep._errors import ModelError, NeedsInputShapesError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
+from rocm_ep._partition import with_input_shapes
 from rocm_ep._profile.recorder import recording_partition
 from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
 from rocm_ep._registry.timing import launch_reporter
@@ -69,21 +70,13 @@ class ProviderStep:
             if shapes not in self._by_shapes:
                 with self._lock:
                     if shapes not in self._by_shapes:
-                        self._by_shapes[shapes] = self._try_compile(self._with_shapes(shapes))
+                        self._by_shapes[shapes] = self._try_compile(with_input_shapes(self._graph, shapes))
             if executable := self._by_shapes[shapes]:
                 return executable
         raise ModelError(
             f"{self.provider.name} cannot tell the rank of a value from the shapes of {list(self.inputs)}. "
             "Run this model on CPUExecutionProvider."
         )
-
-    def _with_shapes(self, shapes: Sequence[tuple[int | None, ...]]) -> Graph:
-        types = dict(self._graph.types)
-        for name, shape in zip(self.inputs, shapes, strict=True):
-            known = types[name].shape
-            if known is None or len(known) != len(shape) or any(size is not None for size in shape):
-                types[name] = replace(types[name], shape=shape)
-        return replace(self._graph, types=types)
 
     def _try_compile(self, graph: Graph) -> Executable | None:
         provider, folder = self.provider, self._model.folder  # the executable must not keep this step alive

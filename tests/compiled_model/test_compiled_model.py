@@ -44,11 +44,11 @@ def weighted():
 def compiled(device, tmp_path):
     """Compiles a model for the device, removes the original, and gives the compiled file."""
 
-    def compile_for_device(model, target=None, **options):
+    def compile_for_device(model, *targets, **options):
         source, destination = tmp_path / "source.onnx", tmp_path / "compiled.onnx"
         source.write_bytes(encoded(model))
-        target = find_target(target or open_provider(device.provider).target)
-        compile_model(source, destination, target, device.options | options)
+        targets = targets or [open_provider(device.provider).target]
+        compile_model(source, destination, list(map(find_target, targets)), device.options | options)
         source.unlink()
         return destination
 
@@ -93,13 +93,27 @@ def test_another_version_compiles_it_again(device, compiled, monkeypatch, caplog
     assert_runs_as_reference(session, weighted(), WIDE)
 
 
-def test_another_device_compiles_it_again_and_the_cpu_runs_its_source(device, compiled, caplog):
-    path = compiled(SPLIT, "emulated-gfx1201" if device.emulate == "gfx942" else "emulated-gfx942")
-    session = open_on(device, path)
-    assert "and the device is" in caplog.text
-    assert [item.provider for item in session.get_placement()] == [device.provider, CPU, device.provider]
-    assert_runs_as_reference(session, SPLIT, feeds())
+def test_the_wrong_target_is_an_error_that_names_both_and_the_cpu_runs_its_source(device, compiled):
+    own = open_provider(device.provider).target
+    other = "emulated-gfx1201" if device.emulate == "gfx942" else "emulated-gfx942"
+    path = compiled(SPLIT, other)
+    with pytest.raises(ModelError, match=f"compiled for {other}, and this device is {own}.*--target {own}"):
+        rocm_ep.InferenceSession(path, providers=device.providers())
     assert_runs_as_reference(rocm_ep.InferenceSession(path, providers=[CPU]), SPLIT, feeds())
+
+
+def test_one_file_serves_several_targets(tmp_path, monkeypatch):
+    source, path, architectures = tmp_path / "m.onnx", tmp_path / "compiled.onnx", ("gfx942", "gfx1201")
+    source.write_bytes(encoded(SPLIT))
+    compile_model(source, path, [find_target(f"emulated-{arch}") for arch in architectures], {})
+    forbid_compiling(monkeypatch)
+    for arch in architectures:
+        monkeypatch.setenv("ROCM_EP_EMULATE", arch)
+        session = rocm_ep.InferenceSession(path, providers=["ROCMExecutionProvider"], enable_fallback=0)
+        assert_runs_as_reference(session, SPLIT, feeds())
+        assert session.get_stats()["launches"] > 0
+    with pytest.raises(InputError, match="one vendor"):
+        compile_model(source, path, [find_target("gfx1100"), find_target("sm_90")], {})
 
 
 def test_its_options_are_the_defaults(device, compiled, monkeypatch, caplog):
@@ -150,9 +164,11 @@ def test_what_cannot_be_compiled(compiled):
 # What follows spells out format 1 from docs/compiled-models.md, without the product's writer. It must pass for ever.
 
 
-def container(*, version=1, description=None, source=None, plan=b"a plan that nobody can read", extra=()):
+def container(
+    *, target="gfx1100", version=1, description=None, source=None, plan=b"a plan that nobody can read", extra=()
+):
     if description is None:
-        description = json.dumps({"target": "gfx1100", "compiler": "0", "options": {}, "added later": 1}).encode()
+        description = json.dumps({"target": target, "compiler": "0", "options": {}, "added later": 1}).encode()
     sections = [description, source or source_with_weights_in("weights"), WEIGHT.tobytes(), plan, *extra]
     table, body, start = b"", b"", 16 + 24 * len(sections)
     for section in sections:
@@ -178,7 +194,7 @@ def holding(content, inputs=("x",), **attributes):
 
 @pytest.mark.parametrize("extra", [(), (b"a section added later",)])
 def test_format_1_is_read(device, extra):
-    model = holding(container(extra=extra))
+    model = holding(container(target=open_provider(device.provider).target, extra=extra))
     for session in (on_cpu(model), on_device(model, device, no_fallback())):
         np.testing.assert_array_equal(session.run(None, WIDE)[0], WIDE["x"] + WEIGHT)
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -32,6 +33,20 @@ class EmulatedHip:
         variables = {f"ROCM_EP_EMULATE_{name.upper()}": str(value) for name, value in settings.items()}
         with mock.patch.dict(os.environ, variables, ROCM_EP_EMULATE=arch):
             self.hipInit(0)
+
+    @classmethod
+    def under(cls, provider):
+        """The copy that a provider uses, as another library in its process would share the runtime."""
+        probe, answer = provider.empty([1], np.int8), ctypes.c_int()
+        for link in Path("/proc/self/fd").iterdir():
+            if "rocm_ep_emulator" in os.path.realpath(link):
+                library = ctypes.CDLL(str(link))
+                if not library.hipPointerGetAttribute(ctypes.byref(answer), 9, ctypes.c_int64(probe.address)):
+                    hip = cls.__new__(cls)
+                    hip.arch, hip.library = provider.target.removeprefix("emulated-"), library
+                    library.hipGetErrorName.restype = library.hipGetErrorString.restype = ctypes.c_char_p
+                    return hip
+        raise LookupError(f"{provider.name} is not on the emulated device")
 
     def __getattr__(self, name):
         def call(*arguments):

@@ -1,0 +1,30 @@
+// Reads and writes the EPContext nodes of compiled models.
+#pragma once
+
+#include "file.h"
+#include "ort.h"
+
+namespace rocm_ep {
+
+bool is_our_context(const OrtNode* node);
+
+class StoredContext {
+ public:
+  // `entries` are the session's, which say where a model that came as bytes has its files.
+  StoredContext(const OrtGraph* graph, const OrtNode* node, const Entries& entries);
+
+  std::string_view container() { return file_.descriptor() >= 0 ? file_.content() : embedded_; }
+
+  const std::string targets;
+
+ private:
+  std::string embedded_;
+  File file_;
+};
+
+// The node that stands for `fused_node` in the model that ep.context_enable writes. It has the inputs and outputs of
+// `wiring`.
+OrtNode* make_context_node(const OrtGraph* graph, const OrtNode* wiring, const OrtNode* fused_node, size_t number,
+                           std::string_view container, const std::string& targets, const Entries& entries);
+
+}  // namespace rocm_ep

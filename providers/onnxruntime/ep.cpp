@@ -1,0 +1,248 @@
+#include "ep.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "compiler.h"
+#include "container.h"
+#include "context_node.h"
+#include "graph_writer.h"
+#include "memory.h"
+#include "stream.h"
+
+namespace rocm_ep {
+namespace {
+
+Entries options_among(const Entries& entries, const Vendor& vendor, uint32_t device_id) {
+  std::string prefix = join("ep.", vendor.provider_name, ".");
+  for (char& letter : prefix) letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+  Entries options;
+  for (const auto& [key, value] : entries) {
+    if (key.starts_with(prefix)) options[key.substr(prefix.size())] = value;
+  }
+  // ONNX Runtime allocates on the device that it chose, so that one counts. A bad value is left to be refused.
+  std::string& given = options["device_id"];
+  if (std::ranges::all_of(given, [](char digit) { return digit >= '0' && digit <= '9'; })) {
+    given = std::to_string(device_id);
+  }
+  return options;
+}
+
+std::vector<int64_t> read_integers(std::string_view bytes) {
+  std::vector<int64_t> integers(bytes.size() / sizeof(int64_t));
+  if (!integers.empty()) std::memcpy(integers.data(), bytes.data(), integers.size() * sizeof(int64_t));
+  return integers;
+}
+
+Ep& ep_of(OrtEp* base) { return *static_cast<Ep*>(base); }
+
+}  // namespace
+
+struct Ep::Fused : OrtNodeComputeInfo {
+  Fused(Ep& ep, const OrtNode* fused_node) : ep(ep), partition(ep.provider_, fused_node) {
+    CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void**) {
+      return guarded([&] { static_cast<Fused*>(self)->ep.report_placement(); });
+    };
+    Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+      stage_small_inputs(0);
+      return guarded([&] { static_cast<Fused*>(self)->partition.run(context); });
+    };
+    ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+  }
+
+  Ep& ep;
+  Partition partition;
+};
+
+Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, const OrtLogger* logger)
+    : backend_(backend),
+      logger_(logger),
+      entries_(read_entries(options)),
+      given_options_(options_among(entries_, backend.vendor, device_id)),
+      provider_(backend.api, given_options_),
+      writes_contexts_(entries_.contains("ep.context_enable") && entries_.at("ep.context_enable") == "1") {
+  std::istringstream warnings(provider_.info.warnings);
+  for (std::string line; std::getline(warnings, line);) {
+    log(logger, ORT_LOGGING_LEVEL_WARNING, join(backend.vendor.provider_name, ": ", line));
+  }
+
+  GetName = [](const OrtEp* self) { return static_cast<const Ep*>(self)->backend_.vendor.provider_name; };
+  GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+    return guarded([&] { ep_of(self).claim(graph, support); });
+  };
+  Compile = [](OrtEp* base, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+               OrtNodeComputeInfo** computes, OrtNode** context_nodes) {
+    return guarded([&] {
+      Ep& self = ep_of(base);
+      if (self.capability_failure_) throw *self.capability_failure_;
+      for (size_t i = 0; i < count; ++i) {
+        auto* const compute = new Fused(self, fused_nodes[i]);
+        computes[i] = compute;  // which ONNX Runtime releases, even after a failure
+        OrtNode* const context_node = self.compile(graphs[i], fused_nodes[i], compute->partition);
+        if (context_node) context_nodes[i] = context_node;
+        // Between two partitions, a staged tensor would take device data through the host.
+        self.inputs_to_stage_ = ++self.partition_count_ == 1 ? compute->partition.input_count() : 0;
+      }
+    });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** computes, size_t count) {
+    for (size_t i = 0; i < count; ++i) delete static_cast<Fused*>(computes[i]);
+  };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { ep_of(self).start_run(); }); };
+  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) { return guarded([] { stage_small_inputs(0); }); };
+  CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) {
+    return guarded([&] { *allocator = new Allocator(ep_of(self).backend_, info, true); });
+  };
+  CreateSyncStreamForDevice = [](OrtEp* self, const OrtMemoryDevice*, OrtSyncStreamImpl** stream) {
+    const Provider& provider = ep_of(self).provider_;
+    return guarded([&] { *stream = new Stream(provider, provider.info.user_stream); });
+  };
+  Sync = [](OrtEp* self) {
+    const Provider& provider = ep_of(self).provider_;
+    return guarded([&] { provider.check(provider.api.synchronize_stream(provider.handle, nullptr)); });
+  };
+}
+
+void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  if (get<const OrtNode*>(ort.Graph_GetParentNode, graph)) return;  // a body is offered first, and goes with its node
+  const std::vector<const OrtNode*> nodes = nodes_of(graph);
+  std::vector<std::vector<const OrtNode*>> groups;
+  try {
+    groups = find_groups(graph, nodes);
+  } catch (const Error& error) {
+    // ONNX Runtime answers a failure here by running everything on the CPU. One in Compile stops it.
+    const auto free_node = std::ranges::find_if_not(nodes, is_assigned);
+    if (free_node == nodes.end()) throw;
+    capability_failure_ = error;
+    groups = {{*free_node}};
+  }
+  for (const auto& group : groups) {
+    const OrtNodeFusionOptions options = {.drop_constant_initializers = !is_our_context(group[0])};
+    check(ort.EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &options));
+  }
+}
+
+std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
+                                                         const std::vector<const OrtNode*>& nodes) {
+  std::vector<std::vector<const OrtNode*>> groups;
+  std::vector<size_t> settled;  // the positions of the nodes that are not the compiler's to place
+  for (size_t position = 0; position < nodes.size(); ++position) {
+    const OrtNode* const node = nodes[position];
+    if (!is_assigned(node) && is_our_context(node)) groups.push_back({node});
+    if (is_assigned(node) || is_our_context(node)) settled.push_back(position);
+  }
+  fallback_report_.clear();
+  if (settled.size() == nodes.size()) return groups;
+  if (!has_compiler()) {
+    fallback_report_ = join(nodes.size() - settled.size(), " of ", nodes.size(), " nodes are not compiled, and this ",
+                            "process has no compiler. Give it a model made with `rocm-ep compile MODEL --target ",
+                            provider_.info.target, " -o FILE`, or in Python call rocm_ep.register().");
+    return groups;
+  }
+
+  Json question;
+  GraphWriter writer(question);
+  write_question(question, "partition", [&] {
+    question.key("settled").add_each(settled, [&](size_t position) { question.add(position); });
+    question.key("graph");
+    writer.write(graph);
+  });
+  ask_compiler(question, [&](std::string_view name, std::string_view content) {
+    if (name == "fallback") fallback_report_ = content;
+    if (name != "group") return;
+    auto& group = groups.emplace_back();
+    for (const int64_t position : read_integers(content)) group.push_back(nodes.at(position));
+  });
+  return groups;
+}
+
+OrtNode* Ep::compile(const OrtGraph* graph, const OrtNode* fused_node, Partition& partition) {
+  if (const OrtNode* const first = nodes_of(graph).at(0); is_our_context(first)) {
+    return open_context(graph, fused_node, first, partition);
+  }
+  Json question;
+  GraphWriter writer(question);
+  write_question(question, "compile", [&] {
+    question.key("graph");
+    writer.write(graph, fused_node);
+  });
+  const std::string container = take_plan(question, partition);
+  if (!writes_contexts_) return nullptr;
+  return make_context_node(graph, fused_node, fused_node, partition_count_, container, provider_.info.target, entries_);
+}
+
+OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition) {
+  StoredContext stored(graph, node, entries_);
+  const std::string_view container = stored.container();
+  partition.use_order_of(node, fused_node);
+  const std::string_view plan = find_plan(container, stored.targets, provider_.info.target);
+  if (has_compiler()) {
+    Json question;
+    write_question(question, "refresh", [&] {
+      question.key("address").add_address(container.data());
+      question.key("size").add(container.size());
+    });
+    take_plan(question, partition);
+  }
+  if (!partition.has_plan()) {
+    try {
+      partition.load(plan);
+    } catch (const Error& error) {
+      if (error.status != ROCM_EP_INVALID_BLOB) throw;
+      fail(error.status, error.what(), " The command is `rocm-ep compile MODEL --target ", provider_.info.target,
+           " -o FILE`, and MODEL may be the compiled one.");
+    }
+  }
+  if (!writes_contexts_) return nullptr;
+  return make_context_node(graph, node, fused_node, partition_count_, container, stored.targets, entries_);
+}
+
+template <class AddDetails>
+void Ep::write_question(Json& json, const char* kind, AddDetails add_details) const {
+  json.add_object([&] {
+    json.key("kind").add(kind);
+    json.key("target").add(provider_.info.target);
+    json.key("writes_contexts").add(int{writes_contexts_});
+    json.key("options").add_object([&] {
+      for (const RocmEpOption& option : std::span(provider_.info.options, provider_.info.option_count)) {
+        json.key(option.key).add(option.value);
+      }
+    });
+    json.key("given").add_each(given_options_, [&](const auto& option) { json.add(option.first); });
+    add_details();
+  });
+}
+
+std::string Ep::take_plan(const Json& question, Partition& partition) const {
+  std::string container;
+  ask_compiler(question, [&](std::string_view name, std::string_view content) {
+    if (name == "plan") partition.load(content);
+    if (name == "container") container += content;
+    if (name == "ranks") partition.declared_ranks = read_integers(content);
+    if (name == "argument") partition.late_compiler.command.emplace_back(content);
+    if (name == "source") {
+      const int descriptor = fcntl(read_integers(content).at(0), F_DUPFD_CLOEXEC, 3);
+      partition.late_compiler.source = File(descriptor, "Cannot keep a partition's source");
+    }
+  });
+  return container;
+}
+
+void Ep::start_run() {
+  report_placement();
+  RocmEpLocation nowhere{};  // this fails in a forked child, and says why before an allocation can
+  provider_.check(provider_.api.locate(provider_.handle, nullptr, 0, &nowhere));
+  stage_small_inputs(inputs_to_stage_);
+}
+
+// Not in claim(), since ONNX Runtime may yet expand a declined function into nodes that we take.
+void Ep::report_placement() {
+  std::call_once(reported_, [&] {
+    if (fallback_report_.empty()) return;
+    log(logger_, ORT_LOGGING_LEVEL_WARNING, "Part of the model runs on the CPU. " + fallback_report_);
+  });
+}
+
+}  // namespace rocm_ep

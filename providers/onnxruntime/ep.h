@@ -1,0 +1,43 @@
+// The provider of one session: claims nodes, and turns each group of them into a Partition.
+#pragma once
+
+#include <optional>
+
+#include "json.h"
+#include "partition.h"
+
+namespace rocm_ep {
+
+class Ep : public OrtEp {
+ public:
+  Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, const OrtLogger* logger);
+
+ private:
+  struct Fused;
+
+  void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
+  std::vector<std::vector<const OrtNode*>> find_groups(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes);
+  // Returns the EPContext node, if the session is to write them.
+  OrtNode* compile(const OrtGraph* graph, const OrtNode* fused_node, Partition& partition);
+  OrtNode* open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition);
+  template <class AddDetails>
+  void write_question(Json& json, const char* kind, AddDetails add_details) const;
+  // Returns the container, if the answer has one.
+  std::string take_plan(const Json& question, Partition& partition) const;
+  void start_run();
+  void report_placement();
+
+  Backend& backend_;
+  const OrtLogger* const logger_;
+  const Entries entries_;
+  const Entries given_options_;
+  const Provider provider_;
+  const bool writes_contexts_;
+  std::optional<Error> capability_failure_;
+  std::string fallback_report_;
+  std::once_flag reported_;
+  size_t partition_count_ = 0;
+  size_t inputs_to_stage_ = 0;
+};
+
+}  // namespace rocm_ep

@@ -1,0 +1,40 @@
+#include "file.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "portable/error.h"
+
+namespace rocm_ep {
+
+File::File(int descriptor, const std::string& what) : descriptor_(descriptor) {
+  if (descriptor < 0) fail(ROCM_EP_FAILED, what, ": ", std::strerror(errno), ".");
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(mapping_, other.mapping_);
+  return *this;
+}
+
+File::~File() {
+  if (!mapping_.empty()) munmap(const_cast<char*>(mapping_.data()), mapping_.size());
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::in_memory() { return {memfd_create("rocm-ep", MFD_CLOEXEC), "Cannot create a file in memory"}; }
+
+std::string_view File::content() {
+  struct stat status{};
+  if (mapping_.empty() && fstat(descriptor_, &status) == 0 && status.st_size > 0) {
+    void* const start = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0);
+    if (start == MAP_FAILED) fail(ROCM_EP_FAILED, "Cannot map a file: ", std::strerror(errno), ".");
+    mapping_ = {static_cast<char*>(start), static_cast<size_t>(status.st_size)};
+  }
+  return mapping_;
+}
+
+}  // namespace rocm_ep

@@ -1,0 +1,30 @@
+// An open file, and its content mapped.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rocm_ep {
+
+class File {
+ public:
+  File() = default;
+  // Takes over a descriptor. For -1 it throws errno's meaning, after `what`.
+  File(int descriptor, const std::string& what);
+  File(File&& other) noexcept { *this = std::move(other); }
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  static File in_memory();
+
+  int descriptor() const { return descriptor_; }
+  // As it is at the first call.
+  std::string_view content();
+
+ private:
+  int descriptor_ = -1;
+  std::string_view mapping_;
+};
+
+}  // namespace rocm_ep

@@ -1,0 +1,1 @@
+"""The Python side of the plugin for stock ONNX Runtime, whose native side is providers/onnxruntime/."""

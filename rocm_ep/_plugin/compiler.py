@@ -1,0 +1,108 @@
+"""Answers the plugin's questions. Each is JSON, and its answer is a series of named parts.
+
+| Question  | Parts of the answer |
+| partition | `group`, the positions of a partition's nodes, for each; `fallback`, why others are left to the CPU |
+| compile   | `plan`, unless it waits for inputs; then `container` in pieces, or what a run needs in order to compile |
+| refresh   | nothing if a compiled model's plan can be used as it is, and else as for `compile` |
+
+The last part is `end` or `error`.
+"""
+
+import ctypes
+import json
+import logging
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._compiled_model.container import Container, Piece
+from rocm_ep._compiled_model.contexts import read_container
+from rocm_ep._errors import Error, ModelError, NeedsInputShapesError
+from rocm_ep._graph.digest import Digester
+from rocm_ep._graph.model import Graph
+from rocm_ep._graph.raw import decode_text
+from rocm_ep._partition import CPU, Choice, describe_fallback, without_dead_nodes
+from rocm_ep._plugin import late
+from rocm_ep._plugin.graph import read_graph, view_bytes
+from rocm_ep._plugin.groups import find_groups
+from rocm_ep._registry.abi import encode_text
+from rocm_ep._registry.host import capability_for, compile_for, read_compile_options
+from rocm_ep._targets import find_target
+
+Parts = Iterator[tuple[str, Piece]]
+Question = Mapping[str, Any]
+
+_log = logging.getLogger("rocm_ep")
+
+
+def answer(text: int, size: int, put: Callable[[int, bytes, int, int], None], reply: int) -> None:
+    def send(name: str, content: Piece) -> None:
+        data = np.frombuffer(content, np.uint8)
+        put(reply, name.encode(), data.ctypes.data, data.size)
+
+    try:
+        question = json.loads(decode_text(ctypes.string_at(text, size)))
+        for part in {"partition": _partition, "compile": _compile, "refresh": _refresh}[question["kind"]](question):
+            send(*part)
+        send("end", b"")
+    except Error as error:
+        send("error", encode_text(str(error)))
+    except BaseException as error:  # none can cross ONNX Runtime
+        _log.debug("The compiler failed.", exc_info=True)
+        send("error", encode_text(f"rocm-ep's compiler stopped with {error!r}."))
+
+
+def _partition(question: Question) -> Parts:
+    graph, settled = Digester().stamp(read_graph(question["graph"])), set(question["settled"])
+    answers = capability_for(graph, question["target"], question["options"])
+    groups, reasons = find_groups(graph, ["settled" if i in settled else r for i, r in enumerate(answers)])
+    for group in groups:
+        yield "group", _pack(group)
+    choices = [Choice(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
+    yield "fallback", encode_text(describe_fallback(graph, choices))
+    _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), question["target"])
+
+
+def _compile(question: Question) -> Parts:
+    return _compile_graph(read_graph(question["graph"]), question["options"], question, question["writes_contexts"])
+
+
+def _refresh(question: Question) -> Parts:
+    context = read_container(Container(view_bytes(question["address"], question["size"])))
+    given = {key: value for key, value in question["options"].items() if key in question["given"]}
+    options = {**question["options"], **context.options, **given}
+    if context.is_stale(options):
+        from rocm_ep._graph.infer import infer_types
+
+        yield from _compile_graph(infer_types(context.source), options, question, writes_context=False)
+
+
+def _compile_graph(graph: Graph, options: Mapping[str, str], question: Question, writes_context: bool) -> Parts:
+    graph, target = Digester().stamp(without_dead_nodes(graph)), question["target"]
+    try:
+        plan = compile_for(graph, target, options, complete=bool(writes_context)).blob
+        yield "plan", plan
+    except NeedsInputShapesError:
+        if writes_context:
+            raise ModelError(
+                f"ep.context_enable cannot compile the partition that reads {list(graph.inputs)}: their ranks, or the "
+                "lengths of those that hold shapes, are known only at run time. Declare them in the model."
+            ) from None
+    if writes_context:
+        from rocm_ep._compiled_model.pack import pack_container
+
+        for piece in pack_container(graph, {find_target(target): plan}, read_compile_options(options)):
+            yield "container", piece
+        return
+    shapes = (graph.types[name].shape for name in graph.inputs)
+    yield "ranks", _pack(-1 if shape is None else len(shape) for shape in shapes)
+    for argument in late.command():
+        yield "argument", argument
+    with late.store_source(graph, target, options) as source:
+        yield "source", _pack([source.fileno()])
+
+
+def _pack(integers: Iterable[int]) -> bytes:
+    return b"".join(struct.pack("q", integer) for integer in integers)

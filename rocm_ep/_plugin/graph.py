@@ -1,0 +1,111 @@
+"""Builds a Graph from what providers/onnxruntime/graph_writer.cpp says of one of ONNX Runtime's.
+
+Its constants are views of ONNX Runtime's memory, so they must not outlive the question that they came with.
+"""
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._graph.model import STRING_TENSOR, Array, Graph, Node, ValueType, meaningful_dim
+from rocm_ep._plan.element_types import DTYPES
+
+UNREADABLE = ValueType(None, None, "unreadable")  # stands for an attribute that ONNX Runtime does not give out
+PACKED_TYPES = frozenset({"int4", "uint4", "float4_e2m1fn", "int2", "uint2"})
+
+_UNKNOWN = ValueType(None, None)
+_STRING = 8
+# ONNX's names, where they are not NumPy's without the underscore.
+_ONNX_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1", "float8_e8m0fnu": "float8e8m0"}
+
+Description = Mapping[str, Any]
+
+
+def read_graph(description: Description) -> Graph:
+    values, opsets = description["values"], description["opsets"]
+    constants = {name: _read_tensor(value["constant"]) for name, value in values.items() if value.get("constant")}
+    types = {name: _read_type(value["type"]) for name, value in values.items()}
+    types |= {name: _tensor_type(array.dtype, array.shape) for name, array in constants.items()}
+    nodes = tuple(_read_node(node, index, opsets) for index, node in enumerate(description["nodes"]))
+    inputs = tuple(name for name in description["inputs"] if name not in constants)
+    return Graph(nodes, inputs, tuple(description["outputs"]), constants, types)
+
+
+def view_bytes(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_char * size).from_address(address) if size else b"").cast("B").toreadonly()
+
+
+def _read_node(node: Description, index: int, opsets: Mapping[str, int]) -> Node:
+    domain = "" if node["domain"] == "ai.onnx" else node["domain"]
+    return Node(
+        node["name"],
+        node["op_type"],
+        domain,
+        opsets.get(domain, 1),
+        tuple(node["inputs"]),
+        tuple(node["outputs"]),
+        {name: _read_attribute(*attribute) for name, attribute in node["attributes"].items()},
+        tuple(sorted(node["captures"])),  # they come from a hash table, and the cache's key must not vary
+        index,
+    )
+
+
+def _read_attribute(kind: str, value: Any) -> Any:
+    if value is None:
+        return UNREADABLE
+    match kind:
+        case "graph":
+            return read_graph(value)
+        case "tensor":
+            return _read_tensor(value)
+        case "string":
+            return value
+        case "strings":
+            items = value.split("\0")[:-1]
+        case "float" | "floats":
+            items = np.array(value, np.uint32).view(np.float32).tolist()
+        case _:
+            items = value
+    if not kind.endswith("s"):
+        return items[0]
+    if items or kind == "ints":
+        return tuple(items)
+    from onnx import AttributeProto
+
+    from rocm_ep._graph.read import EmptyList
+
+    empty = EmptyList()
+    empty.attribute_type = AttributeProto.FLOATS if kind == "floats" else AttributeProto.STRINGS
+    return empty
+
+
+def _read_tensor(tensor: Description) -> Array:
+    element_type, shape = tensor["element_type"], tuple(tensor["shape"])
+    data = view_bytes(tensor["address"], tensor["size"])
+    if DTYPES[element_type].name not in PACKED_TYPES:
+        return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
+    from rocm_ep._graph.tensors import unpack  # which imports onnx, as a warm start otherwise need not
+
+    return unpack(data, element_type, shape)
+
+
+def _read_type(description: Description) -> ValueType:
+    for kind in ("seq", "optional"):
+        if kind in description:
+            inner = _read_type(description[kind]).description
+            return ValueType(None, None, inner and f"{kind}({inner})")
+    sizes = description.get("shape")
+    shape = None if sizes is None else tuple(map(meaningful_dim, sizes))
+    element_type = description.get("element_type", 0)
+    if element_type == _STRING:
+        return ValueType(None, shape, STRING_TENSOR)
+    try:
+        return _tensor_type(DTYPES[element_type], shape)
+    except KeyError:
+        return _UNKNOWN
+
+
+def _tensor_type(dtype: np.dtype[Any], shape: tuple[int | str | None, ...] | None) -> ValueType:
+    return ValueType(dtype, shape, f"tensor({_ONNX_NAMES.get(dtype.name, dtype.name.replace('_', ''))})")

@@ -1,0 +1,77 @@
+"""Groups the nodes that the compiler takes into partitions that ONNX Runtime can fuse."""
+
+from collections.abc import Collection, Sequence
+
+from rocm_ep._graph.model import Graph, ValueType
+from rocm_ep._graph.order import reads
+from rocm_ep._graph.splice import all_nodes, subgraphs
+from rocm_ep._partition.convex import convex_groups
+from rocm_ep._plugin.graph import PACKED_TYPES, UNREADABLE
+
+Reasons = list[str | None]
+
+
+def find_groups(graph: Graph, answers: Sequence[str | None]) -> tuple[list[list[int]], Reasons]:
+    """The positions of each partition's nodes, and for each node the reason why it is in none, or None."""
+    reasons = list(answers)
+    for position, node in enumerate(graph.nodes):
+        parts = (node, *(inner for body in subgraphs(node) for inner in all_nodes(body)))
+        if any(value is UNREADABLE for part in parts for value in part.attributes.values()):
+            reasons[position] = reasons[position] or "ONNX Runtime does not give a plugin one of its attributes"
+
+    producers = {name: position for position, node in enumerate(graph.nodes) for name in node.outputs if name}
+    needs = [{producers[name] for name in reads(node) if name in producers} for node in graph.nodes]
+    while True:
+        groups = _with_weights_at_their_use(graph, needs, convex_groups(needs, [not r for r in reasons]), reasons)
+        refusals = {position: reason for group in groups for position, reason in _edge_refusals(graph, group).items()}
+        if not refusals:
+            return groups, reasons
+        reasons = [refusals.get(position, reason) for position, reason in enumerate(reasons)]
+
+
+def _with_weights_at_their_use(
+    graph: Graph, needs: Sequence[Collection[int]], groups: list[list[int]], reasons: Reasons
+) -> list[list[int]]:
+    """Our groups. A weight that is, say, dequantised first must not cross on every run, and stop being constant."""
+    home = {position: number for number, group in enumerate(groups) for position in group}
+    users: list[list[int]] = [[] for _ in needs]
+    fixed, movable = set(graph.constants), []
+    for position, node in enumerate(graph.nodes):
+        for source in needs[position]:
+            users[source].append(position)
+        if not reasons[position] and fixed.issuperset(reads(node)):
+            fixed.update(node.outputs)
+            movable.append(position)
+    for position in reversed(movable):
+        first = min(users[position], key=home.__getitem__, default=position)
+        if not reasons[first]:
+            home[position] = home[first]
+    members: dict[int, list[int]] = {}
+    for position, reason in enumerate(reasons):
+        if not reason:
+            members.setdefault(home[position], []).append(position)
+    return list(members.values())
+
+
+def _edge_refusals(graph: Graph, group: Sequence[int]) -> dict[int, str]:
+    """The nodes that touch a value which cannot enter or leave the partition."""
+    members = set(group)
+    made = {name for position in group for name in graph.nodes[position].outputs if name}
+    others = (node for position, node in enumerate(graph.nodes) if position not in members)
+    leaving = made & {*graph.outputs, *(name for node in others for name in reads(node))}
+    if not leaving:
+        return dict.fromkeys(group, "no output of the model needs it")
+    refusals = {}
+    for position in group:
+        node = graph.nodes[position]
+        entering = (name for name in reads(node) if name not in made and name not in graph.constants)
+        for name in (*entering, *leaving.intersection(node.outputs)):
+            if not _can_cross(graph.types[name]):
+                refusals[position] = (
+                    f"a {graph.types[name].description} cannot pass between ONNX Runtime and the plugin"
+                )
+    return refusals
+
+
+def _can_cross(known: ValueType) -> bool:
+    return known.dtype is not None and known.dtype.name not in PACKED_TYPES

@@ -1,0 +1,80 @@
+"""Registers the plugin with onnxruntime."""
+
+import functools
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from rocm_ep._errors import ProviderError
+from rocm_ep._plugin.library import get_library_path
+
+REGISTRATION = "rocm-ep"
+# The plugin's name for each of our providers. ONNX Runtime keeps CUDAExecutionProvider for its own.
+PLUGIN_NAMES = {
+    "ROCMExecutionProvider": "ROCMExecutionProvider",
+    "CUDAExecutionProvider": "RocmEpCudaExecutionProvider",
+}
+
+_OLDEST_ONNXRUNTIME = (1, 30)
+_GPU_NAMES = ("cuda", "gpu", "hip", "rocm")
+_lock = threading.Lock()
+
+
+def register() -> str | None:
+    """Adds ROCMExecutionProvider to onnxruntime, and returns the provider's name.
+
+    With no GPU it warns, and returns None. Calling it again does no harm.
+    """
+    import onnxruntime
+
+    require_supported_onnxruntime()
+    path = get_library_path()
+    with _lock:
+        if _find_device() is None:
+            try:
+                onnxruntime.register_execution_provider_library(REGISTRATION, path)
+            except (RuntimeError, onnxruntime.capi.onnxruntime_pybind11_state.Fail) as error:
+                warnings.warn(str(error).rpartition(" : FAIL : ")[2], stacklevel=2)
+                return None
+            if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+                name_our_memory_cuda()
+    return str(_find_device().ep_name)
+
+
+def require_supported_onnxruntime() -> None:
+    import onnxruntime
+
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST_ONNXRUNTIME:
+        raise ProviderError(
+            f"The plugin needs onnxruntime 1.30 or later, and this is {onnxruntime.__version__}. "
+            "Upgrade it, or use rocm_ep.InferenceSession."
+        )
+
+
+@functools.cache
+def name_our_memory_cuda() -> None:
+    """Applications call a ROCm device "cuda", and onnxruntime takes that for NVIDIA's."""
+    from onnxruntime import OrtDevice, OrtValue
+
+    make: Callable[..., Any] = OrtDevice.make
+    device_name: Callable[[Any], str] = OrtValue.device_name
+
+    @functools.wraps(make)
+    def make_ours(ort_device_name: str, device_id: int, vendor_id: int = -1) -> Any:
+        if vendor_id < 0 and ort_device_name in _GPU_NAMES and (device := _find_device()) is not None:
+            return make("gpu", device_id, device.device.vendor_id)
+        return make(ort_device_name, device_id, vendor_id)
+
+    @functools.wraps(device_name)
+    def name_ours(value: Any) -> str:
+        name = device_name(value)
+        return "cuda" if name in _GPU_NAMES else name
+
+    OrtDevice.make, OrtValue.device_name = staticmethod(make_ours), name_ours
+
+
+def _find_device() -> Any:
+    from onnxruntime.capi import _pybind_state
+
+    return next((item for item in _pybind_state.get_ep_devices() if item.ep_name in PLUGIN_NAMES.values()), None)

@@ -1,0 +1,136 @@
+"""What `rocm-ep exec` changes in an application's onnxruntime.
+
+The plugin is registered only when a GPU is first needed, so that an application may still fork before that.
+"""
+
+import atexit
+import functools
+import json
+import logging
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rocm_ep._errors import Error
+from rocm_ep._plugin.library import count_launches
+from rocm_ep._plugin.registration import name_our_memory_cuda, register, require_supported_onnxruntime
+from rocm_ep._plugin.translation import GPU_PROVIDERS, Options, translate_requests
+
+_VARIABLE = "ROCM_EP_EXEC"
+_CPU = "CPUExecutionProvider"
+
+_log = logging.getLogger("rocm_ep")
+
+
+@dataclass(frozen=True)
+class Takeover:
+    provider: str  # the plugin's name
+    options: Options  # which override the application's
+    verbose: bool
+
+    def environment(self) -> dict[str, str]:
+        """For a command, so that every Python that it starts calls take_over."""
+        folders = (str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH"))
+        path = os.pathsep.join(filter(None, folders))
+        return {**os.environ, "PYTHONPATH": path, _VARIABLE: json.dumps(asdict(self))}
+
+
+def take_over() -> None:
+    import onnxruntime
+
+    if _VARIABLE not in os.environ:
+        return
+    try:
+        require_supported_onnxruntime()
+    except Error as error:
+        print(f"rocm-ep: onnxruntime is unchanged. {error}", file=sys.stderr)
+        return
+    takeover = Takeover(**json.loads(os.environ[_VARIABLE]))
+    if takeover.verbose:
+        _report_to_stderr()
+    list_built_in = onnxruntime.get_available_providers
+    onnxruntime.get_available_providers = lambda: list(
+        dict.fromkeys([takeover.provider, *GPU_PROVIDERS, *list_built_in()])
+    )
+    onnxruntime.get_device = lambda: "GPU"
+    onnxruntime.get_ep_devices = _list_devices
+    _redirect_device_names(onnxruntime.OrtDevice)
+    _redirect_sessions(onnxruntime.InferenceSession, takeover)
+
+
+def _redirect_device_names(device_class: Any) -> None:
+    name_our_memory_cuda()
+    make = device_class.make
+
+    @functools.wraps(make)
+    def make_once_registered(ort_device_name: str, *arguments: Any, **keywords: Any) -> Any:
+        if ort_device_name != "cpu":
+            _register_once()
+        return make(ort_device_name, *arguments, **keywords)
+
+    device_class.make = staticmethod(make_once_registered)
+
+
+def _redirect_sessions(session_class: Any, takeover: Takeover) -> None:
+    """The class stays, so subclasses and isinstance work. Its constructor and set_providers both come through here."""
+    from onnxruntime.capi.onnxruntime_inference_collection import check_and_normalize_provider_args
+
+    create = session_class._create_inference_session
+
+    @functools.wraps(create)
+    def create_on_ours(session: Any, providers: Any, provider_options: Any, *arguments: Any, **keywords: Any) -> None:
+        # It refuses a malformed list as it always does. Its warning about a missing provider comes later, if at all.
+        names, options = check_and_normalize_provider_args(providers, provider_options, _Everything())
+        if not names and not (session._sess_options and session._sess_options.has_providers()):
+            names, options = [takeover.provider], [{}]
+        requests, asked = translate_requests(
+            list(zip(names, options, strict=True)), takeover.provider, takeover.options
+        )
+        if asked and not _register_once():
+            requests = [request for request in requests if request[0] != takeover.provider] or [(_CPU, {})]
+        create(session, requests or None, None, *arguments, **keywords)
+        if asked:
+            _answer_to_name(session, takeover.provider, asked)
+
+    session_class._create_inference_session = create_on_ours
+
+
+class _Everything:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+def _answer_to_name(session: Any, ours: str, asked: str) -> None:
+    """Applications check that the provider which they asked for is the one in use."""
+    providers: Sequence[str] = session._providers
+    options: Mapping[str, Any] = session._provider_options
+    session._providers = [asked if name == ours else name for name in providers]
+    session._provider_options = {asked if name == ours else name: value for name, value in options.items()}
+
+
+@functools.cache
+def _register_once() -> bool:
+    return register() is not None
+
+
+def _list_devices() -> Any:
+    from onnxruntime.capi import _pybind_state
+
+    _register_once()
+    return _pybind_state.get_ep_devices()
+
+
+def _report_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("rocm-ep: %(message)s"))
+    _log.addHandler(handler)
+    _log.setLevel(logging.INFO)
+    _log.propagate = False
+
+    @atexit.register
+    def report_launches() -> None:
+        if launches := count_launches():
+            print(f"rocm-ep: process {os.getpid()} launched {launches} kernels.", file=sys.stderr)
