@@ -135,9 +135,9 @@ struct Attention {
       total *= factor;
 #pragma unroll
       for (int i = 0; i < THREAD_KEYS; ++i) {
-        const float weight = exp2f((scores[i] - offset) * LOG2_E);
-        total += weight;
-        tiles.weights[row * WEIGHT_STRIDE + row_thread + i * ROW_THREADS] = narrow<T>(weight);
+        const T weight = narrow<T>(exp2f((scores[i] - offset) * LOG2_E));
+        total += widen(weight);  // as rounded, so that the weights that are used add up to one
+        tiles.weights[row * WEIGHT_STRIDE + row_thread + i * ROW_THREADS] = weight;
       }
       if (row_thread == 0) lds.row_factors[row] = factor;
       Transport::template wait<1>();
