@@ -152,11 +152,13 @@ def quantized_by_range(ctx: Context, x: Tensor, separate: int = 0) -> Sequence[T
         span = scalar.add(*(scalar.maximum(read(reach, (side, *index)), 0) for side in (0, 1)))
         return scalar.where(scalar.equal(span, 0), 1, scalar.divide(span, highest(UINT8)))
 
+    scales = compute(shape, FLOAT32, step)
+
     def zero_point(index: Index) -> Expression:
         below = scalar.maximum(read(reach, (0, *index)), 0)
-        return to_code(scalar.divide(below, step(index)), scalar.constant(0, UINT8), UINT8)
+        return to_code(scalar.divide(below, read(scales, index)), scalar.constant(0, UINT8), UINT8)
 
-    scales, zero_points = compute(shape, FLOAT32, step), compute(shape, UINT8, zero_point)
+    zero_points = compute(shape, UINT8, zero_point)
 
     def code(index: Index) -> Expression:
         own = index[:separate]
