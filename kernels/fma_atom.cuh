@@ -5,6 +5,7 @@
 //   load_right_transposed    the same, from a tile whose rows run across K
 //   multiply                 accumulates one step
 //   row, column              say where a lane's i-th sum belongs
+//   NEIGHBOURS               how many consecutive sums lie side by side in a row
 #pragma once
 #include "convert.cuh"
 
@@ -25,6 +26,7 @@ struct FmaAtom {
   static constexpr int LANE_ROWS = 64 / WAVE;
   static constexpr int LANE_COLUMNS = 4;
   static constexpr int SUMS = LANE_ROWS * LANE_COLUMNS;
+  static constexpr int NEIGHBOURS = 1;
   using Element = T;
   using Left = Vec<Vec<T, DEPTH>, LANE_ROWS>;
   using Right = Vec<Vec<T, DEPTH>, LANE_COLUMNS>;

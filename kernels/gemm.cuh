@@ -5,141 +5,246 @@
 //   b_line(batch, column), b(line, depth chunk)    the right one; if B_TRANSPOSED, they take a column chunk and a depth
 //   store_inputs(batch, row, column vector)        the loads of the epilogue
 //   store(inputs, batch, row, column vector, sums) the epilogue, for WIDTH columns
+// Where `splits` blocks share a tile's K, it also gives `partial`, with room for each block's sums, and `arrivals`,
+// a counter for each tile that is zero before and after.
 #pragma once
 #include "tile.cuh"
 
 namespace rocm_ep {
 
+template <class T, int N>
+ROCM_EP_INLINE Vec<T, N> added(Vec<T, N> total, const Vec<T, N>& part) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) total.at[i] += part.at[i];
+  return total;
+}
+
 // A block computes ROWS x COLUMNS. Its waves form a grid over that tile, and WAVES_DEEP such grids share each
 // step's DEPTH between them, which keeps a small tile's threads busy. LDS holds STAGES steps at a time.
 template <class Problem, class Atom, class Transport, int ROWS, int COLUMNS, int DEPTH, int WAVES_DOWN,
-          int WAVES_ACROSS, int WAVES_DEEP, int STAGES>
+          int WAVES_ACROSS, int WAVES_DEEP, int STAGES, bool MAY_SPLIT>
 struct Gemm {
   using T = typename Atom::Element;
   using Index = typename Problem::Index;
+  using Sum = typename Problem::Sum;
   static constexpr int THREADS = WAVE * WAVES_DOWN * WAVES_ACROSS * WAVES_DEEP;
   static constexpr int LENGTH = CHUNK_LENGTH<T>;
   static constexpr bool TRANSPOSED = Problem::B_TRANSPOSED;
+  static constexpr bool GROUPED = IS_GROUP_ATOM<Atom>;
   static constexpr int WAVE_ROWS = ROWS / WAVES_DOWN;
   static constexpr int WAVE_COLUMNS = COLUMNS / WAVES_ACROSS;
   static constexpr int WAVE_DEPTH = DEPTH / WAVES_DEEP;
-  using CopyA = TileCopy<T, typename Problem::Fetched_a, Transport, ROWS, DEPTH, THREADS>;
+  using CopyA = TileCopy<T, typename Problem::Fetched_a, Transport, ROWS, DEPTH, THREADS, GROUPED>;
   using CopyB = TileCopy<T, typename Problem::Fetched_b, Transport, TRANSPOSED ? DEPTH : COLUMNS,
-                         TRANSPOSED ? COLUMNS : DEPTH, THREADS>;
+                         TRANSPOSED ? COLUMNS : DEPTH, THREADS, GROUPED>;
+  using Tile = WaveTile<Atom, WAVE_ROWS, WAVE_COLUMNS>;
   static constexpr int STAGE_SIZE = CopyA::SIZE + CopyB::SIZE;
+  // A group atom may still be reading one step while the next starts, if there are stages to spare.
+  static constexpr int LAG = GROUPED && STAGES > 3;
+  static constexpr int AHEAD = STAGES - 1 - LAG;
+  // Weights do not depend on the kernel before this one, so their copies need not wait for it.
+  static constexpr bool EARLY_WEIGHTS = STARTS_EARLY && Problem::B_IS_CONSTANT && CopyB::DIRECT;
 
   static constexpr int WIDTH = Problem::WIDTH;
+  using Sums = Vec<Sum, WIDTH>;
   static constexpr int ROW_VECTORS = COLUMNS / WIDTH;
   static constexpr int STORE_PASSES = ceil_div(ROWS * ROW_VECTORS, THREADS);
+  // The epilogue's loads go out for this many passes at once.
+  static constexpr int BUNCH = STORE_PASSES % 4 == 0 ? 4 : STORE_PASSES % 3 == 0 ? 3 : lesser(STORE_PASSES, 2);
   // A small tile's time is latency, so its epilogue's loads start before the product does.
   static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
+  // Where LDS is scarce, a large tile's sums pass through it in two halves.
+  static constexpr int SLICES = !Transport::DIRECT && ROWS * COLUMNS >= 128 * 128 ? 2 : 1;
+  static constexpr int SLICE_ROWS = ROWS / SLICES;
+  static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
+  static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % 2 == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));
 
   static constexpr int LDS_BYTES =
-      greater(STAGES * STAGE_SIZE * sizeof(T), WAVES_DEEP * ROWS * SUMS_STRIDE * sizeof(float));
+      greater(STAGES * STAGE_SIZE * sizeof(T), WAVES_DEEP * SLICE_ROWS * SUMS_STRIDE * sizeof(Sum));
 
-  // Calls `visit(pass, row in tile, vector in tile)` for each output vector that is this thread's to store.
-  template <int UNROLL, class Visit>
-  static ROCM_EP_INLINE void for_each_output(const Problem& p, Index top, Index left, Visit visit) {
-#pragma unroll UNROLL
-    for (int pass = 0; pass < STORE_PASSES; ++pass) {
-      const int row = (threadIdx.x + pass * THREADS) / ROW_VECTORS;
-      const int vector = (threadIdx.x + pass * THREADS) % ROW_VECTORS;
-      if (row < ROWS && top + row < p.rows && left + vector * WIDTH < p.columns) visit(pass, row, vector);
-    }
+  struct Place {
+    Index batch, top, left;
+    u32 tile, split;
+  };
+  using Inputs = Vec<typename Problem::Inputs_store, BUNCH>;
+
+  static ROCM_EP_INLINE Place locate(const Problem& p) {
+    const u32 tiles_across = ceil_div(p.columns, COLUMNS), tiles_down = ceil_div(p.rows, ROWS);
+    const u32 splits = MAY_SPLIT ? p.splits : 1, tile = blockIdx.x / splits, tile_row = tile / tiles_across;
+    const Index batch = Problem::BATCHED ? tile_row / tiles_down : 0;
+    return {batch, static_cast<Index>(tile_row - batch * tiles_down) * ROWS,
+            static_cast<Index>(tile - tile_row * tiles_across) * COLUMNS, tile, blockIdx.x - tile * splits};
   }
 
-  static ROCM_EP_INLINE void run(const Problem& p) {
-    const u32 tiles_across = ceil_div(p.columns, COLUMNS), tiles_down = ceil_div(p.rows, ROWS);
-    const u32 tile_row = blockIdx.x / tiles_across;
-    const Index batch = Problem::BATCHED ? tile_row / tiles_down : 0;
-    const Index top = static_cast<Index>(tile_row - batch * tiles_down) * ROWS;
-    const Index left = static_cast<Index>(blockIdx.x % tiles_across) * COLUMNS;
+  // Where in the tile this thread's vector of a pass of the epilogue is.
+  static ROCM_EP_INLINE int output_row(int pass) { return (threadIdx.x + pass * THREADS) / ROW_VECTORS; }
+  static ROCM_EP_INLINE int output_vector(int pass) {
+    return (threadIdx.x + (THREADS % ROW_VECTORS == 0 ? 0 : pass * THREADS)) % ROW_VECTORS;
+  }
+  static ROCM_EP_INLINE bool has_output(const Problem& p, const Place& at, int pass) {
+    return output_row(pass) < ROWS && at.top + output_row(pass) < p.rows && at.left + output_vector(pass) * WIDTH < p.columns;
+  }
+
+  // With no branch, a load that the passes share is made once.
+  static ROCM_EP_INLINE Inputs load_inputs(const Problem& p, const Place& at, int first_pass) {
+    Inputs inputs;
+#pragma unroll
+    for (int i = 0; i < BUNCH; ++i)
+      inputs.at[i] = p.store_inputs(at.batch, lesser<Index>(at.top + output_row(first_pass + i), p.rows - 1),
+                                    lesser<Index>(at.left / WIDTH + output_vector(first_pass + i), p.columns / WIDTH - 1));
+    return inputs;
+  }
+
+  static ROCM_EP_INLINE void multiply(const Problem& p, const Place& at, Tile& tile, Inputs& inputs) {
+    const Index all_steps = ceil_div(p.depth, DEPTH);
+    const Index share = MAY_SPLIT ? (static_cast<u32>(all_steps) + p.splits - 1) / static_cast<u32>(p.splits) : all_steps;
+    const Index first = at.split * share, end = lesser(first + share, all_steps);
+    T* const stages = reinterpret_cast<T*>(Tile::lds());
+    CopyA copy_a;
+    CopyB copy_b;
 
     // Rows and columns past the edge repeat the last one. Their sums are never stored.
-    typename Problem::Line_a a_lines[CopyA::PASSES];
-#pragma unroll
-    for (int pass = 0; pass < CopyA::PASSES; ++pass)
-      a_lines[pass] = p.a_line(batch, lesser<Index>(top + CopyA::row(pass), p.rows - 1));
+    if constexpr (!EARLY_WEIGHTS) await_inputs();
     typename Problem::Line_b b_lines[CopyB::PASSES];
 #pragma unroll
     for (int pass = 0; pass < CopyB::PASSES; ++pass)
-      b_lines[pass] = p.b_line(batch, TRANSPOSED ? lesser<Index>(left / LENGTH + CopyB::chunk(pass), (p.columns - 1) / LENGTH)
-                                                 : lesser<Index>(left + CopyB::row(pass), p.columns - 1));
-
-    T* const stages = reinterpret_cast<T*>(shared_memory);
-    const Index steps = ceil_div(p.depth, DEPTH);
-    CopyA copy_a;
-    CopyB copy_b;
-    const auto issue = [&](Index step, T* stage) {
-      const auto a_chunk = [&](int pass) { return step * (DEPTH / LENGTH) + CopyA::chunk(pass); };
-      const auto b_depth = [&](int pass) {
+      b_lines[pass] = p.b_line(at.batch, TRANSPOSED ? lesser<Index>(at.left / LENGTH + CopyB::chunk(pass), (p.columns - 1) / LENGTH)
+                                                    : lesser<Index>(at.left + CopyB::row(pass), p.columns - 1));
+    const auto issue_b = [&](Index step, T* stage) {
+      const auto depth = [&](int pass) {
         return TRANSPOSED ? step * DEPTH + CopyB::row(pass) : step * (DEPTH / LENGTH) + CopyB::chunk(pass);
       };
-      copy_a.issue(
-          stage, [&](int pass) { return a_chunk(pass) * LENGTH < p.depth; },
-          [&](int pass) { return p.a(a_lines[pass], a_chunk(pass)); });
       copy_b.issue(
-          stage + CopyA::SIZE, [&](int pass) { return b_depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth; },
-          [&](int pass) { return p.b(b_lines[pass], b_depth(pass)); });
+          stage + CopyA::SIZE, [&](int pass) { return depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth; },
+          [&](int pass) { return p.b(b_lines[pass], depth(pass)); });
     };
-
-    typename Problem::Inputs_store inputs[EARLY_INPUTS ? STORE_PASSES : 1];
-    if constexpr (EARLY_INPUTS)
-      for_each_output<STORE_PASSES>(p, top, left, [&](int pass, int row, int vector) {
-        inputs[pass] = p.store_inputs(batch, top + row, left / WIDTH + vector);
-      });
-
-    const int wave = threadIdx.x / WAVE;
-    const int wave_top = wave / WAVES_ACROSS % WAVES_DOWN * WAVE_ROWS;
-    const int wave_left = wave % WAVES_ACROSS * WAVE_COLUMNS;
-    const int layer = wave / (WAVES_ACROSS * WAVES_DOWN);
-    const int a_start = wave_top * CopyA::STRIDE + layer * WAVE_DEPTH;
-    const int b_start = CopyA::SIZE + (TRANSPOSED ? layer * WAVE_DEPTH * CopyB::STRIDE + wave_left
-                                                  : wave_left * CopyB::STRIDE + layer * WAVE_DEPTH);
-    WaveTile<Atom, WAVE_ROWS, WAVE_COLUMNS> tile;
-
-    // Each turn fills the stage that the turn before it emptied. The first STAGES - 1 turns only fill.
-    int filling = 0;
+    if constexpr (EARLY_WEIGHTS) {
 #pragma unroll 1
-    for (Index next = 0; next < steps + (STAGES - 1); ++next) {
-      const bool primed = next >= STAGES - 1;
-      T* const stage = stages + filling * STAGE_SIZE;
-      filling = filling + 1 == STAGES ? 0 : filling + 1;
-      if (primed) {
-        Transport::template wait<STAGES - 2>();
-        __syncthreads();
-      }
-      if (next < steps) issue(next, stage);
-      Transport::end_group();
-      if (primed) {
-        const T* const ready = stages + filling * STAGE_SIZE;
-        tile.template multiply<WAVE_DEPTH, CopyA::STRIDE, CopyB::STRIDE, TRANSPOSED>(ready + a_start, ready + b_start);
-      }
-      if (next < steps) {
-        copy_a.commit(stage);
-        copy_b.commit(stage + CopyA::SIZE);
-      }
+      for (int i = 0; i < AHEAD && first + i < end; ++i) issue_b(first + i, stages + i * STAGE_SIZE);
+      await_inputs();
     }
 
-    // Passing through LDS adds up the layers, and gives the epilogue whole vectors whatever the atom's layout.
-    float* const sums = reinterpret_cast<float*>(shared_memory);
-    __syncthreads();
-    float* const wave_sums = sums + (layer * ROWS + wave_top) * SUMS_STRIDE + wave_left;
-    tile.for_each([&](int row, int column, float sum) { wave_sums[row * SUMS_STRIDE + column] = sum; });
-    __syncthreads();
-    for_each_output<EARLY_INPUTS ? STORE_PASSES : 2>(p, top, left, [&](int pass, int row, int vector) {
-      const Index column_vector = left / WIDTH + vector;
-      const auto loaded = EARLY_INPUTS ? inputs[pass] : p.store_inputs(batch, top + row, column_vector);
-      Vec<float, WIDTH> total = load<WIDTH>(sums + row * SUMS_STRIDE + vector * WIDTH);
+    typename Problem::Line_a a_lines[CopyA::PASSES];
 #pragma unroll
-      for (int other = 1; other < WAVES_DEEP; ++other) {
-        const Vec<float, WIDTH> part = load<WIDTH>(sums + (other * ROWS + row) * SUMS_STRIDE + vector * WIDTH);
-#pragma unroll
-        for (int i = 0; i < WIDTH; ++i) total.at[i] += part.at[i];
+    for (int pass = 0; pass < CopyA::PASSES; ++pass)
+      a_lines[pass] = p.a_line(at.batch, lesser<Index>(at.top + CopyA::row(pass), p.rows - 1));
+    const auto issue = [&](Index step, T* stage, bool with_b) {
+      const auto chunk = [&](int pass) { return step * (DEPTH / LENGTH) + CopyA::chunk(pass); };
+      if (step < end) {
+        copy_a.issue(
+            stage, [&](int pass) { return chunk(pass) * LENGTH < p.depth; },
+            [&](int pass) { return p.a(a_lines[pass], chunk(pass)); });
+        if (with_b) issue_b(step, stage);
       }
-      p.store(loaded, batch, top + row, column_vector, total);
-    });
+      Transport::end_group();
+    };
+    const auto commit = [&](Index step, T* stage) {
+      if (step >= end) return;
+      copy_a.commit(stage);
+      copy_b.commit(stage + CopyA::SIZE);
+    };
+    if constexpr (EARLY_INPUTS) inputs = load_inputs(p, at, 0);
+#pragma unroll 1
+    for (int i = 0; i < AHEAD; ++i) {
+      issue(first + i, stages + i * STAGE_SIZE, !EARLY_WEIGHTS);
+      commit(first + i, stages + i * STAGE_SIZE);
+    }
+
+    const int a_start = Tile::first_row(wave_top()) * CopyA::STRIDE + layer() * WAVE_DEPTH;
+    const int b_start = CopyA::SIZE + (TRANSPOSED ? layer() * WAVE_DEPTH * CopyB::STRIDE + wave_left()
+                                                  : wave_left() * CopyB::STRIDE + layer() * WAVE_DEPTH);
+    int reading = 0, filling = AHEAD;
+#pragma unroll 1
+    for (Index step = first; step < end; ++step) {
+      const T* const ready = stages + reading * STAGE_SIZE;
+      T* const empty = stages + filling * STAGE_SIZE;
+      reading = reading + 1 == STAGES ? 0 : reading + 1;
+      filling = filling + 1 == STAGES ? 0 : filling + 1;
+      Transport::template wait<AHEAD - 1>();
+      if constexpr (GROUPED) Atom::publish();
+      __syncthreads();
+      if constexpr (GROUPED) Atom::start_step(tile.sums[0], ready + a_start, ready + b_start);
+      issue(step + AHEAD, empty, true);
+      if constexpr (!GROUPED)
+        tile.template multiply<WAVE_DEPTH, CopyA::STRIDE, CopyB::STRIDE, TRANSPOSED>(ready + a_start, ready + b_start);
+      commit(step + AHEAD, empty);
+      if constexpr (GROUPED) Atom::template wait<LAG>(tile.sums[0]);
+    }
+    if constexpr (LAG) Atom::template wait<0>(tile.sums[0]);
+  }
+
+  static ROCM_EP_INLINE int wave_top() { return threadIdx.x / WAVE / WAVES_ACROSS % WAVES_DOWN * WAVE_ROWS; }
+  static ROCM_EP_INLINE int wave_left() { return threadIdx.x / WAVE % WAVES_ACROSS * WAVE_COLUMNS; }
+  static ROCM_EP_INLINE int layer() { return WAVES_DEEP > 1 ? threadIdx.x / WAVE / (WAVES_ACROSS * WAVES_DOWN) : 0; }
+
+  static ROCM_EP_INLINE Sums block_total(int pass) {
+    const Sum* const sums =
+        reinterpret_cast<Sum*>(shared_memory) + output_row(pass) % SLICE_ROWS * SUMS_STRIDE + output_vector(pass) * WIDTH;
+    Sums total = load<WIDTH>(sums);
+#pragma unroll
+    for (int other = 1; other < WAVES_DEEP; ++other) total = added(total, load<WIDTH>(sums + other * ROWS * SUMS_STRIDE));
+    return total;
+  }
+
+  static ROCM_EP_INLINE Sum* partial_sums(const Problem& p, u32 block, int pass) {
+    return p.partial + block * (ROWS * COLUMNS) + (threadIdx.x + pass * THREADS) * WIDTH;
+  }
+
+  // Hands in this block's sums, and says whether it was the last of the tile's blocks to do so.
+  static ROCM_EP_INLINE bool hand_in(const Problem& p, const Place& at) {
+#pragma unroll
+    for (int pass = 0; pass < STORE_PASSES; ++pass)
+      if (has_output(p, at, pass)) store(partial_sums(p, blockIdx.x, pass), block_total(pass));
+    __threadfence();
+    __syncthreads();
+    u32* const arrived = reinterpret_cast<u32*>(shared_memory);
+    if (threadIdx.x == 0) *arrived = atomicInc(p.arrivals + at.tile, static_cast<u32>(p.splits - 1));
+    __syncthreads();
+    if (*arrived != p.splits - 1) return false;
+    __threadfence();
+    return true;
+  }
+
+  // Always in the same order, so that the bits do not depend on which block came last.
+  static ROCM_EP_INLINE Sums tile_total(const Problem& p, const Place& at, int pass) {
+    Sums total = {};
+#pragma unroll 4
+    for (u32 block = blockIdx.x - at.split, end = block + p.splits; block < end; ++block)
+      total = added(total, load<WIDTH>(partial_sums(p, block, pass)));
+    return total;
+  }
+
+  static ROCM_EP_INLINE void run(const Problem& p) {
+    const Place at = locate(p);
+    Tile tile;
+    Inputs inputs;
+    multiply(p, at, tile, inputs);
+    if constexpr (!EARLY_INPUTS) inputs = load_inputs(p, at, 0);
+
+    // Passing through LDS adds up the layers, and gives the epilogue whole vectors whatever the atom's layout.
+    Sum* const wave_sums =
+        reinterpret_cast<Sum*>(shared_memory) + (layer() * ROWS + wave_top() % SLICE_ROWS) * SUMS_STRIDE + wave_left();
+#pragma unroll 1
+    for (int slice = 0; slice < SLICES; ++slice) {
+      __syncthreads();
+      if (SLICES == 1 || wave_top() / SLICE_ROWS == slice) tile.spill(wave_sums, SUMS_STRIDE);
+      __syncthreads();
+      const bool is_split = MAY_SPLIT && p.splits > 1;
+      if (is_split && !hand_in(p, at)) return;
+#pragma unroll 1
+      for (int first_pass = slice * SLICE_PASSES; first_pass < (slice + 1) * SLICE_PASSES; first_pass += BUNCH) {
+        const Inputs current = inputs;
+        if (first_pass + BUNCH < STORE_PASSES) inputs = load_inputs(p, at, first_pass + BUNCH);
+#pragma unroll
+        for (int i = 0; i < BUNCH; ++i) {
+          const int pass = first_pass + i;
+          if (has_output(p, at, pass))
+            p.store(current.at[i], at.batch, at.top + output_row(pass), at.left / WIDTH + output_vector(pass),
+                    is_split ? tile_total(p, at, pass) : block_total(pass));
+        }
+      }
+    }
   }
 };
 

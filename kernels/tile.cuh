@@ -28,11 +28,12 @@ constexpr bool IS_SOURCE<Source<T>> = true;
 
 // A block's copy of a ROWS x COLUMNS tile, a chunk at a time. `issue` starts the loads and `commit`
 // finishes them, so arithmetic placed between the two hides their latency.
-template <class T, class Fetched, class Transport, int ROWS, int COLUMNS, int THREADS>
+template <class T, class Fetched, class Transport, int ROWS, int COLUMNS, int THREADS, bool SWIZZLED = false>
 struct TileCopy {
   static constexpr int LENGTH = CHUNK_LENGTH<T>;
-  // An odd number of chunks puts consecutive rows in different banks.
-  static constexpr int STRIDE = (COLUMNS / LENGTH | 1) * LENGTH;
+  // Consecutive rows lie in different banks: through an odd number of chunks, or through a swizzle of eight.
+  static constexpr int STRIDE = SWIZZLED ? COLUMNS : (COLUMNS / LENGTH | 1) * LENGTH;
+  static_assert(!SWIZZLED || (COLUMNS == 8 * LENGTH && THREADS % 64 == 0));
   static constexpr int SIZE = ROWS * STRIDE;
   static constexpr int ROW_CHUNKS = COLUMNS / LENGTH;
   static constexpr int PASSES = ceil_div(ROWS * ROW_CHUNKS, THREADS);
@@ -49,7 +50,9 @@ struct TileCopy {
     return (threadIdx.x + (THREADS % ROW_CHUNKS == 0 ? 0 : pass * THREADS)) % ROW_CHUNKS;
   }
   static ROCM_EP_INLINE bool takes_part(int pass) { return (pass + 1) * THREADS <= ROWS * ROW_CHUNKS || row(pass) < ROWS; }
-  static ROCM_EP_INLINE T* place(T* tile, int pass) { return tile + row(pass) * STRIDE + chunk(pass) * LENGTH; }
+  static ROCM_EP_INLINE T* place(T* tile, int pass) {
+    return tile + row(pass) * STRIDE + (SWIZZLED ? chunk(0) ^ row(0) % 8 : chunk(pass)) * LENGTH;
+  }
 
   // `inside(pass)` says whether the chunk exists. `fetch(pass)` must be safe to call either way.
   template <class Inside, class Fetch>
@@ -81,6 +84,12 @@ struct TileCopy {
   }
 };
 
+// Such an atom has several waves multiply a whole step at once, straight from swizzled tiles.
+template <class Atom, class = int>
+constexpr bool IS_GROUP_ATOM = false;
+template <class Atom>
+constexpr bool IS_GROUP_ATOM<Atom, decltype(+Atom::GROUP_WAVES)> = true;
+
 // The ROWS x COLUMNS sums that one wave keeps in registers.
 template <class Atom, int ROWS, int COLUMNS>
 struct WaveTile {
@@ -89,6 +98,16 @@ struct WaveTile {
   static constexpr int ACROSS = COLUMNS / 16;
 
   typename Atom::Sums sums[DOWN][ACROSS] = {};
+
+  static ROCM_EP_INLINE Chunk* lds() {
+    if constexpr (IS_GROUP_ATOM<Atom>) return Atom::lds();
+    else return shared_memory;
+  }
+  // The first row of the left tile that the wave's atoms address.
+  static ROCM_EP_INLINE int first_row(int own) {
+    if constexpr (IS_GROUP_ATOM<Atom>) return own - own % (Atom::GROUP_WAVES * ROWS);
+    else return own;
+  }
 
   template <int DEPTH, int LEFT_STRIDE, int RIGHT_STRIDE, bool RIGHT_TRANSPOSED>
   ROCM_EP_INLINE void multiply(const T* left, const T* right) {
@@ -122,6 +141,24 @@ struct WaveTile {
 #pragma unroll
         for (int s = 0; s < Atom::SUMS; ++s)
           visit(16 * i + Atom::row(lane, s), 16 * j + Atom::column(lane, s), sums[i][j].at[s]);
+  }
+
+  // Writes the sums to LDS, as pairs where the atom has them side by side.
+  template <class Sum>
+  ROCM_EP_INLINE void spill(Sum* corner, int stride) {
+    constexpr int RUN = Atom::NEIGHBOURS;
+    const int lane = threadIdx.x % WAVE;
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i)
+#pragma unroll
+      for (int j = 0; j < ACROSS; ++j)
+#pragma unroll
+        for (int s = 0; s < Atom::SUMS; s += RUN) {
+          Vec<Sum, RUN> run;
+#pragma unroll
+          for (int k = 0; k < RUN; ++k) run.at[k] = sums[i][j].at[s + k];
+          store(corner + (16 * i + Atom::row(lane, s)) * stride + 16 * j + Atom::column(lane, s), run);
+        }
   }
 };
 

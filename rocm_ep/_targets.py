@@ -35,6 +35,8 @@ class Target:
     float_atom: Atom
     tf32_atom: Atom | None = None
     async_copy: bool = False  # tiles reach LDS without passing through registers
+    group_atom: Atom | None = None  # for float16: four waves multiply 64 rows together, straight from LDS
+    starts_early: bool = False  # a kernel may start before the one before it has ended
     emulated: bool = False
 
     @property
@@ -50,6 +52,9 @@ _GCN = Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 _RDNA = Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 _TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 
+_AMPERE = Target("", "nvidia", "ampere.cuh", 32, 99 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True)
+_BLACKWELL = replace(_AMPERE, starts_early=True)
+
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
 _FAMILIES: tuple[tuple[str, Target], ...] = (
     (
@@ -61,14 +66,11 @@ _FAMILIES: tuple[tuple[str, Target], ...] = (
     (r"gfx11[05][0-9a-f]", Target("", "amd", "rdna3.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
     (r"gfx120[0-9a-f]", Target("", "amd", "rdna4.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
     (r"gfx[1-9][0-9][0-9a-f]{2}", _RDNA),
-    (
-        r"sm_(80|90|100|103)",
-        Target("", "nvidia", "ampere.cuh", 32, 163 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True),
-    ),
-    (
-        r"sm_([89][0-9]|[1-9][0-9]{2})",
-        Target("", "nvidia", "ampere.cuh", 32, 99 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True),
-    ),
+    (r"sm_90", replace(_BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64))),
+    (r"sm_80", replace(_AMPERE, lds_bytes=163 * _KIB)),
+    (r"sm_10[03]", replace(_BLACKWELL, lds_bytes=227 * _KIB)),
+    (r"sm_8[0-9]", _AMPERE),
+    (r"sm_(9[0-9]|[1-9][0-9]{2})", _BLACKWELL),
     (r"sm_7[0-9]", _TURING),
 )
 
@@ -89,4 +91,4 @@ def find_target(name: str) -> Target:
 def scalar_target(target: Target) -> Target:
     """The same card with none of its special instructions."""
     plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
-    return replace(plain, arch=target.arch, emulated=target.emulated)
+    return replace(plain, arch=target.arch, starts_early=target.starts_early, emulated=target.emulated)

@@ -7,6 +7,10 @@ namespace rocm_ep {
 ROCM_EP_INLINE float widen(f16 value) { return static_cast<float>(bit_cast<_Float16>(value)); }
 ROCM_EP_INLINE f16 to_f16(float value) { return bit_cast<f16>(static_cast<_Float16>(value)); }
 
+// A kernel starts only once the one before it has ended.
+constexpr bool STARTS_EARLY = false;
+ROCM_EP_INLINE void await_inputs() {}
+
 // The operand types of the compiler's built-ins.
 typedef _Float16 Halves2 __attribute__((vector_size(4)));
 typedef _Float16 Halves4 __attribute__((vector_size(8)));
@@ -25,6 +29,7 @@ struct SlicedLayout {
   using Sums = Vec<float, SUMS_PER_LANE>;
   static constexpr int DEPTH = 16;
   static constexpr int SUMS = SUMS_PER_LANE;
+  static constexpr int NEIGHBOURS = 1;
 
   static ROCM_EP_INLINE int slice_start(int lane) { return lane / 16 * SLICE % DEPTH; }
   static ROCM_EP_INLINE int row(int lane, int i) { return lane / 16 * SUMS + i; }

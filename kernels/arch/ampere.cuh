@@ -29,6 +29,7 @@ struct MmaLayout {
   using Sums = Vec<float, 8>;
   static constexpr int DEPTH = 2 * CHUNK_LENGTH<T>;
   static constexpr int SUMS = 8;
+  static constexpr int NEIGHBOURS = 2;
 
   static ROCM_EP_INLINE int row(int lane, int i) { return lane / 4 + (i & 2) * 4; }
   static ROCM_EP_INLINE int column(int lane, int i) { return lane % 4 * 2 + (i & 1) + (i & 4) * 2; }

@@ -6,6 +6,12 @@ namespace rocm_ep {
 
 constexpr int WAVE = 32;
 
+// From sm_90 a kernel may start while the one before it runs. Until await_inputs() it may touch only constants.
+constexpr bool STARTS_EARLY = __CUDA_ARCH__ >= 900;
+ROCM_EP_INLINE void await_inputs() {
+  if constexpr (STARTS_EARLY) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+}
+
 ROCM_EP_INLINE float widen(f16 value) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

@@ -67,4 +67,10 @@ CUDA_KERNEL_NODE_PARAMS_v2 describe_node(const Function& function, Grid grid, vo
           .ctx = nullptr};
 }
 
+void overlap_nodes(const Driver& driver, CUgraph graph, CUgraphNode earlier, CUgraphNode later) {
+  constexpr unsigned char kProgrammaticPort = 1;
+  const CUgraphEdgeData edge{kProgrammaticPort, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, {}};
+  ROCM_EP_CALL(driver, cuGraphAddDependencies_v2, graph, &earlier, &later, &edge, 1);
+}
+
 }  // namespace rocm_ep::platform

@@ -7,13 +7,15 @@
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)         \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)
 
 #define ROCM_EP_PLATFORM_FUNCTIONS(X)               \
   X(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice) \
   X(cuCtxPushCurrent_v2, CUcontext)                 \
   X(cuCtxPopCurrent_v2, CUcontext*)                 \
-  X(cuFuncSetAttribute, CUfunction, int, int)
+  X(cuFuncSetAttribute, CUfunction, int, int)       \
+  X(cuGraphAddDependencies_v2, CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*, size_t)
 
 namespace rocm_ep {
 
@@ -30,12 +32,17 @@ struct CUDA_KERNEL_NODE_PARAMS_v2 {
   CUcontext ctx;
 };
 
+struct CUgraphEdgeData {
+  unsigned char from_port, to_port, type, reserved[5];
+};
+
 namespace platform {
 
 using Context = CUcontext;
 
 inline constexpr char kGraphOption[] = "enable_cuda_graph";
 inline constexpr bool kGraphsByDefault = true;
+inline constexpr bool kOverlapsKernels = true;
 inline constexpr bool kTf32ByDefault = true;
 inline constexpr bool kOneStreamPerDevice = false;
 inline constexpr char kInstallRemedy[] = "Install an NVIDIA driver for CUDA 13 or later.";

@@ -56,4 +56,8 @@ hipKernelNodeParams describe_node(const Function& function, Grid grid, void** ar
           .sharedMemBytes = function.lds_bytes};
 }
 
+void overlap_nodes(const Driver&, hipGraph_t, hipGraphNode_t, hipGraphNode_t) {
+  fail(ROCM_EP_FAILED, "HIP cannot start a kernel before the one before it has ended.");
+}
+
 }  // namespace rocm_ep::platform

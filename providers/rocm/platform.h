@@ -30,6 +30,7 @@ using Context = int;  // HIP's contexts are deprecated, and a thread has a curre
 inline constexpr char kGraphOption[] = "enable_hip_graph";
 inline constexpr bool kGraphsByDefault = false;
 inline constexpr bool kOneStreamPerDevice = true;
+inline constexpr bool kOverlapsKernels = false;
 inline constexpr bool kTf32ByDefault = false;
 inline constexpr char kInstallRemedy[] =
     "Install ROCm 6.0 or later, and set ROCM_PATH if it is not in /opt/rocm. "

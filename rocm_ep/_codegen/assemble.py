@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 
 from rocm_ep._codegen.blocks import Block, Growth, Nested, generate
-from rocm_ep._codegen.launch import Argument, Environment, Fault, Launch
+from rocm_ep._codegen.launch import Argument, Counters, Environment, Fault, Launch
 from rocm_ep._codegen.registers import ProgramWriter
 from rocm_ep._codegen.weights import Weights
 from rocm_ep._plan.program import Op, Program
@@ -195,6 +195,8 @@ class _Assembler:
         self._program.emit(Op.LAUNCH, kernel, *operands)
 
     def _argument(self, argument: Argument) -> int:
+        if isinstance(argument, Counters):
+            return self._program.produce(Op.COUNTERS)
         if isinstance(argument, Fault) and argument.message is not None:
             return self._program.value(1 + self._program.message(argument.message))
         return self._address(argument) if isinstance(argument, Tensor | Fault) else self._program.value(argument)

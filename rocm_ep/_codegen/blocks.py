@@ -72,7 +72,9 @@ def _block(schedule: Schedule, outer: Environment, labels: Mapping[int, str]) ->
             steps.append(Nested(step, blocks, growths))
         elif step.root.size != 0:
             launches = GENERATORS[type(step.primitive)](environment, step, step.primitive)
-            steps += (replace(launch, label=labels[id(step)]) for launch in launches if launch.blocks != 0)
+            steps += (
+                replace(launch, label=launch.label or labels[id(step)]) for launch in launches if launch.blocks != 0
+            )
     return Block(schedule.region, environment, tuple(steps))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from rocm_ep._codegen.tuning import Tuning
 from rocm_ep._primitives.dtypes import DType
 from rocm_ep._primitives.tensor import Primitive, Tensor
 from rocm_ep._schedule.steps import Group
@@ -21,6 +22,7 @@ class Environment:
     checks: Checks
     narrowed: Mapping[Tensor, DType]
     compute_units: Symbol
+    tuning: Tuning
 
     def storage(self, tensor: Tensor) -> DType:
         return self.narrowed.get(tensor, tensor.dtype)
@@ -33,8 +35,13 @@ class Fault:
     message: str | None = None
 
 
+@dataclass(frozen=True)
+class Counters:
+    """The address of the plan's counters, which kernels find zero and leave zero."""
+
+
 # A tensor stands for its address. The plan allocates it before the first launch that names it.
-Argument = Dim | Tensor | Fault
+Argument = Dim | Tensor | Fault | Counters
 
 
 @dataclass(frozen=True)

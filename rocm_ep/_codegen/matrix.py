@@ -25,6 +25,11 @@ class MatrixUnit:
     atom: Atom
     dtype: DType  # of its operands
     transport: str
+    sum_type: DType = FLOAT32
+
+    @property
+    def is_staged(self) -> bool:
+        return self.transport == "StagedTransport"
 
     @property
     def chunk(self) -> int:

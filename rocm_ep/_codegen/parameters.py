@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from rocm_ep._codegen.launch import Argument, Environment, Fault
+from rocm_ep._primitives.build import is_constant
 from rocm_ep._primitives.dtypes import C_NAMES
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic import operations as dims
@@ -19,6 +20,7 @@ class Parameter:
     name: str
     type: str  # as a member of the Problem
     argument: Argument
+    is_exclusive: bool = True  # nothing else writes a pointer's memory while the kernel is resident
 
     @property
     def is_pointer(self) -> bool:
@@ -29,7 +31,10 @@ class Parameter:
         """The entry point is outside our namespace, where the element types (f16, i8 and so on) are."""
         if not self.is_pointer:
             return f"long long {self.name}"
-        return re.sub(r"\b([a-z]+[0-9]\w*)\b", r"rocm_ep::\1", self.type) + f" __restrict__ {self.name}"
+        return (
+            re.sub(r"\b([a-z]+[0-9]\w*)\b", r"rocm_ep::\1", self.type)
+            + f" {'__restrict__ ' * self.is_exclusive}{self.name}"
+        )
 
     @property
     def initializer(self) -> str:
@@ -48,14 +53,17 @@ class Parameters:
         self._pointers: dict[Argument, str] = {}
         self._indices: dict[Dim, None] = {}
 
-    def add(self, type_name: str, argument: Argument, name: str | None = None) -> str:
-        self.items.append(Parameter(name or f"p{len(self.items)}", type_name, argument))
+    def add(self, type_name: str, argument: Argument, name: str | None = None, *, exclusive: bool = True) -> str:
+        self.items.append(Parameter(name or f"p{len(self.items)}", type_name, argument, exclusive))
         return self.items[-1].name
 
     def pointer(self, tensor: Tensor, *, written: bool = False, name: str | None = None) -> str:
         if tensor not in self._pointers:
             element = C_NAMES[self.environment.storage(tensor)]
-            self._pointers[tensor] = self.add(f"{element}*" if written else f"const {element}*", tensor, name)
+            # The compiler would move a load of memory that it takes for constant to before await_inputs().
+            exclusive = written or is_constant(tensor) or not self.environment.target.starts_early
+            type_name = f"{element}*" if written else f"const {element}*"
+            self._pointers[tensor] = self.add(type_name, tensor, name, exclusive=exclusive)
             self.must_fit(tensor.size)
         return self._pointers[tensor]
 

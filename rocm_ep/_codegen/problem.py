@@ -29,10 +29,10 @@ using Index = Problem::Index;
 using Kernel = {skeleton};
 static_assert(Kernel::LDS_BYTES == {lds_bytes}, "the plan must launch with the LDS that the kernel uses");
 }}
-extern "C" __global__ void __launch_bounds__({threads}) {symbol}({declarations}) {{
+extern "C" __global__ void __launch_bounds__({bounds}) {symbol}({declarations}) {{
   using namespace rocm_ep;
   using namespace rocm_ep::{symbol}_parts;
-  Kernel::run({{{initializers}}});
+  {awaiting}Kernel::run({{{initializers}}});
 }}
 """
 _MOST_LANES = 8
@@ -73,6 +73,9 @@ class Problem:
 
     def constant(self, name: str, value: int | bool) -> None:
         self._members.append(f"static constexpr {type(value).__name__} {name} = {str(value).lower()};")
+
+    def type_alias(self, name: str, dtype: DType) -> None:
+        self._members.append(f"using {name} = {C_NAMES[dtype]};")
 
     def function(self, name: str, names: Names, value: Expression) -> None:
         """A hook that gives one value."""
@@ -131,19 +134,34 @@ class Problem:
             results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes)}>"
             self._add_epilogue("store", names, values, results, "void", lambda body: body.store(bound))
 
-    def launch(self, skeleton: str, *, threads: int, blocks: Dim, lds_bytes: int = 0) -> Launch:
-        """`skeleton` is a C++ type that mentions `Problem`. Call this once for each tiling, after all the hooks."""
+    def launch(
+        self,
+        skeleton: str,
+        *,
+        threads: int,
+        blocks: Dim,
+        lds_bytes: int = 0,
+        resident: int = 1,
+        header: str | None = None,
+        awaits_itself: bool = False,
+    ) -> Launch:
+        """`skeleton` is a C++ type that mentions `Problem`. Call this once for each tiling, after all the hooks.
+
+        The compiler leaves registers for `resident` blocks on a compute unit.
+        """
+        header = header or self._header
         items = self.parameters.items
         text = {
             "members": self._text,
             "skeleton": skeleton,
             "lds_bytes": lds_bytes,
-            "threads": threads,
+            "bounds": f"{threads}, {resident}" if resident > 1 else threads,
+            "awaiting": "" if awaits_itself else "await_inputs();\n  ",
             "declarations": ", ".join(item.declaration for item in items),
             "initializers": ", ".join(item.initializer for item in items),
         }
-        symbol = f"{self._header.removesuffix('.cuh')}_{hashlib.sha256(repr(text).encode()).hexdigest()[:16]}"
-        includes = (f"arch/{self.environment.target.header}", *self.parameters.headers, self._header)
+        symbol = f"{header.removesuffix('.cuh')}_{hashlib.sha256(repr(text).encode()).hexdigest()[:16]}"
+        includes = (f"arch/{self.environment.target.header}", *self.parameters.headers, header)
         source = KernelSource(symbol, tuple(dict.fromkeys(includes)), _KERNEL.format(symbol=symbol, **text))
         return Launch(source, threads, lds_bytes, blocks, tuple(item.argument for item in items))
 

@@ -1,15 +1,18 @@
 """Runs the stages in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
+from rocm_ep._codegen.tuning import Tuning
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._errors import CompileError, ModelError
 from rocm_ep._graph.model import Graph
 from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
-from rocm_ep._primitives.dataflow import Dataflow
+from rocm_ep._primitives.dataflow import Dataflow, InputElements
+from rocm_ep._primitives.dtypes import INT64
+from rocm_ep._primitives.tensor import Input, Tensor
 from rocm_ep._schedule.schedule import schedule
 from rocm_ep._simplify import simplify
 from rocm_ep._symbolic.polynomial import Symbol
@@ -47,7 +50,8 @@ class Draft:
         """The plan, and how many of its kernels were not in the cache."""
         built = build_kernels(self.sources, self.target, progress)
         kernels = tuple(
-            Kernel(number, source.symbol, *launch) for (source, *launch), number in self.library.kernels.items()
+            Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early)
+            for (source, threads, lds_bytes), number in self.library.kernels.items()
         )
         programs = tuple(variant.program for variant in self.variants)
         inputs, outputs = self.variants[-1].inputs, self.variants[-1].outputs
@@ -55,17 +59,22 @@ class Draft:
         return Plan(self.target.name, inputs, outputs, built.images, kernels, weights, programs), built.compiled
 
 
-def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complete: bool) -> Draft:
-    """Unless `complete`, it has only the optimistic variant: most models never need the other."""
+def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complete: bool, trial: bool = False) -> Draft:
+    """Unless `complete`, it has only the optimistic variant: most models never need the other.
+
+    A plan for a `trial` takes one more input, last: two int64 values, as `Tuning.trial` describes.
+    """
+    if options.stage_tiles:
+        target = replace(target, async_copy=False, group_atom=None)
     graph = simplify(graph)
     library = Library()
     variants: list[Variant] = []
     try:
-        variants += (_variant(graph, flow, target, options, library) for flow in lower(graph, optimistic=True))
+        variants += (_variant(graph, flow, target, options, library, trial) for flow in lower(graph, optimistic=True))
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
         library, variants = Library(), []
     if not variants or (complete and variants[-1].has_guards):
-        variants += (_variant(graph, flow, target, options, library) for flow in lower(graph, optimistic=False))
+        variants += (_variant(graph, flow, target, options, library, trial) for flow in lower(graph, optimistic=False))
     if len({variant.outputs for variant in variants}) > 1:
         raise CompileError(
             "The rank of a value depends on which way an If goes, and so the GPU cannot hand it on. "
@@ -74,14 +83,22 @@ def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complet
     return Draft(target, tuple(variants), library)
 
 
-def _variant(graph: Graph, dataflow: Dataflow, target: Target, options: CompileOptions, library: Library) -> Variant:
+def _variant(
+    graph: Graph, dataflow: Dataflow, target: Target, options: CompileOptions, library: Library, trial: bool
+) -> Variant:
+    tuning, names = Tuning(), graph.inputs
+    if trial:
+        knobs = InputElements(len(names), (Symbol("tiling", 0, 1 << 16), Symbol("splits", 1, 1 << 16)))
+        tuning, names = Tuning(trial=(knobs.symbols[0].dim, knobs.symbols[1].dim)), (*names, "#trial")
+        extra = Tensor((2,), INT64, Input(knobs.position), (0,))
+        dataflow = replace(dataflow, inputs=(*dataflow.inputs, extra), input_elements=(*dataflow.input_elements, knobs))
     scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable)
     compute_units = Symbol("compute units", 1, _MOST_COMPUTE_UNITS)
     environment = Environment(
-        target, options.fp16_enable, options.use_tf32, dataflow.region.checks, scheduled.narrowed, compute_units
+        target, options.fp16_enable, options.use_tf32, dataflow.region.checks, scheduled.narrowed, compute_units, tuning
     )
     inputs, outputs = (
-        tuple(Port(name, tensor.dtype, tensor.rank) for name, tensor in zip(names, tensors, strict=True))
-        for names, tensors in ((graph.inputs, dataflow.inputs), (graph.outputs, dataflow.region.results))
+        tuple(Port(name, tensor.dtype, tensor.rank) for name, tensor in zip(labels, tensors, strict=True))
+        for labels, tensors in ((names, dataflow.inputs), (graph.outputs, dataflow.region.results))
     )
     return Variant(assemble(dataflow, scheduled, environment, library), inputs, outputs)

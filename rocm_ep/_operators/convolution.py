@@ -1,22 +1,25 @@
 """Convolution, as a matrix product that gathers its patches on the fly. Results are laid out channels last."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
 from rocm_ep._operators.windows import Window, known_auto_pad, positions, slide
 from rocm_ep._primitives import scalar
-from rocm_ep._primitives.build import compute, static_shape
+from rocm_ep._primitives.build import compute, is_constant, static_shape, stored
 from rocm_ep._primitives.contract import MATRIX_TYPES, contract
 from rocm_ep._primitives.dtypes import FLOATS
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import DepthwiseConvolution, Loop, Tensor
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.indexing import Index, extents, index_of, new_variables
+from rocm_ep._symbolic.indexing import Index, extents, index_of, new_variables, replaced
 from rocm_ep._symbolic.polynomial import Variable, bounds
 
 _FEWEST_CHANNELS_WORTH_A_COPY = 8
+_FEWEST_READS_WORTH_PADDING = 8  # of each pixel
+_VECTOR_BYTES = 16
 _WIDEST_DEPTHWISE_WINDOW = 15  # the kernel holds a row of the window in registers
 
 # Takes the loop, the depth, the input's index, whether that is inside the input, and the weights' index.
@@ -66,12 +69,25 @@ def conv(
     narrow = static_shape(w.shape) is not None and max(bounds(last.taps)[1], last.stride) <= _WIDEST_DEPTHWISE_WINDOW
     if group > 1 and w.shape[1] == 1 and narrow and last.dilation == 1 and x.dtype in MATRIX_TYPES:
         return add_bias(ctx, _depthwise(channels_last(ctx, x), w, windows, group), bias)
+    if group == 1 and x.dtype in MATRIX_TYPES and is_constant(w) and _is_worth_padding(w, windows):
+        x, w = (_with_channels(t, _VECTOR_BYTES // x.dtype.itemsize) for t in (x, w))
+        x = stored(x, (0, *range(2, x.rank), 1))
     x = channels_last(ctx, x)
 
     def product(loop: Loop, depth: Loop, place: Index, inside: Expression, tap: Index) -> Tensor:
         return contract(loop, depth, read(x, place, inside), read(w, tap), x.dtype)
 
     return add_bias(ctx, grouped(x, w, windows, group, product), bias)
+
+
+def _is_worth_padding(w: Tensor, windows: Sequence[Window]) -> bool:
+    """An image's few channels, gathered one by one for every tap, cost more than a copy that pads each pixel."""
+    channels, reads = bounds(w.shape[1])[1], math.prod(bounds(window.taps)[1] / window.stride for window in windows)
+    return 1 < channels < _VECTOR_BYTES // w.dtype.itemsize and reads >= _FEWEST_READS_WORTH_PADDING
+
+
+def _with_channels(x: Tensor, channels: int) -> Tensor:
+    return compute(replaced(x.shape, 1, channels), x.dtype, lambda i: read(x, i, scalar.inside(i[1], x.shape[1])))
 
 
 def grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int, product: Product) -> Tensor:

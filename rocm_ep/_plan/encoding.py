@@ -18,7 +18,7 @@ from rocm_ep._plan.element_types import ELEMENT_TYPES
 from rocm_ep._plan.program import Plan, Program
 
 _MAGIC = b"ROCMPLAN"
-_VERSION = 1
+_VERSION = 2
 _HEADER = struct.Struct("<8s4Q")
 _WORD = 8
 _ALIGNMENT = 256
@@ -74,7 +74,7 @@ def _add_kernels(tables: _Tables, plan: Plan) -> None:
     for kernel in plan.kernels:
         tables.add_words(numbers[images[kernel.module]])
         tables.add_text(kernel.symbol)
-        tables.add_words(kernel.threads, kernel.lds_bytes)
+        tables.add_words(kernel.threads, kernel.lds_bytes, kernel.starts_early)
 
 
 def _add_places(tables: _Tables, constants: Sequence[memoryview]) -> None:

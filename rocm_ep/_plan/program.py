@@ -8,6 +8,8 @@ import numpy as np
 
 from rocm_ep._graph.model import Array
 
+COUNTER_COUNT = 1024
+
 
 class Op(enum.IntEnum):
     """The instructions of a program.
@@ -51,6 +53,7 @@ class Op(enum.IntEnum):
     LABEL = 24  # #message: names the nodes whose work the launches after it do, for profiles
     # d, seeded: a number that differs each time. Unless `seeded` is 0, each loaded plan counts up from 0.
     DRAW = 25
+    COUNTERS = 26  # d: COUNTER_COUNT uint32 values, which every launch finds zero and leaves zero
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Kernel:
     symbol: str
     threads: int  # per block, all along x
     lds_bytes: int  # dynamic shared memory
+    starts_early: bool = False  # it waits for the launch before it by itself
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class Input(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class Provided(Primitive):
-    """A branch or a loop hands its memory over."""
+    """No kernel of its own makes it: a branch or a loop hands it over, or it is a kernel's scratch."""
 
 
 @dataclass(frozen=True, eq=False)

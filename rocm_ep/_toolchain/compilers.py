@@ -129,7 +129,7 @@ def _find_nvrtc(target: Target) -> Compiler:
     how_to_install = "`pip install --upgrade 'rocm-ep[cuda]'`."
     library = _require("NVRTC", libraries.find_nvrtc(), "cuda.bindings", target, how_to_install)
     options = (
-        f"--gpu-architecture={target.arch}",
+        f"--gpu-architecture={target.arch}{'a' * (target.arch == 'sm_90')}",  # "a" adds what only it has
         "--std=c++17",
         "--fmad=false",
         "--ftz=false",

@@ -70,6 +70,8 @@ CHECK_MEMBER(blockDimY);
 CHECK_MEMBER(blockDimZ);
 CHECK_MEMBER(kern);
 CHECK_MEMBER(ctx);
+static_assert(sizeof(CUgraphEdgeData) == sizeof(::CUgraphEdgeData) && CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC == 1);
+static_assert(offsetof(CUgraphEdgeData, type) == offsetof(::CUgraphEdgeData, type));
 #endif
 
 }  // namespace rocm_ep

@@ -115,6 +115,8 @@ void leave_context(const Driver& driver, Context context, Context previous) noex
 void forget_error(const Driver& driver) noexcept;
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes);
 CUDA_KERNEL_NODE_PARAMS_v2 describe_node(const Function& function, Grid grid, void** arguments);
+// Where kOverlapsKernels: `later` may start once every block of `earlier` has said so, and must wait for it by itself.
+void overlap_nodes(const Driver& driver, CUgraph graph, CUgraphNode earlier, CUgraphNode later);
 
 }  // namespace platform
 }  // namespace rocm_ep

@@ -70,6 +70,7 @@ Interpreter::Stop Interpreter::resume() {
       case Op::kAllocate: r[o[0]] = arena_.allocate(r[o[1]]); break;
       case Op::kFaultWord: r[o[0]] = fault_word_; break;
       case Op::kDraw: r[o[0]] = loaded_.draw(r[o[1]]); break;
+      case Op::kCounters: r[o[0]] = counters_; break;
       case Op::kFree: arena_.free(r[o[0]]); break;
       case Op::kOutput: make_output(o); break;
       case Op::kLaunch: add_launch(o); break;

@@ -20,8 +20,8 @@ class Interpreter {
     kFull,      // a loop has made the list long: it can resume once the launches are taken
   };
 
-  Interpreter(const LoadedPlan& loaded, const Inputs& inputs, Arena& arena, CUdeviceptr fault_word)
-      : loaded_(loaded), inputs_(inputs), arena_(arena), fault_word_(fault_word) {}
+  Interpreter(const LoadedPlan& loaded, const Inputs& inputs, Arena& arena, CUdeviceptr fault_word, CUdeviceptr counters)
+      : loaded_(loaded), inputs_(inputs), arena_(arena), fault_word_(fault_word), counters_(counters) {}
 
   // `destinations` is empty, or has one for each output. The results go to `binding`.
   void start(const Program& program, std::span<const std::int64_t> destinations, Binding& binding);
@@ -39,7 +39,7 @@ class Interpreter {
   const LoadedPlan& loaded_;
   const Inputs& inputs_;
   Arena& arena_;
-  const CUdeviceptr fault_word_;
+  const CUdeviceptr fault_word_, counters_;
   std::span<const std::int64_t> destinations_;
   Binding* binding_ = nullptr;
   std::vector<std::int64_t> registers_;

@@ -37,9 +37,12 @@ Owned<CUgraphExec> Launcher::build_graph(const Binding& binding) {
     const auto request =
         platform::describe_node(loaded_.functions[launch.kernel], launch.grid, load_arguments(binding, launch));
     const CUgraphNode previous = node;
+    const bool overlaps = previous && platform::kOverlapsKernels && loaded_.plan.kernels[launch.kernel].starts_early;
+    const bool follows = previous && !overlaps;
     const CUresult status =
-        driver_.cuGraphAddKernelNode_v2(&node, graph.get(), previous ? &previous : nullptr, previous ? 1 : 0, &request);
+        driver_.cuGraphAddKernelNode_v2(&node, graph.get(), follows ? &previous : nullptr, follows, &request);
     if (status != CUDA_SUCCESS) raise(status, ROCM_EP_NAME(cuGraphAddKernelNode_v2), launch);
+    if (overlaps) platform::overlap_nodes(driver_, graph.get(), previous, node);
   }
   CUgraphExec executable = nullptr;
   ROCM_EP_CALL(driver_, cuGraphInstantiateWithFlags, &executable, graph.get(), 0);

@@ -11,7 +11,7 @@ namespace rocm_ep {
 namespace {
 
 constexpr std::string_view kMagic = "ROCMPLAN";
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kVersion = 2;
 constexpr size_t kWord = 8;
 constexpr size_t kHeaderBytes = 5 * kWord;
 constexpr std::int32_t kInt32 = 6, kInt64 = 7, kBool = 9;
@@ -90,7 +90,7 @@ Port read_port(Reader& reader) {
 Kernel read_kernel(Reader& reader, size_t module_count) {
   Kernel kernel{reader.below(module_count, "a kernel's module"), reader.text(),
                 static_cast<unsigned>(reader.below(1025, "a block size")),
-                static_cast<unsigned>(reader.below(1 << 20, "an LDS size"))};
+                static_cast<unsigned>(reader.below(1 << 20, "an LDS size")), reader.below(2, "a flag") != 0};
   if (kernel.threads == 0) refuse_plan("a block has no threads");
   return kernel;
 }
@@ -110,7 +110,7 @@ Signature signature_of(Op op) {
     case Op::kSelect: return {"rrrr"};
     case Op::kJumpIfZero: return {"rj"};
     case Op::kInputDim: return {"ria"};
-    case Op::kComputeUnits: case Op::kGuard: case Op::kFaultWord: case Op::kFree: return {"r"};
+    case Op::kComputeUnits: case Op::kGuard: case Op::kFaultWord: case Op::kCounters: case Op::kFree: return {"r"};
     case Op::kReadInput: return {"i", UINT32_MAX};
     case Op::kRead: return {"r", UINT32_MAX};
     case Op::kRequire: return {"rm", UINT32_MAX};
@@ -155,6 +155,8 @@ void review(Plan& plan, Program& program, const Instruction& instruction) {
   const std::uint32_t* const operands = &program.operands[instruction.first];
   if (instruction.op == Op::kRead || instruction.op == Op::kDraw) {
     program.runs_live = true;
+  } else if (instruction.op == Op::kCounters) {
+    plan.uses_counters = true;
   } else if (instruction.op == Op::kInput) {
     plan.inputs[operands[1]].used_on_device = true;
   } else if (instruction.op == Op::kReadInput) {
@@ -174,7 +176,7 @@ Program read_program(Reader& reader, Plan& plan) {
   program.messages = reader.list([&] { return reader.text(); });
   const size_t instruction_count = reader.count();
   for (size_t i = 0; i < instruction_count; ++i) {
-    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kDraw) + 1, "an op")),
+    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kCounters) + 1, "an op")),
                                   static_cast<std::uint32_t>(program.operands.size()),
                                   static_cast<std::uint32_t>(reader.count())};
     read_operands(reader, plan, program, instruction, instruction_count);

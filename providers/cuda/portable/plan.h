@@ -9,6 +9,7 @@
 namespace rocm_ep {
 
 inline constexpr size_t kMaxArguments = 512;  // 4 KiB of kernel parameters
+inline constexpr size_t kCounterBytes = 4096;
 
 enum class Op : std::uint32_t {
   kAdd,
@@ -37,6 +38,7 @@ enum class Op : std::uint32_t {
   kLaunch,
   kLabel,
   kDraw,
+  kCounters,
 };
 
 struct Instruction {
@@ -76,6 +78,7 @@ struct Kernel {
   std::string symbol;
   unsigned threads;
   unsigned lds_bytes;
+  bool starts_early;
 };
 
 struct Plan {
@@ -86,6 +89,7 @@ struct Plan {
   std::vector<size_t> constant_offsets;
   std::span<const char> constants;  // points into the blob
   std::vector<Program> variants;
+  bool uses_counters = false;
 };
 
 // Every index in the result is in range. Throws for a damaged plan, and for one that is not for `target`.

@@ -19,6 +19,14 @@ CUdeviceptr map_to_device(const Driver& driver, void* pinned) {
   return address;
 }
 
+Owned<CUdeviceptr> make_counters(Device& device) {
+  static constexpr char kZeros[kCounterBytes] = {};
+  Owned<CUdeviceptr> counters = device.allocate(kCounterBytes);
+  ROCM_EP_CALL(device.driver, cuMemcpyHtoDAsync_v2, counters.get(), kZeros, kCounterBytes, device.stream);
+  ROCM_EP_CALL(device.driver, cuStreamSynchronize, device.stream);
+  return counters;
+}
+
 }  // namespace
 
 Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
@@ -29,7 +37,8 @@ Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
       arena_(loaded.device),
       inputs_(loaded.plan, loaded.device),
       fault_memory_(loaded.device.allocate_pinned(kAlignment)),
-      interpreter_(loaded, inputs_, arena_, map_to_device(driver_, fault_memory_.get())),
+      counters_(loaded.plan.uses_counters ? make_counters(loaded.device) : Owned<CUdeviceptr>()),
+      interpreter_(loaded, inputs_, arena_, map_to_device(driver_, fault_memory_.get()), counters_.get()),
       launcher_(loaded) {}
 
 void Runner::start(RocmEpRun& run) {

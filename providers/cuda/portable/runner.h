@@ -38,6 +38,7 @@ class Runner {
   Arena arena_;
   Inputs inputs_;
   Owned<void*> fault_memory_;  // mapped, so that no copy is needed to learn that nothing faulted
+  Owned<CUdeviceptr> counters_;
   Interpreter interpreter_;
   Launcher launcher_;
   BindingCache cache_;

@@ -1,21 +1,27 @@
 """Matrix products and convolutions."""
 
-from rocm_ep._codegen.launch import Environment, Launch, generates
-from rocm_ep._codegen.loops import Flat, first_that_applies
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rocm_ep._codegen.launch import Counters, Environment, Launch, generates
+from rocm_ep._codegen.loops import Flat, power_of_two_at_least
 from rocm_ep._codegen.matrix import MatrixUnit, matrix_unit, packed
 from rocm_ep._codegen.problem import Problem, store_width
-from rocm_ep._codegen.tiles import tilings
+from rocm_ep._codegen.tile_choice import Choice, choose
+from rocm_ep._codegen.tiles import Gemv, Product, Tile
 from rocm_ep._codegen.vectors import widest
 from rocm_ep._primitives.build import is_foldable, natural_order, static_shape
-from rocm_ep._primitives.dtypes import FLOAT32
+from rocm_ep._primitives.dtypes import C_NAMES
 from rocm_ep._primitives.expression import Expression, loads
-from rocm_ep._primitives.tensor import Contraction, Loop
+from rocm_ep._primitives.tensor import Contraction, Loop, Provided, Tensor
 from rocm_ep._schedule.steps import Group
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.indexing import count, extents
 from rocm_ep._symbolic.polynomial import Dim, bounds
 
-_FEWEST_COMPUTE_UNITS = 8  # a smaller GPU is treated as this one, so that tiny products need only one tiling
+_GEMV_THREADS = 128
+_FEWEST_GEMV_LANES = 8
+_MOST_GEMV_LANES = 256
 _MOST_PACKING_GROWTH = 4
 
 
@@ -32,6 +38,8 @@ def gemm(environment: Environment, group: Group, primitive: Contraction) -> list
         problem.size(name, size)
     problem.constant("BATCHED", batch.elements != 1)
     problem.constant("B_TRANSPOSED", transposed)
+    problem.constant("B_IS_CONSTANT", is_foldable(primitive.right))
+    problem.type_alias("Sum", unit.sum_type)
     problem.constant("WIDTH", columns.width)
     _fetch_along_depth(problem, "a", primitive.left, batch, rows, primitive.depth, unit)
     if transposed:
@@ -42,36 +50,75 @@ def gemm(environment: Environment, group: Group, primitive: Contraction) -> list
     else:
         _fetch_along_depth(problem, "b", primitive.right, batch, Flat(primitive.columns), primitive.depth, unit)
     names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
-    problem.store(names, group.stores, columns.lanes(batch, rows), FLOAT32)
+    problem.store(names, group.stores, columns.lanes(batch, rows), unit.sum_type)
 
-    target = environment.target
-    tiles = tilings(target, unit, columns.elements, depth, transposed=transposed)
-    grids = {
-        tile: batch.elements * dims.ceil_div(rows.elements, tile.rows) * dims.ceil_div(columns.elements, tile.columns)
-        for tile in tiles
-    }
-    units = dims.maximum(environment.compute_units.dim, _FEWEST_COMPUTE_UNITS)
-
-    def is_filled(tile_rows: int) -> Dim:
-        return dims.at_least(2 * rows.elements, tile_rows + 1)
-
-    candidates = [
-        (tile, dims.all_of([is_filled(tile.rows), dims.at_least(4 * grids[tile], tile.blocks_wanted * units)]))
-        for tile in tiles
-    ]
+    gathers = sum(variable.extent != 1 for variable in primitive.depth) > 1
+    product = Product(unit, batch.elements, rows.elements, columns.elements, depth, transposed, gathers)
+    choices = choose(environment, product)
+    _add_splitting(problem, product, choices)
     launches = []
-    for tile, chosen in first_that_applies(candidates):
-        down, across = tile.waves(target.wave_size)
-        shape = (tile.rows, tile.columns, tile.chunks * unit.chunk, down, across, tile.layers, tile.stages)
-        launches.append(
-            problem.launch(
-                f"Gemm<Problem, {unit.atom.name}, {unit.transport}, {', '.join(map(str, shape))}>",
-                threads=target.wave_size * down * across * tile.layers,
-                blocks=dims.select(chosen, grids[tile], 0),
-                lds_bytes=tile.lds_bytes(unit, transposed=transposed),
-            )
-        )
+    for choice, chosen in choices:
+        if isinstance(choice.tiling, Tile):
+            launch = _tiled(problem, product, choice.tiling, choice.splits)
+        else:
+            launch = _gemv(problem, product, choice.tiling, columns.width)
+        label = f"{product.key}|{product.batch * product.rows}|{choice.name}" if environment.tuning.trial else ""
+        launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=label))
     return launches
+
+
+def _add_splitting(problem: Problem, product: Product, choices: Sequence[tuple[Choice, Dim]]) -> None:
+    """Every product has these parameters, so that those that never split share kernels with those that do."""
+    splits: Dim = 1
+    room: Dim = 0
+    for choice, chosen in choices:
+        if isinstance(tile := choice.tiling, Tile) and choice.splits != 1:
+            splits = dims.select(chosen, choice.splits, splits)
+            is_split = dims.all_of([chosen, dims.less(1, choice.splits)])
+            room = dims.select(is_split, tile.count(product) * choice.splits * tile.rows * tile.columns, room)
+    partial = Tensor((room,), product.unit.sum_type, Provided(), (0,))
+    problem.parameters.add("u32", splits, "splits")
+    problem.parameters.add(f"{C_NAMES[partial.dtype]}*", 0 if room == 0 else partial, "partial", exclusive=False)
+    problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
+
+
+def _tiled(problem: Problem, product: Product, tile: Tile, splits: Dim) -> Launch:
+    target, unit = problem.environment.target, product.unit
+    atom = target.group_atom if tile.grouped and target.group_atom else unit.atom
+    down, across = tile.waves(target.wave_size)
+    shape = (
+        tile.rows,
+        tile.columns,
+        tile.chunks * unit.chunk,
+        down,
+        across,
+        tile.layers,
+        tile.stages,
+        int(splits != 1),
+    )
+    return problem.launch(
+        f"Gemm<Problem, {atom.name}, {unit.transport}, {', '.join(map(str, shape))}>",
+        threads=target.wave_size * down * across * tile.layers,
+        blocks=tile.count(product) * splits,
+        lds_bytes=tile.lds_bytes(product),
+        resident=tile.resident,
+        awaits_itself=True,
+    )
+
+
+def _gemv(problem: Problem, product: Product, gemv: Gemv, width: int) -> Launch:
+    unit, wave = product.unit, problem.environment.target.wave_size
+    lanes = power_of_two_at_least(-(-bounds(product.depth)[1] // (unit.chunk * gemv.chunks)))
+    lanes = min(max(lanes, _FEWEST_GEMV_LANES), _MOST_GEMV_LANES)
+    threads = lanes if lanes > wave else _GEMV_THREADS
+    return problem.launch(
+        f"Gemv<Problem, {C_NAMES[unit.dtype]}, {threads}, {lanes}>",
+        threads=threads,
+        blocks=product.batch * product.rows * dims.ceil_div(product.columns, width * threads // lanes),
+        lds_bytes=threads // wave * width * unit.sum_type.itemsize if lanes > wave else 0,
+        header="gemv.cuh",
+        awaits_itself=True,
+    )
 
 
 def _can_pack(value: Expression, loop: Loop) -> bool:

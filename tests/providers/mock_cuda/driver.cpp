@@ -168,6 +168,8 @@ CUresult cuEventSynchronize(CUevent a) { return in_context("hipEventSynchronize"
 CUresult cuModuleUnload(CUmodule a) { return in_context("hipModuleUnload", a); }
 CUresult cuModuleGetFunction(CUfunction* a, CUmodule b, const char* c) { return in_context("hipModuleGetFunction", a, b, c); }
 CUresult cuGraphCreate(CUgraph* a, unsigned b) { return in_context("hipGraphCreate", a, b); }
+// No kernel that runs here starts early.
+CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*, size_t) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuGraphDestroy(CUgraph a) { return in_context("hipGraphDestroy", a); }
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* a, CUgraph b, unsigned long long c) { return in_context("hipGraphInstantiateWithFlags", a, b, c); }
 CUresult cuGraphExecDestroy(CUgraphExec a) { return in_context("hipGraphExecDestroy", a); }
