@@ -62,6 +62,11 @@ def _write_skeleton(graph: Graph, proto: GraphProto, *, cautious: bool) -> None:
         if not _is_known(node):
             _write_stand_in(node, graph.types, proto)
             continue
+        if (node.domain, node.op_type) == ("", "Dropout") and node.opset < 10:
+            # Its mask is like its input, and ONNX's inference leaves that untyped.
+            for name in filter(None, node.outputs):
+                proto.node.add(op_type="Identity", input=node.inputs[:1], output=(name,))
+            continue
         write_node(node, proto, write_subgraph)
         for name in node.outputs if cautious else ():
             _declare(proto, name, _shapeless(graph.types.get(name, UNKNOWN)))
