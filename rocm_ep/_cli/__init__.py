@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from rocm_ep._cli import bench, cache, compile, conformance, exec, run, zoo
+from rocm_ep._cli import bench, cache, compile, conformance, doctor, exec, explain, profile, run, verify, zoo
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
 
@@ -25,7 +25,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for _command in (run.run, zoo.zoo, conformance.conformance, compile.compile, bench.bench, cache.cache):
+for _command in (
+    run.run,
+    zoo.zoo,
+    conformance.conformance,
+    compile.compile,
+    bench.bench,
+    doctor.doctor,
+    explain.explain,
+    verify.verify,
+    profile.profile,
+    cache.cache,
+):
     app.command()(_command)
 app.command(context_settings=exec.CONTEXT_SETTINGS)(exec.exec)
 

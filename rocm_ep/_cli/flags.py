@@ -6,6 +6,9 @@ from typing import Annotated
 
 import typer
 
+from rocm_ep._errors import InputError
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file, or one that `compile` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Provider = Annotated[
     str | None,
@@ -48,3 +51,11 @@ def parse_options(options: Sequence[str] | None) -> dict[str, str]:
             raise typer.BadParameter(f"{option!r} is not KEY=VALUE, as in fp16_enable=1.", param_hint="--option")
         parsed[key] = value
     return parsed
+
+
+def check_output_file(path: Path | None, model: Path) -> None:
+    """Before the work whose result it is to hold."""
+    if path and not path.absolute().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+    if path and path.exists() and model.exists() and path.samefile(model):
+        raise InputError(f"{path} is the model, which would be overwritten. Choose another file.")

@@ -12,11 +12,15 @@ _UNLIMITED_WIDTH = 10_000
 
 
 def say(text: str = "") -> None:
-    print(_printable(text))
+    print(_printable(text), flush=True)
 
 
 def log(text: str) -> None:
     print(_printable(text) + "\n", end="", file=sys.stderr, flush=True)  # one write, as threads share it
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def format_bytes(count: int) -> str:

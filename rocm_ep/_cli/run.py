@@ -16,7 +16,7 @@ _STATISTICS = ("min", "mean", "max")
 
 
 def run(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file, or one that `compile` wrote.")],
+    model: flags.Model,
     inputs: flags.Inputs = None,
     shapes: flags.Shapes = None,
     output: Annotated[
@@ -31,6 +31,7 @@ def run(
     from rocm_ep._cli.execution import execute
     from rocm_ep._cli.feeds import make_feeds
 
+    flags.check_output_file(output, model)
     try:
         device = choose_device(provider, flags.parse_options(options))
     except NoGpuError as error:

@@ -50,7 +50,7 @@ def compile_model(
     vendor, names = targets[0].vendor, ",".join(target.name for target in targets)
     model, contexts = read_contexts(load_model(source))
     earlier = {key: value for context in contexts.values() for key, value in context.options.items()}
-    compile_options = _read_options({**earlier, **options}, vendor)
+    compile_options = read_options({**earlier, **options}, vendor)
     model = expand_contexts(model, contexts)
     check_destination(destination, (source, *model.folder.paths))
     output_types = dict(zip(model.declared.outputs, model.output_types(), strict=True))
@@ -96,7 +96,7 @@ def compile_model(
     return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled)
 
 
-def _read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:
+def read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:
     options = CompileOptions(use_tf32=vendor == "nvidia")
     for key, value in given.items():
         if key not in asdict(options):

@@ -9,7 +9,7 @@ from rocm_ep._graph.splice import subgraphs
 from rocm_ep._partition.assignment import Choice
 from rocm_ep._partition.convex import convex_groups
 
-_RANDOM = frozenset(
+RANDOM_OPERATORS = frozenset(
     {"Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
 
@@ -73,7 +73,7 @@ def _computed_from_constants(graph: Graph, producers: Mapping[str, int], owners:
 
 
 def _is_pure(node: Node) -> bool:
-    return not node.domain and node.op_type not in _RANDOM and not any(subgraphs(node))
+    return not node.domain and node.op_type not in RANDOM_OPERATORS and not any(subgraphs(node))
 
 
 def _closure(start: Iterable[int], sources: Sequence[Collection[int]]) -> set[int]:

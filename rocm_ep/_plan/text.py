@@ -26,16 +26,16 @@ def format_plan(plan: Plan) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _written_by(instruction: Instruction) -> tuple[int, ...]:
+def written_by(instruction: Instruction) -> tuple[int, ...]:
     return instruction.operands[_WRITTEN.get(instruction.op, slice(1))]
 
 
 def _format_program(plan: Plan, program: Program) -> Iterator[str]:
-    written = {register for instruction in program.instructions for register in _written_by(instruction)}
+    written = {register for instruction in program.instructions for register in written_by(instruction)}
     names = [f"r{register}" if register in written else str(value) for register, value in enumerate(program.registers)]
     yield from (f"        r{r} starts as {program.registers[r]}" for r in sorted(written) if program.registers[r])
     for number, instruction in enumerate(program.instructions):
-        results = ", ".join(names[register] for register in _written_by(instruction))
+        results = ", ".join(names[register] for register in written_by(instruction))
         arguments = _format_arguments(plan, program, instruction, names)
         yield f"{number:6}  {results}{' = ' if results else ''}{instruction.op.name.lower()} {arguments}".rstrip()
 

@@ -27,6 +27,10 @@ class Unit:
 
 class Compiler(Protocol):
     @property
+    def description(self) -> str:
+        """Which one it is, for people."""
+
+    @property
     def identity(self) -> str:
         """Its build and its options."""
 
@@ -54,6 +58,7 @@ class _HostCompiler:
 
         self._target = target
         self.identity = emulated_compiler_identity()
+        self.description = f"the host's C++ compiler, {self.identity.rpartition(' ')[0]}"
 
     def compile(self, unit: Unit, cancelled: threading.Event) -> bytes:
         from rocm_ep._toolchain.emulated import compile_emulated
@@ -72,6 +77,10 @@ class _RuntimeCompiler:
     how_to_install: str
 
     @property
+    def description(self) -> str:
+        return f"{self.name} ({self.library})"
+
+    @property
     def identity(self) -> str:
         return " ".join((self.build, *self.options))
 
@@ -81,7 +90,7 @@ class _RuntimeCompiler:
         headers = {name.encode(): text.encode() for name, text in unit.headers.items()}
         request = (unit.text.encode(), headers, [option.encode() for option in self.options])
         seconds = _SECONDS_PER_UNIT + _SECONDS_PER_KERNEL * len(unit.symbols)
-        who = f"{self.name} ({self.library})"
+        who = self.description
         try:
             outcome, content = compile_in_worker(self.name, self.library, request, seconds, cancelled)
         except WorkerCrashedError as error:

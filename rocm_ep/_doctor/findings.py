@@ -1,0 +1,26 @@
+"""One line of the doctor's report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+REPORT_IT = "Please report it, with this output."
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["ok", "warning", "problem"]  # a problem keeps models off the GPU, or makes them wrong
+    topic: str
+    text: str
+    fix: str | None = None
+
+
+def ok(topic: str, text: str) -> Finding:
+    return Finding("ok", topic, text)
+
+
+def warning(topic: str, text: str, fix: str) -> Finding:
+    return Finding("warning", topic, text, fix)
+
+
+def problem(topic: str, text: str, fix: str) -> Finding:
+    return Finding("problem", topic, text, fix)

@@ -1,0 +1,1 @@
+"""Says what would run where, and why, with no device and no compiler."""
