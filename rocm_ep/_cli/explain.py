@@ -46,13 +46,11 @@ def explain(
     from rocm_ep._compiled_model.compile import read_options
     from rocm_ep._explain.analysis import explain as analyse
     from rocm_ep._explain.page import render_page
-    from rocm_ep._partition.exclusions import NODES_OPTION, OP_TYPES_OPTION
 
     source, compiled_with = load_source(model)
-    exclusions = {key: given.pop(key) for key in (NODES_OPTION, OP_TYPES_OPTION) if key in given}
     given.pop("device_id", None)
     compile_options = read_options({**compiled_with, **given}, architecture.vendor)
-    report = analyse(source, model.name, architecture, compile_options, exclusions, _shapes(source.declared, shapes))
+    report = analyse(source, model.name, architecture, compile_options, given, _shapes(source.declared, shapes))
     if html:
         html.write_text(render_page(report), encoding="utf-8")
         log(f"Wrote {html}")

@@ -21,6 +21,7 @@ from rocm_ep._graph.load import load_model
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads, sort_nodes
 from rocm_ep._partition import CPU, Placement, assign, place, split, without_dead_nodes
+from rocm_ep._partition.exclusions import NODES_OPTION, OP_TYPES_OPTION, exclude_nodes
 from rocm_ep._targets import Target, Vendor
 from rocm_ep._toolchain.source import Progress
 
@@ -58,7 +59,8 @@ def compile_model(
     provider = PROVIDERS[vendor]
     graph = model.digester.stamp(without_dead_nodes(model.typed))
     answers = zip(*(_compiler.get_capability(graph, target, compile_options) for target in targets), strict=True)
-    choices = assign(graph, {provider: lambda _: [next(filter(None, reasons), None) for reasons in answers]})
+    declined = exclude_nodes(graph, [next(filter(None, reasons), None) for reasons in answers], options)
+    choices = assign(graph, {provider: lambda _: declined})
     left: dict[tuple[str, ...], Node] = {}  # by outputs, since partitions may repeat a node
     compiled: list[tuple[Graph, list[Piece]]] = []
     deferred_nodes = kernels_compiled = 0
@@ -99,6 +101,8 @@ def compile_model(
 def read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:
     options = CompileOptions(use_tf32=vendor == "nvidia")
     for key, value in given.items():
+        if key in (NODES_OPTION, OP_TYPES_OPTION):
+            continue
         if key not in asdict(options):
             raise InputError(
                 f"The option {key!r} does not change what is compiled. Those that do: {[*asdict(options)]}."

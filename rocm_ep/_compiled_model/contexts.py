@@ -16,9 +16,10 @@ from rocm_ep._graph.order import sort_nodes
 from rocm_ep._graph.raw import decode_text
 from rocm_ep._graph.splice import splice
 from rocm_ep._registry import Provider
+from rocm_ep._targets import PROVIDER_NAMES, find_target
 
 OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
-PROVIDERS = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
+PROVIDERS = PROVIDER_NAMES
 WEIGHTS_LOCATION = "weights"
 # A file sets no other option, so it cannot choose the device or hand over a stream.
 _COMPILED_OPTIONS = ("fp16_enable", "use_tf32", "stage_tiles")
@@ -43,9 +44,10 @@ class Context:
                 f"Run `rocm-ep compile MODEL --target {target} -o FILE` on it."
             )
 
-    def is_stale(self, options: Mapping[str, str]) -> bool:
+    def is_stale(self, target: str, options: Mapping[str, str]) -> bool:
         """Whether its source must be compiled again, for a provider with these options. It logs why."""
         from rocm_ep._compiler import compiler_version
+        from rocm_ep._selftest import rejects_compiled_plans
 
         causes = [f"with {key}={value}" for key, value in self.options.items() if options.get(key) != value]
         if self.compiler != compiler_version():
@@ -54,7 +56,7 @@ class Context:
             _log.warning(
                 "The model was compiled %s, so its source is used. Run `rocm-ep compile` on it again.", causes[0]
             )
-        return bool(causes)
+        return bool(causes) or rejects_compiled_plans(find_target(target), int(options.get("device_id", 0)))
 
     @functools.cached_property
     def source(self) -> Graph:
@@ -107,7 +109,7 @@ def usable_plans(contexts: Mapping[int, Context], providers: Sequence[Provider])
     provider = providers[0]
     for context in contexts.values():
         context.require_target(provider.target)
-    if any(context.is_stale(provider.options) for context in contexts.values()):
+    if any(context.is_stale(provider.target, provider.options) for context in contexts.values()):
         return {}
     return {index: (provider.name, context.plan_for(provider.target)) for index, context in contexts.items()}
 

@@ -62,7 +62,9 @@ def check_variables(cards: Sequence[Card]) -> Iterator[Finding]:
 def _check_override(value: str, cards: Sequence[Card]) -> Finding:
     parts = re.fullmatch(r"\s*([0-9]{1,2})\.([0-9]{1,3})\.([0-9]{1,3})", value)
     if parts is None:
-        return problem(OVERRIDE, f"{value!r} is not a version, and the runtime refuses it", "Unset it, or write it as 10.3.0.")
+        return problem(
+            OVERRIDE, f"{value!r} is not a version, and the runtime refuses it", "Unset it, or write it as 10.3.0."
+        )
     arch = _name_architecture(*map(int, parts.groups()))
     own = "Unset it: rocm-ep compiles its kernels for the card itself."
     if strangers := [card.arch for card in cards if card.arch[:-2] != arch[:-2]]:
@@ -81,7 +83,8 @@ def _check_access(node: str) -> Finding:
     try:
         os.close(os.open(_path(node), os.O_RDWR))
     except PermissionError as error:
-        fix = f"Run `sudo usermod -aG {_name_group(group)} $USER`, and log in again. In a container, pass `--group-add {group}`."
+        fix = f"Run `sudo usermod -aG {_name_group(group)} $USER`, and log in again. "
+        fix += f"In a container, pass `--group-add {group}`."
         return problem(node, f"it cannot be opened ({error.strerror})", fix)
     except OSError as error:
         return problem(node, f"it cannot be opened ({error.strerror})", "See `sudo dmesg` for the driver's reason.")

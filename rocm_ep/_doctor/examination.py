@@ -46,13 +46,17 @@ def _inspect(provider: str, worker: Worker) -> Runtime:
     try:
         return worker.call(inspect_runtime, provider, timeout=_RUNTIME_SECONDS)
     except WorkerError as error:
-        return Runtime(provider, "", (), f"Reinstall the runtime, or set ROCM_PATH to another. It failed to start. {error}")
+        return Runtime(
+            provider, "", (), f"Reinstall the runtime, or set ROCM_PATH to another. It failed to start. {error}"
+        )
 
 
 def _describe(runtime: Runtime) -> Iterator[Finding]:
     if runtime.description:
         yield ok("Runtime", runtime.description)
     if runtime.failure:
-        yield problem("GPU" if runtime.description else "Runtime", f"{runtime.provider} cannot be used", runtime.failure)
+        yield problem(
+            "GPU" if runtime.description else "Runtime", f"{runtime.provider} cannot be used", runtime.failure
+        )
     for gpu in runtime.gpus:
         yield ok(f"GPU {gpu.device_id}", ", ".join(filter(None, (gpu.target, gpu.description))))

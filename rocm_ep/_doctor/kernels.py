@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rocm_ep._bench.accuracy import relative_error
 from rocm_ep._doctor.families import FAMILIES, Family
 from rocm_ep._doctor.findings import REPORT_IT, Finding, ok, problem, warning
 from rocm_ep._errors import CompileError, InputError
@@ -14,6 +13,7 @@ from rocm_ep._session.settings import DISABLE_CPU_FALLBACK
 from rocm_ep._targets import PROVIDER_NAMES, Target, find_target
 from rocm_ep._toolchain.compilers import find_compiler
 from rocm_ep._verify.cases import plain_options
+from rocm_ep._zoo.accuracy import relative_error
 
 _CPU = "CPUExecutionProvider"
 _FLOAT16_TOLERANCE = 1e-2

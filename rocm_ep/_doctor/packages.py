@@ -19,7 +19,9 @@ def check_system() -> Iterator[Finding]:
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     except OSError:
         system = platform.system()
-    yield ok("System", f"{system}, kernel {platform.release()}, {platform.machine()}, Python {platform.python_version()}")
+    yield ok(
+        "System", f"{system}, kernel {platform.release()}, {platform.machine()}, Python {platform.python_version()}"
+    )
     yield ok("Packages", ", ".join(f"{name} {version}" for name in _SHOWN if (version := _version_of(name))))
 
 

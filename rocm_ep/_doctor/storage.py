@@ -25,8 +25,12 @@ def check_cache() -> Finding:
     if status.st_uid not in (0, os.geteuid()):
         return warning("Cache", f"{folder} is another user's, whose entries are ignored", _MOVE)
     if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        return warning("Cache", f"other users may write {folder}, and so delete its entries", f"Run `chmod 700 {folder}`.")
+        return warning(
+            "Cache", f"other users may write {folder}, and so delete its entries", f"Run `chmod 700 {folder}`."
+        )
     if free < _LEAST_FREE_BYTES:
-        return warning("Cache", f"the disk of {folder} has {free >> 20} MiB free", f"Run `rocm-ep cache --clear`. Or: {_MOVE}")
+        return warning(
+            "Cache", f"the disk of {folder} has {free >> 20} MiB free", f"Run `rocm-ep cache --clear`. Or: {_MOVE}"
+        )
     used = sum(file.size for file in upkeep.list_files(folder))
     return ok("Cache", f"{folder}, {used >> 20:,} of {upkeep.read_limit(folder) >> 20:,} MiB used")

@@ -73,7 +73,7 @@ def _refresh(question: Question) -> Parts:
     context = read_container(Container(view_bytes(question["address"], question["size"])))
     given = {key: value for key, value in question["options"].items() if key in question["given"]}
     options = {**question["options"], **context.options, **given}
-    if context.is_stale(options):
+    if context.is_stale(question["target"], options):
         from rocm_ep._graph.infer import infer_types
 
         yield from _compile_graph(infer_types(context.source), options, question, writes_context=False)

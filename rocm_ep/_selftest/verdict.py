@@ -47,6 +47,16 @@ def trusted_target(target: Target, device_id: int) -> Target:
     return scalar_target(target) if verdict.fault else target
 
 
+def rejects_compiled_plans(target: Target, device_id: int) -> bool:
+    """Whether plans that were compiled elsewhere use atoms that fail here. With no working compiler we cannot tell."""
+    try:
+        return trusted_target(target, device_id) != target
+    except CompileError:
+        return False
+    except ProviderError:  # which compiling their source then reports
+        return True
+
+
 def examine(target: Target, device_id: int) -> Verdict:
     """Runs the self-test now, and stores a verdict that would be the same next time."""
     from rocm_ep._selftest.device import InconclusiveError

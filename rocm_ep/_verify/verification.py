@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rocm_ep._bench.accuracy import relative_error
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._partition.exclusions import NODES_OPTION, OP_TYPES_OPTION, exclude_nodes, write_list
 from rocm_ep._partition.split import without_dead_nodes
@@ -15,6 +14,7 @@ from rocm_ep._verify.case_files import write_graph_file
 from rocm_ep._verify.cases import Case, Reference
 from rocm_ep._verify.device import Attempt, DeviceUnderTest
 from rocm_ep._verify.search import fewest_differing, first_differing
+from rocm_ep._zoo.accuracy import relative_error
 
 # Relative L2 errors, with room for the rounding of a deep model.
 _FLOAT32_TOLERANCE, _FLOAT16_TOLERANCE, _BFLOAT16_TOLERANCE = 1e-3, 1e-2, 1e-1

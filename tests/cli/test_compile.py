@@ -54,3 +54,8 @@ def test_a_failure_changes_no_file(command, model, arguments, message):
     before = model.read_bytes()
     assert message in command("compile", *arguments).error()
     assert (list(model.parent.iterdir()), model.read_bytes()) == ([model], before)
+
+
+def test_named_nodes_stay_out_of_a_compiled_model(command, model):
+    arguments = ("--target", "emulated-gfx942", "-o", "compiled.onnx", "--option", "cpu_op_types=Relu", "--json")
+    assert [item["op_type"] for item in command("compile", model, *arguments).report()["fallbacks"]] == ["Relu"]

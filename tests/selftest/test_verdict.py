@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 import rocm_ep
+from rocm_ep._compiled_model.compile import compile_model
 from rocm_ep._isolation import Worker
 from rocm_ep._registry import open_provider
 from rocm_ep._selftest import Verdict, examine, trial, trusted_target, verdict
 from rocm_ep._targets import find_target, scalar_target
 from tests.support import faults
-from tests.support.operators import Builder, noise
-from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, encoded, feeds
+from tests.support.operators import Builder, assert_close, cpu_provider, noise
+from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, encoded, feeds, no_fallback
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +79,18 @@ def test_an_atom_that_faults_or_does_not_compile_gives_way(device, kernels, capl
     (warning,) = caplog.messages
     assert cause in warning.partition("self-test.")[2]
     assert "scalar FMA" in warning
+
+
+@pytest.mark.ci
+def test_a_compiled_model_with_a_wrong_atom_runs_from_its_source(device, kernels, tmp_path, caplog):
+    kernels.change_half_atom(faults.SWAPPED_ROWS)
+    model = Builder()
+    proto = model.proto(model.MatMul(model.input(noise(40, 64, dtype=np.float16)), noise(64, 48, dtype=np.float16)))
+    (tmp_path / "m.onnx").write_bytes(encoded(proto))
+    compile_model(tmp_path / "m.onnx", tmp_path / "compiled.onnx", [kernels.target], device.options)
+    session = rocm_ep.InferenceSession(tmp_path / "compiled.onnx", no_fallback(), device.providers())
+    assert_close(session.run(None, model.feeds)[0], cpu_provider(proto)(model.feeds)[0])
+    assert "scalar FMA" in caplog.text
 
 
 @pytest.mark.ci
