@@ -4,6 +4,7 @@ import pytest
 import rocm_ep
 from tests.support.microsoft import MicrosoftBuilder, computed_by
 from tests.support.operators import noise
+from tests.support.quantized import codes, scales
 
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
 SIZE = 16
@@ -90,3 +91,49 @@ def test_lengths_that_do_not_fit_are_refused(device):
     for last in (-1, 6, 2**31 - 1):
         with pytest.raises(rocm_ep.Error, match="seqlens_k does not fit"):
             session.run(None, model.feeds | {"x5": np.int32([last])})
+
+
+def test_padded_prompts_with_no_cache(device):
+    model = MicrosoftBuilder()
+    q, k, v, _, _, *lengths = inputs(model, step(5, 0, [5, 3]))
+    y, *cache = model.contrib("GroupQueryAttention", q, k, v, None, None, *lengths, outputs=3, **HEADS)
+    model.check(device, model.Slice(y, [0], [3], [1]), *cache)
+
+
+def test_a_sliding_cache(device):
+    model = MicrosoftBuilder()
+    given = inputs(model, step(9, 6, [9]))
+    bias = model.input(noise(1, 1, 9, 9), free=[2, 3])
+    y, *cache = model.contrib(
+        "GroupQueryAttention",
+        *(*given, *tables(8), None, bias),
+        do_rotary=1,
+        sliding_window_cache=1,
+        local_window_size=4,
+        outputs=3,
+        **HEADS,
+    )
+    cases = ((1, [7, 12]), (1, [6, 8]), (5, [16]))
+    steps = [[*step(tokens, 6, totals), noise(1, 1, tokens, max(totals))] for tokens, totals in cases]
+    model.check(device, y, *(model.Slice(x, [0], [4], [2]) for x in cache), also=steps)  # later rows may be stale
+
+
+@pytest.mark.parametrize(("dtype", "bits", "shape"), [(np.int8, 8, (1,)), (np.uint8, 4, (1, 2, 1, SIZE))])
+def test_a_quantized_cache(device, dtype, bits, shape):
+    def arrays(tokens, capacity, totals):
+        past = [codes(len(totals), 2, capacity, SIZE * bits // 8, dtype=dtype, seed=seed) for seed in (0, 1)]
+        plain = step(tokens, capacity, totals)
+        return [*plain[:3], *past, *plain[5:]]
+
+    model = MicrosoftBuilder()
+    scale, granularity = scales(*shape, around=4 / 2**bits), "PER_TENSOR" if shape == (1,) else "PER_CHANNEL"
+    outputs = model.contrib(
+        "GroupQueryAttention",
+        *(*inputs(model, arrays(1, 5, [6])), *[None] * 5, scale, scale),
+        k_quant_type=granularity,
+        v_quant_type=granularity,
+        kv_cache_bit_width=bits,
+        outputs=3,
+        **HEADS,
+    )
+    model.check(device, *outputs, also=[arrays(4, 0, [4])])
