@@ -10,15 +10,14 @@ from rocm_ep._operators.declaration import only, operator
 from rocm_ep._operators.heads import PerScore, appended, attend, merged_heads, precedes, split_heads
 from rocm_ep._operators.values import LARGEST_SIZE
 from rocm_ep._primitives import scalar
-from rocm_ep._primitives.build import compute
+from rocm_ep._primitives.build import compute, row_major
 from rocm_ep._primitives.dtypes import BOOL, FLOATS, INT32
 from rocm_ep._primitives.expression import Expression
-from rocm_ep._primitives.reduce import reduce
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import Reducer, Tensor
+from rocm_ep._primitives.tensor import Reducer, Reduction, Tensor
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.indexing import Index, Shape, index_of, new_variables
-from rocm_ep._symbolic.polynomial import Dim
+from rocm_ep._symbolic.indexing import Index, Shape, extents, index_of, new_variables
+from rocm_ep._symbolic.polynomial import Variable
 
 
 @operator("Attention", since=23, types=FLOATS, declines=only("qk_matmul_output_mode", 0, 1, 2, 3))
@@ -74,11 +73,12 @@ def attention(
             return visible(i)
         return scalar.all_of([visible(i), scalar.logical_not(scalar.equal(bias(i), -math.inf))])
 
+    # Found first, so that attention's own kernel can write the zeros.
+    sees = _any_key(shape, counts) if mask is not None or lengths is not None or left_window_size >= 0 else None
     double = softmax_precision == TensorProto.DOUBLE  # the softmax is never done in less than float32
     result = attend(ctx, q, k, v, scale=scale, softcap=softcap, bias=bias, visible=visible, double_softmax=double)
     y, weights = result.output, result.weights
-    if mask is not None or lengths is not None or left_window_size >= 0:
-        sees = _any_key(shape, counts)
+    if sees is not None:
         y, weights = (ctx.elementwise(lambda value, kept: scalar.where(kept, value, 0), x, sees) for x in (y, weights))
     stage = (result.scaled, result.capped, result.masked, weights)[qk_matmul_output_mode]
     return merged_heads(y) if is_merged else y, k, v, stage
@@ -103,7 +103,8 @@ def _mask(ctx: Context, mask: Tensor, shape: Shape) -> tuple[PerScore | None, Pe
 def _any_key(shape: Shape, counts: PerScore) -> Tensor:
     """Whether each query attends to any key. The mask decides this, so that NaN among the scores still shows."""
     loop = new_variables(shape)
-    used = counts(index_of(loop)).leaves
-    rows: list[Dim] = [variable.extent if variable in used else 1 for variable in loop[:3]]
-    found = reduce(Reducer.MAXIMUM, rows, shape[3:], lambda row, key: scalar.cast(counts(row + key), INT32))
-    return compute((*rows, 1), BOOL, lambda i: scalar.less(0, read(found, i[:3])))
+    term = scalar.cast(counts(index_of(loop)), INT32)
+    rows = tuple(variable if variable in term.leaves else Variable(1) for variable in loop[:3])
+    # Rows are short enough for one stage, which `reduce` cannot tell where their length is free.
+    found = Tensor(extents(rows), INT32, Reduction(rows, Reducer.MAXIMUM, loop[3:], term), row_major(3))
+    return compute((*found.shape, 1), BOOL, lambda i: scalar.less(0, read(found, i[:3])))
