@@ -41,7 +41,8 @@ struct Gemm {
   static constexpr int STAGE_SIZE = CopyA::SIZE + CopyB::SIZE;
   // A group atom may still be reading one step while the next starts, if there are stages to spare.
   static constexpr int LAG = GROUPED && STAGES > 3;
-  static constexpr int AHEAD = STAGES - 1 - LAG;
+  static constexpr int AHEAD = greater(STAGES - 1 - LAG, 1);
+  static_assert(STAGES > 1 || !Transport::DIRECT, "with one stage, the next step waits in registers");
   // Weights do not depend on the kernel before this one, so their copies need not wait for it.
   static constexpr bool EARLY_WEIGHTS = STARTS_EARLY && Problem::B_IS_CONSTANT && CopyB::DIRECT;
 
@@ -54,11 +55,11 @@ struct Gemm {
   // A small tile's time is latency, so its epilogue's loads start before the product does.
   static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
-  // Where LDS is scarce, a large tile's sums pass through it in two halves.
-  static constexpr int SLICES = !Transport::DIRECT && ROWS * COLUMNS >= 128 * 128 ? 2 : 1;
+  // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
+  static constexpr int SLICES = !Transport::DIRECT && ROWS * COLUMNS >= 128 * 128 ? ROWS / 64 : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
-  static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % 2 == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));
+  static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % SLICES == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));
 
   static constexpr int LDS_BYTES =
       greater(STAGES * STAGE_SIZE * sizeof(T), WAVES_DEEP * SLICE_ROWS * SUMS_STRIDE * sizeof(Sum));
@@ -154,7 +155,7 @@ struct Gemm {
     const int a_start = Tile::first_row(wave_top()) * CopyA::STRIDE + layer() * WAVE_DEPTH;
     const int b_start = CopyA::SIZE + (TRANSPOSED ? layer() * WAVE_DEPTH * CopyB::STRIDE + wave_left()
                                                   : wave_left() * CopyB::STRIDE + layer() * WAVE_DEPTH);
-    int reading = 0, filling = AHEAD;
+    int reading = 0, filling = AHEAD % STAGES;
 #pragma unroll 1
     for (Index step = first; step < end; ++step) {
       const T* const ready = stages + reading * STAGE_SIZE;
@@ -168,6 +169,7 @@ struct Gemm {
       issue(step + AHEAD, empty, true);
       if constexpr (!GROUPED)
         tile.template multiply<WAVE_DEPTH, CopyA::STRIDE, CopyB::STRIDE, TRANSPOSED>(ready + a_start, ready + b_start);
+      if constexpr (STAGES == 1) __syncthreads();
       commit(step + AHEAD, empty);
       if constexpr (GROUPED) Atom::template wait<LAG>(tile.sums[0]);
     }

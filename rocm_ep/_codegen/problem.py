@@ -147,7 +147,7 @@ class Problem:
     ) -> Launch:
         """`skeleton` is a C++ type that mentions `Problem`. Call this once for each tiling, after all the hooks.
 
-        The compiler leaves registers for `resident` blocks on a compute unit.
+        NVIDIA's compiler leaves registers for `resident` blocks on a compute unit. HIP's bound means something else.
         """
         header = header or self._header
         items = self.parameters.items
@@ -155,7 +155,7 @@ class Problem:
             "members": self._text,
             "skeleton": skeleton,
             "lds_bytes": lds_bytes,
-            "bounds": f"{threads}, {resident}" if resident > 1 else threads,
+            "bounds": f"{threads}, {resident}" if resident > 1 and self.environment.target.vendor == "nvidia" else threads,
             "awaiting": "" if awaits_itself else "await_inputs();\n  ",
             "declarations": ", ".join(item.declaration for item in items),
             "initializers": ", ".join(item.initializer for item in items),

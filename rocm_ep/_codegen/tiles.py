@@ -14,6 +14,7 @@ _FEWEST_CHUNKS = 4
 _MOST_PADDING = 4 / 3
 _LARGEST_SPLIT_TILE = 64 * 64
 _SMALLEST_SLICED_TILE = 128 * 128
+_SLICE_ROWS = 64
 _NARROWEST_GROUP_TILE = 32
 
 
@@ -80,7 +81,7 @@ class Tile:
         else:
             right = (depth, self.columns) if product.transposed else (self.columns, depth)
             stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right)
-        slices = 2 if unit.is_staged and self.rows * self.columns >= _SMALLEST_SLICED_TILE else 1
+        slices = self.rows // _SLICE_ROWS if unit.is_staged and self.rows * self.columns >= _SMALLEST_SLICED_TILE else 1
         return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
 
 
@@ -130,14 +131,20 @@ _DIRECT_TILES = (
 )
 # Copies that pass through registers cannot run further ahead than one step.
 _STAGED_TILES = (
+    Tile(256, 128, 8, 1),
+    Tile(256, 128, 4, 2),
+    Tile(128, 128, 8, 1, threads=128),
+    Tile(128, 128, 8, 1, resident=2),
     Tile(128, 128, 4, 2),
-    Tile(128, 128, 4, 2, threads=128),
+    Tile(128, 64, 8, 1, threads=128),
+    Tile(128, 64, 8, 1),
     Tile(128, 64, 4, 2),
-    Tile(128, 64, 8, 2),
+    Tile(64, 64, 8, 1, threads=128),
     Tile(64, 64, 8, 2),
-    Tile(64, 64, 8, 2, 2),
+    Tile(64, 64, 16, 1, 2),
     Tile(64, 32, 16, 2, 2),
     Tile(32, 32, 16, 2, 4),
+    Tile(32, 32, 32, 1, 4),
     Tile(32, 16, 32, 2, 4),
 )
 _GEMVS = (Gemv(1), Gemv(3))
@@ -157,7 +164,7 @@ def fitted(tiling: Tiling, product: Product, target: Target) -> Tiling | None:
         return None
     tile = _shortened(_narrowed(tiling, product.columns), product)
     while tile.lds_bytes(product) > target.lds_bytes:
-        if tile.stages == 2:
+        if tile.stages <= 2:
             return None
         tile = replace(tile, stages=tile.stages - 1)
     return tile
@@ -177,4 +184,4 @@ def _shortened(tile: Tile, product: Product) -> Tile:
     needed = -(-bounds(product.depth)[1] // unit.chunk)
     chunks = tile.chunks if tile.grouped else min(tile.chunks, max(power_of_two_at_least(needed), _FEWEST_CHUNKS))
     layers = min(max(tile.layers * chunks // tile.chunks, 1), chunks * unit.chunk // unit.atom.depth)
-    return replace(tile, chunks=chunks, layers=layers, stages=2 if needed <= chunks else tile.stages)
+    return replace(tile, chunks=chunks, layers=layers, stages=min(tile.stages, 2) if needed <= chunks else tile.stages)
