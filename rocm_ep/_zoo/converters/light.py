@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from rocm_ep._graph.model import Array
 
 _IR_VERSION = 4  # the first in which a weight need not be an input
-_RESIDUAL_SCALE = 0.5  # keeps the sums of many branches from growing
+_RESIDUAL_SCALE = 0.25  # keeps the sums of many branches from growing
 
 
 def convert(content: bytes, folder: Path) -> bytes:
