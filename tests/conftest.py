@@ -60,6 +60,8 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     for fixture, architectures in (("device", QUICK_ARCHITECTURES), ("every_device", EMULATED_ARCHITECTURES)):
         if fixture in metafunc.fixturenames:
+            if metafunc.definition.get_closest_marker("host_code"):
+                architectures = architectures[:1]
             devices = [DEVICES[name] for name in metafunc.config.getoption("device") or (*architectures, *find_gpus())]
             metafunc.parametrize(fixture, devices, ids=[device.name for device in devices], indirect=True)
 

@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define ROCM_EP_ABI_VERSION 2
+#define ROCM_EP_ABI_VERSION 3
 #define ROCM_EP_MAX_RANK 32
 
 typedef enum RocmEpStatus {
@@ -195,6 +195,8 @@ typedef struct RocmEpProviderApi {
                        RocmEpMemory from_memory, size_t size, RocmEpStream* stream);
   /* Asks the runtime where a range is, and fails if it is nowhere. With a NULL provider, no device is opened. */
   RocmEpStatus (*locate)(RocmEpProvider* provider, const void* address, size_t size, RocmEpLocation* location);
+  /* Frees the device memory that is only kept for later: spare blocks, and the arenas of runs that have ended. */
+  RocmEpStatus (*trim)(RocmEpProvider* provider);
 
   /* Streams. All NULL in a provider that has none. */
   RocmEpStatus (*create_stream)(RocmEpProvider* provider, RocmEpStream** stream);

@@ -93,7 +93,7 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { ep_of(self).start_run(); }); };
   OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) { return guarded([] { stage_small_inputs(0); }); };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) {
-    return guarded([&] { *allocator = new Allocator(ep_of(self).backend_, info, true); });
+    return guarded([&] { *allocator = new Allocator(ep_of(self).backend_, info, &ep_of(self).provider_); });
   };
   CreateSyncStreamForDevice = [](OrtEp* self, const OrtMemoryDevice*, OrtSyncStreamImpl** stream) {
     const Provider& provider = ep_of(self).provider_;
@@ -151,6 +151,7 @@ std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
   });
   ask_compiler(question, [&](std::string_view name, std::string_view content) {
     if (name == "fallback") fallback_report_ = content;
+    if (name == "hints") shape_hints_ = content;
     if (name != "group") return;
     auto& group = groups.emplace_back();
     for (const int64_t position : read_integers(content)) group.push_back(nodes.at(position));
@@ -165,6 +166,7 @@ OrtNode* Ep::compile(const OrtGraph* graph, const OrtNode* fused_node, Partition
   Json question;
   GraphWriter writer(question);
   write_question(question, "compile", [&] {
+    question.key("hints").add(shape_hints_);
     question.key("graph");
     writer.write(graph, fused_node);
   });

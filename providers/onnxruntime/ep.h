@@ -35,6 +35,7 @@ class Ep : public OrtEp {
   const bool writes_contexts_;
   std::optional<Error> capability_failure_;
   std::string fallback_report_;
+  std::string shape_hints_;  // what the compiler learnt from the whole graph, and wants back with each partition
   std::once_flag reported_;
   size_t partition_count_ = 0;
   size_t inputs_to_stage_ = 0;

@@ -31,7 +31,7 @@ class Factory : public OrtEpFactory {
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* ep) { delete static_cast<Ep*>(ep); };
     CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*, OrtAllocator** made) {
-      return guarded([&] { *made = new Allocator(backend_of(self), info, false); });
+      return guarded([&] { *made = new Allocator(backend_of(self), info, nullptr); });
     };
     ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) { delete static_cast<Allocator*>(allocator); };
     CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) {

@@ -15,8 +15,8 @@ bool is_host(const OrtMemoryDevice* device) {
 
 void stage_small_inputs(size_t count) { inputs_to_stage = count; }
 
-Allocator::Allocator(Backend& backend, const OrtMemoryInfo* info, bool may_stage)
-    : backend_(backend), info_(info), device_id_(get<int>(ort.MemoryInfoGetId, info)), may_stage_(may_stage) {
+Allocator::Allocator(Backend& backend, const OrtMemoryInfo* info, const Provider* session)
+    : backend_(backend), info_(info), device_id_(get<int>(ort.MemoryInfoGetId, info)), session_(session) {
   // Alloc has no status, and a null would become a tensor. So it throws, as ONNX Runtime's own allocators do.
   Alloc = Reserve = [](OrtAllocator* self, size_t bytes) { return static_cast<Allocator*>(self)->allocate(bytes); };
   Free = [](OrtAllocator* base, void* address) {
@@ -26,12 +26,18 @@ Allocator::Allocator(Backend& backend, const OrtMemoryInfo* info, bool may_stage
     provider.api.deallocate(provider.handle, address);
   };
   Info = [](const OrtAllocator* self) { return static_cast<const Allocator*>(self)->info_; };
+  // For the run option memory.enable_memory_arena_shrinkage.
+  if (!session) return;
+  Shrink = [](OrtAllocator* self) {
+    const Provider& provider = *static_cast<Allocator*>(self)->session_;
+    return guarded([&] { provider.check(provider.api.trim(provider.handle)); });
+  };
 }
 
 void* Allocator::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
   RocmEpMemory memory = ROCM_EP_MEMORY_DEVICE;
-  if (may_stage_ && inputs_to_stage > 0) {
+  if (session_ && inputs_to_stage > 0) {
     --inputs_to_stage;
     if (bytes <= kMaxStagedBytes) memory = ROCM_EP_MEMORY_PINNED;
   }

@@ -7,8 +7,9 @@ namespace rocm_ep {
 
 class Allocator : public OrtAllocator {
  public:
-  // Only a session's own allocator stages.
-  Allocator(Backend& backend, const OrtMemoryInfo* info, bool may_stage);
+  // `session` is the provider of the session that it belongs to, or null for the shared one. Tensors may outlive that,
+  // so it is used only during a run.
+  Allocator(Backend& backend, const OrtMemoryInfo* info, const Provider* session);
 
  private:
   void* allocate(size_t bytes);
@@ -16,7 +17,7 @@ class Allocator : public OrtAllocator {
   Backend& backend_;
   const OrtMemoryInfo* const info_;
   const int device_id_;
-  const bool may_stage_;
+  const Provider* const session_;
 };
 
 // ONNX Runtime uploads each host input on its own, and then waits, which is a tenth of a small model's run. So this

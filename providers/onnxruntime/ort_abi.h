@@ -126,7 +126,8 @@
   X(void, Free, OrtAllocator*, void*) \
   X(const OrtMemoryInfo*, Info, const OrtAllocator*) \
   X(void*, Reserve, OrtAllocator*, size_t) \
-  U(GetStats) U(AllocOnStream) U(Shrink)
+  U(GetStats) U(AllocOnStream) \
+  X(OrtStatus*, Shrink, OrtAllocator*)
 
 #define ROCM_EP_OrtDataTransferImpl(X, U) \
   X(void, Release, OrtDataTransferImpl*) \

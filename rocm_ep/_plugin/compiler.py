@@ -1,7 +1,7 @@
 """Answers the plugin's questions. Each is JSON, and its answer is a series of named parts.
 
 | Question  | Parts of the answer |
-| partition | `group`, the positions of a partition's nodes, for each; `fallback`, why others are left to the CPU |
+| partition | `group`, the positions of a partition's nodes, for each; `fallback`, why others are not; `hints` |
 | compile   | `plan`, unless it waits for inputs; then `container` in pieces, or what a run needs in order to compile |
 | refresh   | nothing if a compiled model's plan can be used as it is, and else as for `compile` |
 
@@ -12,7 +12,8 @@ import ctypes
 import json
 import logging
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from rocm_ep._compiled_model.contexts import read_container
 from rocm_ep._errors import Error, ModelError, NeedsInputShapesError
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
+from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text
 from rocm_ep._partition import CPU, Choice, describe_fallback, without_dead_nodes
 from rocm_ep._plugin import late
@@ -60,13 +62,32 @@ def _partition(question: Question) -> Parts:
     groups, reasons = find_groups(graph, ["settled" if i in settled else r for i, r in enumerate(answers)])
     for group in groups:
         yield "group", _pack(group)
+    yield "hints", json.dumps(_find_missing_shapes(graph, groups)).encode()
     choices = [Choice(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
     yield "fallback", encode_text(describe_fallback(graph, choices))
     _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), question["target"])
 
 
+def _find_missing_shapes(graph: Graph, groups: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """Our inference knows some ranks that ONNX Runtime's does not, and each saves a compile during a run."""
+    unknown = set[str]()
+    for group in groups:
+        nodes = [graph.nodes[position] for position in group]
+        entering = {name for node in nodes for name in reads(node)}.difference(*(node.outputs for node in nodes))
+        unknown |= {name for name in entering.difference(graph.inputs) if graph.types[name].shape is None}
+    if not unknown:
+        return {}
+    from rocm_ep._graph.infer import infer_types
+
+    inferred = infer_types(graph).types
+    return {name: inferred[name].shape for name in unknown if inferred[name].shape is not None}
+
+
 def _compile(question: Question) -> Parts:
-    return _compile_graph(read_graph(question["graph"]), question["options"], question, question["writes_contexts"])
+    graph, hints = read_graph(question["graph"]), json.loads(question["hints"])
+    hinted = {name: replace(graph.types[name], shape=tuple(hints[name])) for name in graph.inputs if name in hints}
+    graph = replace(graph, types={**graph.types, **hinted})
+    return _compile_graph(graph, question["options"], question, question["writes_contexts"])
 
 
 def _refresh(question: Question) -> Parts:

@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -104,9 +104,11 @@ class _Everything:
 
 
 def _answer_to_name(session: Any, ours: str, asked: str) -> None:
-    """Applications check that the provider which they asked for is the one in use."""
+    """Applications check that the provider which they asked for is the one in use, and read its device_id."""
     providers: Sequence[str] = session._providers
-    options: Mapping[str, Any] = session._provider_options
+    options: dict[str, Any] = session._provider_options
+    if ours in options:
+        options[ours] = {"device_id": "0", **options[ours]}
     session._providers = [asked if name == ours else name for name in providers]
     session._provider_options = {asked if name == ours else name: value for name, value in options.items()}
 

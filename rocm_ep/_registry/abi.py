@@ -21,7 +21,7 @@ from typing import Any
 
 from rocm_ep._graph.model import Array
 
-VERSION = 2
+VERSION = 3
 MAX_RANK = 32
 DEFAULT_STREAM = 1
 ENTRY_POINT = "rocm_ep_get_provider_api"
@@ -160,6 +160,7 @@ class ProviderApi(Structure):
         ("deallocate", CFUNCTYPE(None, c_void_p, c_void_p)),
         ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_int, c_void_p, c_int, c_size_t, c_void_p)),
         ("locate", CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, POINTER(Location))),
+        ("trim", CFUNCTYPE(c_int, c_void_p)),
         ("create_stream", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))),
         ("destroy_stream", CFUNCTYPE(None, c_void_p, c_void_p)),
         ("synchronize_stream", CFUNCTYPE(c_int, c_void_p, c_void_p)),

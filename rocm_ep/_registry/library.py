@@ -19,7 +19,7 @@ _ENTRY_POINT_GROUP = "rocm_ep.providers"
 _OURS = {"ROCMExecutionProvider": "librocm_ep_rocm.so", "CUDAExecutionProvider": "librocm_ep_cuda.so"}
 _CPU = "CPUExecutionProvider"
 _OPTIONAL_GROUPS = (
-    ("allocate", "deallocate", "copy", "locate"),
+    ("allocate", "deallocate", "copy", "locate", "trim"),
     ("create_stream", "destroy_stream", "synchronize_stream"),
 )
 

@@ -8,6 +8,8 @@ from rocm_ep import OrtValue
 from rocm_ep._errors import InputError
 from tests.support.small_models import WHOLE, assert_same, feeds, on_cpu, on_device, reference
 
+pytestmark = pytest.mark.host_code
+
 NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 
 

@@ -11,6 +11,8 @@ from rocm_ep._errors import InputError, ProviderError
 from rocm_ep._registry import open_provider
 from tests.support.small_models import WHOLE, assert_runs_as_reference, feeds, no_fallback, on_device
 
+pytestmark = pytest.mark.host_code
+
 ALLOCATE, FREE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t), ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 REMOVED = {
     "device_id": "0",

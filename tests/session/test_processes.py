@@ -23,6 +23,8 @@ from tests.support.small_models import (
     on_device,
 )
 
+pytestmark = pytest.mark.host_code
+
 PCI_BUS_ID = 67  # a device attribute, which is the card's own number on the emulated machine
 
 

@@ -1,6 +1,9 @@
 // The provider ABI. Capability and compilation are the host's compiler's; the rest is done here.
 #include <rocm_ep_provider.h>
 
+#include <algorithm>
+#include <set>
+
 #include "copier.h"
 #include "error.h"
 #include "options.h"
@@ -18,11 +21,21 @@ struct RocmEpProvider {
   const rocm_ep::Options options;
   rocm_ep::Device device;
   rocm_ep::Copier copier;
+  std::mutex mutex;
+  std::set<RocmEpExecutable*> executables;
 };
 
 struct RocmEpExecutable {
   RocmEpExecutable(RocmEpProvider& provider, std::span<const char> blob)
-      : loaded(provider.device, blob), use_graphs(provider.options.use_graphs) {}
+      : provider(provider), loaded(provider.device, blob), use_graphs(provider.options.use_graphs) {
+    const std::lock_guard lock(provider.mutex);
+    provider.executables.insert(this);
+  }
+
+  ~RocmEpExecutable() {
+    const std::lock_guard lock(provider.mutex);
+    provider.executables.erase(this);
+  }
 
   // The most recently used goes first, since its caches are the warmest.
   rocm_ep::Runner& take_runner() {
@@ -41,6 +54,13 @@ struct RocmEpExecutable {
     idle.push_back(&runner);
   }
 
+  void drop_idle_runners() {
+    const std::lock_guard lock(mutex);
+    std::erase_if(runners, [this](const auto& runner) { return std::ranges::count(idle, runner.get()) > 0; });
+    idle.clear();
+  }
+
+  RocmEpProvider& provider;
   const rocm_ep::LoadedPlan loaded;
   const bool use_graphs;
   std::mutex mutex;
@@ -219,6 +239,14 @@ RocmEpStatus locate_range(RocmEpProvider* provider, const void* address, size_t 
   });
 }
 
+RocmEpStatus trim(RocmEpProvider* provider) {
+  return on_device(provider->device, [&] {
+    const std::lock_guard lock(provider->mutex);
+    for (RocmEpExecutable* executable : provider->executables) executable->drop_idle_runners();
+    provider->device.device_pool->free_spares();
+  });
+}
+
 RocmEpStatus create_stream(RocmEpProvider* provider, RocmEpStream** stream) {
   return on_device(provider->device,
                    [&] { *stream = reinterpret_cast<RocmEpStream*>(provider->device.create_stream().release()); });
@@ -253,6 +281,7 @@ constexpr RocmEpProviderApi kApi = {
     .deallocate = deallocate,
     .copy = copy,
     .locate = locate_range,
+    .trim = trim,
     .create_stream = create_stream,
     .destroy_stream = destroy_stream,
     .synchronize_stream = synchronize_stream,
