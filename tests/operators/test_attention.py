@@ -45,6 +45,7 @@ def test_a_masked_row_is_zero_but_nan_survives(device):
     model.check(device, model.Attention(q, k, v, mask), model.Attention(q, k, v, bias), reference=onnx_reference)
 
 
+@pytest.mark.full
 def test_heads_and_types_that_cannot_fuse(device):
     model = Builder(23)
     cases = [(136, np.float32), (4, np.float64), (1, ml_dtypes.bfloat16)]
@@ -55,6 +56,7 @@ def test_heads_and_types_that_cannot_fuse(device):
     model.check(device, *outputs, reference=onnx_reference)
 
 
+@pytest.mark.full
 def test_half_scores_do_not_overflow(device):
     model = Builder(23)
     outputs = []

@@ -34,6 +34,7 @@ def test_equations(device, dtype):
     check(device, EQUATIONS, dtype)
 
 
+@pytest.mark.full
 def test_free_sizes_that_turn_out_to_broadcast(device):
     check(device, EQUATIONS[1:3], np.float32, free=True)
 

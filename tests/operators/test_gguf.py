@@ -12,6 +12,7 @@ FORMATS = {row[1].strip(): (int(row[3]), int(row[4])) for row in ROWS}
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.full
 def test_every_format_decodes_any_bytes_exactly(device):
     model, outputs = Builder(29), []
     for name, (elements, size) in FORMATS.items():

@@ -7,6 +7,7 @@ from tests.support.operators import Builder, gpu_session, noise, onnx_reference
 from tests.support.quantized import codes, scales
 
 
+@pytest.mark.full
 def test_granularities_with_free_sizes(device):
     model = Builder()
     x = model.input(noise(3, 10, 4), free=[0, 2])
@@ -57,6 +58,7 @@ def test_qdq_convolution_folds_its_weights(device):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.full
 def test_blocked_weights_are_decoded_inside_the_product(device, dtype):
     model = Builder()
     int4 = ml_dtypes.int4

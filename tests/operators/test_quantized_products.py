@@ -1,5 +1,6 @@
 import ml_dtypes
 import numpy as np
+import pytest
 
 from tests.support.operators import Builder, gpu_session, noise, onnx_reference
 from tests.support.quantized import codes, scales
@@ -24,6 +25,7 @@ def test_sums_beyond_float_precision_are_exact(device):
     assert gpu_session(model.proto(y), device).run(None, model.feeds)[0].tolist() == [[-3001 * 255 * 127] * 2]
 
 
+@pytest.mark.full
 def test_requantized_products(device):
     model = Builder()
     a = model.input(codes(3, 4, 20), free=[0]), scales(), np.uint8(100)
@@ -31,6 +33,7 @@ def test_requantized_products(device):
     model.check(device, model.QLinearMatMul(*a, *b, np.float32(0.05), np.uint8(127)))
 
 
+@pytest.mark.full
 def test_float8_products(device):
     float8 = ml_dtypes.float8_e4m3fn
     a, b = noise(3, 8).astype(float8), noise(8, 4).astype(float8)
@@ -48,6 +51,7 @@ def test_padding_holds_the_zero_point(device):
     model.check(device, y, also=[[codes(2, 8, 3, 3)]], reference=onnx_reference)
 
 
+@pytest.mark.full
 def test_requantized_convolutions(device):
     model = Builder()
     x = model.input(codes(2, 8, 7), free=[0, 2]), scales(), np.uint8(77)

@@ -10,6 +10,7 @@ from tests.support.quantized import codes, scales
 ENDS = np.int32([5, 3])
 
 
+@pytest.mark.full
 def test_every_form_of_mask(device):
     model = MicrosoftBuilder()
     projection = model.random(2, 5, 12, free=[0, 1]), noise(12, 40) / 4, noise(40)
@@ -19,6 +20,7 @@ def test_every_form_of_mask(device):
     model.check(device, *outputs)
 
 
+@pytest.mark.full
 def test_causal_attention_with_a_cache_or_a_bias(device):
     model = MicrosoftBuilder()
     projection = model.random(2, 3, 16, free=[1]), noise(16, 48) / 4, noise(48)
@@ -46,6 +48,7 @@ def test_projection_and_attention_are_two_kernels(device):
     assert model.check(device, y).get_stats()["launches"] == 2
 
 
+@pytest.mark.full
 def test_rotary_attention_with_a_square_mask(device):
     model = MicrosoftBuilder(23)
     x, weights, square = model.random(1, 5, 16), noise(16, 48) / 4, np.tril(np.ones((1, 1, 8, 8), np.int32))
@@ -60,6 +63,7 @@ def test_rotary_attention_with_a_square_mask(device):
     )
 
 
+@pytest.mark.full
 def test_quantized_attention(device):
     model = MicrosoftBuilder()
     x, weights = model.input(codes(2, 5, 16)), codes(16, 48)
@@ -78,6 +82,7 @@ def with_float_outputs(proto):
     return cpu_provider(proto)
 
 
+@pytest.mark.full
 def test_multi_head_attention(device):
     model = MicrosoftBuilder()
     q, k, v = (
@@ -99,6 +104,7 @@ def test_multi_head_attention(device):
     )
 
 
+@pytest.mark.full
 def test_packed_inputs(device):
     model = MicrosoftBuilder()
     packed = model.random(2, 5, 2, 3, 8)
@@ -109,6 +115,7 @@ def test_packed_inputs(device):
     model.check(device, *outputs, reference=computed_by(model, apart, model.Identity(apart)))
 
 
+@pytest.mark.full
 def test_a_mask_of_the_wrong_length_is_named(device):
     model = MicrosoftBuilder()
     y = model.contrib(
@@ -118,6 +125,7 @@ def test_a_mask_of_the_wrong_length_is_named(device):
         gpu_session(model.proto(y), device).run(None, model.feeds)
 
 
+@pytest.mark.full
 def test_rotary_embedding(device):
     model = MicrosoftBuilder()
     merged, heads = model.random(2, 3, 32, free=[0, 1]), model.random(2, 4, 3, 8)

@@ -6,6 +6,7 @@ from tests.support.microsoft import MicrosoftBuilder, computed_by
 from tests.support.operators import gpu_session, noise
 
 
+@pytest.mark.full
 def test_activations(device):
     model = MicrosoftBuilder()
     x, bias = model.random(2, 3, 8, free=[0, 1]), noise(8)
@@ -14,6 +15,7 @@ def test_activations(device):
     model.check(device, *outputs, model.contrib("Trilu", x, np.int64(1), upper=0), also=[[noise(1, 1, 8)]])
 
 
+@pytest.mark.full
 def test_operators_that_the_cpu_provider_lacks(device):
     model = MicrosoftBuilder()
     x, skip, bias, w = model.random(2, 3, 8, free=[0]), model.random(2, 3, 8, free=[0]), noise(8), noise(8, 8)
@@ -36,6 +38,7 @@ def test_operators_that_the_cpu_provider_lacks(device):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.full
 def test_skip_normalisations(device, dtype):
     model = MicrosoftBuilder()
     x, skip = model.random(2, 3, 24, dtype=dtype, free=[0, 1]), model.random(3, 24, dtype=dtype, free=[0])
@@ -49,6 +52,7 @@ def test_skip_normalisations(device, dtype):
     )
 
 
+@pytest.mark.full
 def test_saved_statistics(device):
     model = MicrosoftBuilder()
     x, skip, gamma = model.random(2, 3, 24), model.random(2, 3, 24), noise(24)
@@ -92,6 +96,7 @@ def test_embeddings(device):
             session.run(None, model.feeds | {words: np.full((2, 3), bad, np.int32)})
 
 
+@pytest.mark.full
 def test_group_norms(device):
     model = MicrosoftBuilder()
     x, skip, gamma, beta, bias = (
@@ -127,6 +132,7 @@ def test_chained_convolutions_each_use_their_own_weights(device):
     model.check(device, y)
 
 
+@pytest.mark.full
 def test_nhwc_convolution_needs_no_copy(device):
     model = MicrosoftBuilder()
     x, w, bias = model.random(1, 5, 6, 16, free=[1, 2]), noise(4, 8, 3, 2), noise(4)
@@ -138,6 +144,7 @@ def test_nhwc_convolution_needs_no_copy(device):
     assert model.check(device, y, reference=computed_by(model, expected)).get_stats()["launches"] == 1
 
 
+@pytest.mark.full
 def test_matrix_products(device):
     model = MicrosoftBuilder()
     a, b, matrix = model.random(4, 2, 3, 5), model.random(6, 2, 3, 4), model.random(4, 5)

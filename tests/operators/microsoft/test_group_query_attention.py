@@ -29,6 +29,7 @@ def tables(pairs, dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.full
 def test_prompt_then_ragged_steps(device, dtype):
     model = MicrosoftBuilder()
     given = inputs(model, step(5, 0, [5, 5], dtype))
@@ -39,6 +40,7 @@ def test_prompt_then_ragged_steps(device, dtype):
     model.check(device, *outputs, also=steps)
 
 
+@pytest.mark.full
 def test_options(device):
     model = MicrosoftBuilder()
     given = inputs(model, step(3, 4, [7]))
@@ -59,6 +61,7 @@ def test_options(device):
     )
 
 
+@pytest.mark.full
 def test_a_layer_that_shares_a_cache(device):
     model = MicrosoftBuilder()
     arrays = step(1, 6, [6])
@@ -66,6 +69,7 @@ def test_a_layer_that_shares_a_cache(device):
     model.check(device, *model.contrib("GroupQueryAttention", *inputs(model, arrays), outputs=3, **HEADS))
 
 
+@pytest.mark.full
 def test_padded_chunks_and_normalised_heads(device):
     model = MicrosoftBuilder(23)
     q, k, v, *rest = inputs(model, step(4, 12, [7]))
@@ -93,6 +97,7 @@ def test_lengths_that_do_not_fit_are_refused(device):
             session.run(None, model.feeds | {"x5": np.int32([last])})
 
 
+@pytest.mark.full
 def test_padded_prompts_with_no_cache(device):
     model = MicrosoftBuilder()
     q, k, v, _, _, *lengths = inputs(model, step(5, 0, [5, 3]))
@@ -100,6 +105,7 @@ def test_padded_prompts_with_no_cache(device):
     model.check(device, model.Slice(y, [0], [3], [1]), *cache)
 
 
+@pytest.mark.full
 def test_a_sliding_cache(device):
     model = MicrosoftBuilder()
     given = inputs(model, step(9, 6, [9]))
@@ -119,6 +125,7 @@ def test_a_sliding_cache(device):
 
 
 @pytest.mark.parametrize(("dtype", "bits", "shape"), [(np.int8, 8, (1,)), (np.uint8, 4, (1, 2, 1, SIZE))])
+@pytest.mark.full
 def test_a_quantized_cache(device, dtype, bits, shape):
     def arrays(tokens, capacity, totals):
         past = [codes(len(totals), 2, capacity, SIZE * bits // 8, dtype=dtype, seed=seed) for seed in (0, 1)]

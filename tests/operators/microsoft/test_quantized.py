@@ -21,6 +21,7 @@ def n_bits(model, x, depth, bits, block, zero_points=None, *rest, dtype=np.float
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.full
 def test_packed_weights(device, dtype):
     model = MicrosoftBuilder()
     x = model.random(2, 3, 72, dtype=dtype, free=[0, 1])
@@ -67,6 +68,7 @@ def test_weights_of_the_wrong_size_are_named(device):
         gpu_session(model.proto(y), device).run(None, model.feeds)
 
 
+@pytest.mark.full
 def test_quantized_embeddings(device):
     model = MicrosoftBuilder()
     ids, int4 = model.input(np.int64([[0, 9, -1, 3]]), free=True), ml_dtypes.int4
@@ -88,6 +90,7 @@ def test_quantized_embeddings(device):
     )
 
 
+@pytest.mark.full
 def test_scaled_integer_products(device):
     model = MicrosoftBuilder()
     x, a, b = model.random(2, 3, 20, free=[0]), model.input(codes(4, 20), free=[0]), codes(20, 6)
@@ -103,6 +106,7 @@ def test_scaled_integer_products(device):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.full
 def test_qlinear_operators(device, dtype):
     model = MicrosoftBuilder()
     middle = 128 if dtype is np.uint8 else 0
@@ -124,6 +128,7 @@ def test_qlinear_operators(device, dtype):
 
 
 @pytest.mark.parametrize(("direction", "count", "per_gate"), [("forward", 1, ()), ("bidirectional", 2, (24,))])
+@pytest.mark.full
 def test_quantized_lstm(device, direction, count, per_gate):
     model = MicrosoftBuilder()
     x, h = model.random(4, 2, 10, free=[0]), model.random(count, 2, 6)
