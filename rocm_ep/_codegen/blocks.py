@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from rocm_ep._codegen import skeletons
 from rocm_ep._codegen.launch import GENERATORS, Environment, Launch
+from rocm_ep._codegen.repeats import Generator
 from rocm_ep._primitives.build import stored
 from rocm_ep._primitives.dataflow import Readback, Region, Repeat, Stack
 from rocm_ep._primitives.dtypes import UINT64
@@ -60,6 +61,7 @@ def _groups(schedule: Schedule) -> Iterator[Group]:
 
 def _block(schedule: Schedule, outer: Environment, labels: Mapping[int, str]) -> Block:
     environment = replace(outer, checks=schedule.region.checks, narrowed=schedule.narrowed)
+    generator = Generator(environment)
     steps: list[Launch | Readback | Nested] = []
     for step in schedule.steps:
         if isinstance(step, Readback):
@@ -71,7 +73,7 @@ def _block(schedule: Schedule, outer: Environment, labels: Mapping[int, str]) ->
                 growths = tuple(_growth(flow, stack, blocks[0].environment) for stack in flow.stacks)
             steps.append(Nested(step, blocks, growths))
         elif step.root.size != 0:
-            launches = GENERATORS[type(step.primitive)](environment, step, step.primitive)
+            launches = generator.launches(step)
             steps += (
                 replace(launch, label=launch.label or labels[id(step)]) for launch in launches if launch.blocks != 0
             )

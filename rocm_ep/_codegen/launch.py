@@ -51,6 +51,7 @@ class Launch:
     lds_bytes: int
     blocks: Dim  # none where another tiling is chosen
     arguments: tuple[Argument, ...]
+    assumes: tuple[Dim, ...] = ()  # the guards that its source relies on
     label: str = ""  # names the nodes whose work it does
 
 

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.vectors import CHUNK_BYTES
-from rocm_ep._primitives.build import from_array, static_shape
+from rocm_ep._primitives.build import static_shape
 from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32, DType
 from rocm_ep._primitives.expression import Expression
-from rocm_ep._primitives.fold import evaluate
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import Loop, Tensor
+from rocm_ep._primitives.tensor import Loop, Packed, Tensor
 from rocm_ep._symbolic.indexing import count, extents, flatten, index_of
 from rocm_ep._symbolic.polynomial import Variable
 from rocm_ep._targets import Atom
@@ -59,7 +56,6 @@ def packed(value: Expression, outer: Loop, inner: Loop, dtype: DType, unit: int 
     shape = static_shape((count(outer), count(inner)))
     assert shape is not None
     rows, length = shape
-    array = np.zeros((rows, length + -length % unit), dtype)
-    array[:, :length] = evaluate(value, outer + inner, dtype).reshape(shape)
-    position = Variable(array.shape[1])
-    return read(from_array(array), (flatten(index_of(outer), extents(outer)), position.dim)), (position,)
+    position = Variable(length + -length % unit)
+    tensor = Tensor((rows, position.extent), dtype, Packed(outer, inner, value), (0, 1))
+    return read(tensor, (flatten(index_of(outer), extents(outer)), position.dim)), (position,)

@@ -76,7 +76,8 @@ class Parameters:
         """Offsets may wrap round on the way to their value. Whatever is compared or divided may not."""
         self._indices[dim] = None
 
-    def index_type(self) -> str:
+    def narrowing_guards(self) -> tuple[Dim, ...] | None:
+        """What 32-bit indices rely on, which is now assumed; None if they must have 64 bits."""
         signed = (-dim for dim in self._indices if not never_negative(dim))
-        fits = [dims.at_least(_LARGEST_NARROW_INDEX, ceiling(dim)) for dim in (*self._indices, *signed)]
-        return "i32" if self.environment.checks.assume(*fits, of_data=True) else "i64"
+        fits = dict.fromkeys(dims.at_least(_LARGEST_NARROW_INDEX, ceiling(dim)) for dim in (*self._indices, *signed))
+        return tuple(fits) if self.environment.checks.assume(*fits, of_data=True) else None

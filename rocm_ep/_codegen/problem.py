@@ -155,7 +155,9 @@ class Problem:
             "members": self._text,
             "skeleton": skeleton,
             "lds_bytes": lds_bytes,
-            "bounds": f"{threads}, {resident}" if resident > 1 and self.environment.target.vendor == "nvidia" else threads,
+            "bounds": f"{threads}, {resident}"
+            if resident > 1 and self.environment.target.vendor == "nvidia"
+            else threads,
             "awaiting": "" if awaits_itself else "await_inputs();\n  ",
             "declarations": ", ".join(item.declaration for item in items),
             "initializers": ", ".join(item.initializer for item in items),
@@ -163,12 +165,16 @@ class Problem:
         symbol = f"{header.removesuffix('.cuh')}_{hashlib.sha256(repr(text).encode()).hexdigest()[:16]}"
         includes = (f"arch/{self.environment.target.header}", *self.parameters.headers, header)
         source = KernelSource(symbol, tuple(dict.fromkeys(includes)), _KERNEL.format(symbol=symbol, **text))
-        return Launch(source, threads, lds_bytes, blocks, tuple(item.argument for item in items))
+        return Launch(source, threads, lds_bytes, blocks, tuple(item.argument for item in items), self._guards or ())
+
+    @cached_property
+    def _guards(self) -> tuple[Dim, ...] | None:
+        return self.parameters.narrowing_guards()
 
     @cached_property
     def _text(self) -> str:
         fields = (f"{item.type} {item.name};" for item in self.parameters.items)
-        members = (f"using Index = {self.parameters.index_type()};", *fields, *self._members)
+        members = (f"using Index = {'i64' if self._guards is None else 'i32'};", *fields, *self._members)
         return "\n".join(f"  {member}" for member in members)
 
     def _add_epilogue(

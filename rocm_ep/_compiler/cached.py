@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_ep import _cache, _paths
+from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Graph
 from rocm_ep._targets import Target
@@ -50,7 +51,8 @@ def get_capability(graph: Graph, target: Target, options: CompileOptions) -> tup
         return tuple(json.loads(bytes(entry)))
     from rocm_ep._lowering.capability import reasons_to_decline
 
-    reasons = reasons_to_decline(graph)
+    with collector_paused():
+        reasons = reasons_to_decline(graph)
     if graph.digest:
         _cache.write_entry("capabilities", key, json.dumps(reasons).encode())
     return reasons

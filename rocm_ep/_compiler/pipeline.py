@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.tuning import Tuning
+from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._errors import CompileError, ModelError
 from rocm_ep._graph.model import Graph
@@ -48,17 +49,19 @@ class Draft:
 
     def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
         """The plan, and how many of its kernels were not in the cache."""
-        built = build_kernels(self.sources, self.target, progress)
+        with self.library.weights.laying_out() as arrays:
+            built = build_kernels(self.sources, self.target, progress)
+            weights = tuple(arrays())
         kernels = tuple(
             Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early)
             for (source, threads, lds_bytes), number in self.library.kernels.items()
         )
         programs = tuple(variant.program for variant in self.variants)
         inputs, outputs = self.variants[-1].inputs, self.variants[-1].outputs
-        weights = tuple(self.library.weights.arrays)
         return Plan(self.target.name, inputs, outputs, built.images, kernels, weights, programs), built.compiled
 
 
+@collector_paused()
 def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complete: bool, trial: bool = False) -> Draft:
     """Unless `complete`, it has only the optimistic variant: most models never need the other.
 

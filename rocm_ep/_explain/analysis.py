@@ -145,7 +145,7 @@ class _Analysis:
             report,
             kernels=len(self.kernels) - earlier,
             waits=course.waits,
-            weights_bytes=sum(array.nbytes for array in draft.library.weights.arrays),
+            weights_bytes=sum({id(array): array.nbytes for array in draft.library.weights.arrays}.values()),
             working_bytes=working_bytes if sized or course.is_exact else None,
             working_is_exact=course.is_exact,
         )

@@ -26,8 +26,9 @@ _LONGEST_ROW_FOR_ONE_BLOCK = 1 << 15
 
 
 @operator("Standardize", domain=INTERNAL, types=FLOATS)
-def standardize(ctx: Context, x: Tensor, *, axes: Sequence[int], epsilon: float) -> Tensor:
-    return normalize(x, ctx.axes(axes, x.rank), Normalizer.STANDARDIZE, epsilon)
+def standardize(ctx: Context, x: Tensor, *, axes: Sequence[int], epsilon: float, centred: int = 1) -> Tensor:
+    normalizer = Normalizer.STANDARDIZE if centred else Normalizer.ROOT_MEAN_SQUARE
+    return normalize(x, ctx.axes(axes, x.rank), normalizer, epsilon)
 
 
 def scaled_and_shifted(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:

@@ -10,7 +10,7 @@ their content padded to a word. The format is private to one version of rocm-ep:
 
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class _Tables(bytearray):
 
 
 def encode_plan(plan: Plan) -> bytes:
-    """The weights are copied once, into the result."""
-    constants = [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in plan.constants]
+    """The weights are copied once, into the result. Constants that are one object share their place."""
+    constants = {id(array): np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in plan.constants}
     tables = _Tables()
     tables.add_text(plan.target)
     for ports in (plan.inputs, plan.outputs):
@@ -48,13 +48,13 @@ def encode_plan(plan: Plan) -> bytes:
             tables.add_text(port.name)
             tables.add_words(ELEMENT_TYPES[np.dtype(port.dtype)], port.rank)
     _add_kernels(tables, plan)
-    _add_places(tables, constants)
+    _add_places(tables, constants, [id(array) for array in plan.constants])
     tables.add_words(len(plan.variants))
     for program in plan.variants:
         _add_program(tables, program)
     tables.extend(_padding(_HEADER.size + len(tables), _ALIGNMENT))
 
-    weights = [part for constant in constants for part in (constant, _padding(len(constant), _ALIGNMENT))]
+    weights = [part for constant in constants.values() for part in (constant, _padding(len(constant), _ALIGNMENT))]
     size = _HEADER.size + len(tables) + sum(len(part) for part in weights)
     return b"".join([_HEADER.pack(_MAGIC, _VERSION, size, len(tables), zlib.adler32(tables)), tables, *weights])
 
@@ -77,12 +77,13 @@ def _add_kernels(tables: _Tables, plan: Plan) -> None:
         tables.add_words(kernel.threads, kernel.lds_bytes, kernel.starts_early)
 
 
-def _add_places(tables: _Tables, constants: Sequence[memoryview]) -> None:
-    tables.add_words(len(constants))
-    offset = 0
-    for constant in constants:
-        tables.add_words(offset, len(constant))
-        offset += len(constant) + -len(constant) % _ALIGNMENT
+def _add_places(tables: _Tables, constants: Mapping[int, memoryview], order: Sequence[int]) -> None:
+    offsets, end = {}, 0
+    for key, constant in constants.items():
+        offsets[key], end = end, end + len(constant) + -len(constant) % _ALIGNMENT
+    tables.add_words(len(order))
+    for key in order:
+        tables.add_words(offsets[key], len(constants[key]))
 
 
 def _add_program(tables: _Tables, program: Program) -> None:

@@ -9,7 +9,7 @@ from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.dtypes import DType, compute_type
 from rocm_ep._primitives.expression import Expression, Form, cost, loads, walk
 from rocm_ep._primitives.rewrite import read, rewrite
-from rocm_ep._primitives.tensor import Constant, Loop, Map, Placement, Tensor
+from rocm_ep._primitives.tensor import Constant, Loop, Map, Packed, Placement, Tensor
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.indexing import Index, extents, flatten, index_of, new_variables, reshaped_index
 from rocm_ep._symbolic.polynomial import Dim, Symbol, bounds, product, variables
@@ -86,7 +86,9 @@ def is_constant(tensor: Tensor) -> bool:
     primitive = tensor.primitive
     if isinstance(primitive, Map) and primitive.placement is Placement.VIEW:
         return static_shape(tensor.shape) is not None and is_foldable(primitive.value)
-    return isinstance(primitive, Constant) or (isinstance(primitive, Map) and primitive.placement is Placement.FOLDED)
+    return isinstance(primitive, Constant | Packed) or (
+        isinstance(primitive, Map) and primitive.placement is Placement.FOLDED
+    )
 
 
 def is_foldable(value: Expression) -> bool:

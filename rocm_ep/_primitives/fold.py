@@ -12,8 +12,8 @@ from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import static_shape
 from rocm_ep._primitives.dtypes import DType
 from rocm_ep._primitives.expression import Expression, Form, Lookup, loads, walk
-from rocm_ep._primitives.tensor import Constant, Loop, Map, Tensor
-from rocm_ep._symbolic.indexing import extents
+from rocm_ep._primitives.tensor import Constant, Loop, Map, Packed, Tensor
+from rocm_ep._symbolic.indexing import count, extents
 from rocm_ep._symbolic.operations import Kind, Operation
 from rocm_ep._symbolic.polynomial import Dim, Factor, bounds, terms
 
@@ -27,6 +27,8 @@ _OPERATIONS: dict[Kind, Callable[..., Any]] = {
     Kind.SELECT: np.where,
 }
 
+_PACKING_STEP = 64
+
 _folded: weakref.WeakKeyDictionary[Tensor, Array] = weakref.WeakKeyDictionary()
 
 
@@ -34,6 +36,8 @@ def fold(tensor: Tensor) -> Array:
     """The elements of a tensor that `is_constant`."""
     if isinstance(tensor.primitive, Constant):
         return tensor.primitive.array
+    if isinstance(tensor.primitive, Packed):
+        return _pack(tensor, tensor.primitive)
     # A long chain of constant operators must not become a deep recursion.
     pending = [tensor]
     while tensor not in _folded:
@@ -47,6 +51,17 @@ def fold(tensor: Tensor) -> Array:
             ready = pending.pop()
             _folded[ready] = evaluate(primitive.value, primitive.loop, ready.dtype)
     return _folded[tensor]
+
+
+def _pack(tensor: Tensor, primitive: Packed) -> Array:
+    rows, padded, length = (bounds(size)[1] for size in (*tensor.shape, count(primitive.inner)))
+    values = evaluate(primitive.value, primitive.outer + primitive.inner, tensor.dtype).reshape(rows, length)
+    array = np.zeros((rows, padded), tensor.dtype)
+    # This is often a transposition, which is several times as fast in pieces that fit in the cache.
+    step = length if values.flags.c_contiguous else _PACKING_STEP
+    for start in range(0, length, max(step, 1)):
+        array[:, start : min(start + step, length)] = values[:, start : start + step]
+    return array
 
 
 def evaluate(value: Expression, loop: Loop, dtype: DType) -> Array:

@@ -89,6 +89,15 @@ class Constant(Primitive):
     array: Array = field(repr=False)
 
 
+@dataclass(frozen=True, eq=False)
+class Packed(Primitive):
+    """Constants as a kernel wants them: a row for each point of `outer`, holding `inner` and then zeros."""
+
+    outer: Loop
+    inner: Loop
+    value: Expression
+
+
 class Placement(enum.Enum):
     VIEW = enum.auto()  # so cheap that every reader evaluates it afresh
     FOLDED = enum.auto()  # depends on constants alone, so the compiler evaluates it

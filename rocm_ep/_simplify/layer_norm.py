@@ -14,17 +14,17 @@ def recognise_layer_norm(editor: Editor, node: Node) -> None:
     if subtraction is None or addition is None:
         return
     x, centre = subtraction.inputs
-    mean = _mean(editor, centre)
+    mean = mean_of(editor, centre)
     if mean is None or mean[0] != x:
         return
     for variance_name, epsilon_name in either_way(addition):
-        variance, epsilon = _mean(editor, variance_name), editor.number(epsilon_name, x)
-        if variance and epsilon is not None and variance[1] == mean[1] and _is_square(editor, variance[0], centred):
+        variance, epsilon = mean_of(editor, variance_name), editor.number(epsilon_name, x)
+        if variance and epsilon is not None and variance[1] == mean[1] and is_square(editor, variance[0], centred):
             attributes = {"axes": mean[1], "epsilon": epsilon}
             editor.replace(node, like(node, "Standardize", (x,), domain=INTERNAL, attributes=attributes))
 
 
-def _mean(editor: Editor, name: str) -> tuple[str, tuple[int, ...]] | None:
+def mean_of(editor: Editor, name: str) -> tuple[str, tuple[int, ...]] | None:
     """What `name` is the mean of, and over which axes."""
     node = editor.producer(name, "ReduceMean")
     if node is None or not node.attributes.get("keepdims", 1):
@@ -33,7 +33,7 @@ def _mean(editor: Editor, name: str) -> tuple[str, tuple[int, ...]] | None:
     return None if axes is None or len(axes) == 0 else (node.inputs[0], tuple(map(int, axes)))
 
 
-def _is_square(editor: Editor, name: str, base: str) -> bool:
+def is_square(editor: Editor, name: str, base: str) -> bool:
     if power := editor.producer(name, "Pow"):
         return power.inputs[0] == base and editor.number(power.inputs[1], base) == 2
     product = editor.producer(name, "Mul")
