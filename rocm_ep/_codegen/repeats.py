@@ -30,7 +30,7 @@ class _Outline:
     def _of(self, item: object) -> object:
         match item:
             case Expression():
-                for part in walk([item], self._numbers):
+                for part in walk([item], self._numbers.keys()):
                     self._add(part, (part.form, part.dtype, self._detail(part), self._of((part.operands, part.dims))))
                 return "expression", self._numbers[item]
             case Polynomial():
