@@ -56,7 +56,7 @@ struct Gemm {
   static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
   // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
-  static constexpr int SLICES = !Transport::DIRECT && ROWS * COLUMNS >= 128 * 128 ? ROWS / 64 : 1;
+  static constexpr int SLICES = !Transport::DIRECT && ROWS >= 128 && COLUMNS >= 128 ? ROWS / 64 : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
   static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % SLICES == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));

@@ -22,7 +22,8 @@ class _Outline:
         self.tensors: dict[Tensor, int] = {}
         self.symbols: list[Symbol] = []
         self._environment = environment
-        self._numbers: dict[object, int] = {}
+        self._expressions: dict[Expression, int] = {}
+        self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
         attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive))
         self.key = (type(group.primitive), self._of((group.root, attributes, group.stores)), tuple(self._parts))
@@ -30,9 +31,10 @@ class _Outline:
     def _of(self, item: object) -> object:
         match item:
             case Expression():
-                for part in walk([item], self._numbers.keys()):
-                    self._add(part, (part.form, part.dtype, self._detail(part), self._of((part.operands, part.dims))))
-                return "expression", self._numbers[item]
+                for part in walk([item], self._expressions):
+                    parts = (part.form, part.dtype, self._detail(part), self._of((part.operands, part.dims)))
+                    self._expressions[part] = self._add(parts)
+                return "expression", self._expressions[item]
             case Polynomial():
                 return tuple((tuple(map(self._factor, monomial)), scale) for monomial, scale in item.terms)
             case Variable():
@@ -45,9 +47,9 @@ class _Outline:
                 return tuple(map(self._of, item))
         return item
 
-    def _add(self, owner: Expression | Factor, description: object) -> None:
-        self._numbers[owner] = len(self._parts)
+    def _add(self, description: object) -> int:
         self._parts.append(description)
+        return len(self._parts)
 
     def _detail(self, part: Expression) -> object:
         if part.form is not Form.LOAD:
@@ -69,7 +71,7 @@ class _Outline:
         return self.tensors[tensor]
 
     def _factor(self, factor: Factor) -> int:
-        if factor not in self._numbers:
+        if factor not in self._factors:
             if isinstance(factor, Symbol):
                 self.symbols.append(factor)
             parts: tuple[object, ...] = ()
@@ -77,8 +79,8 @@ class _Outline:
                 parts = (factor.kind, factor.operands)
             elif isinstance(factor, Lookup | Variable):
                 parts = (factor.extent, factor.expression if isinstance(factor, Lookup) else None)
-            self._add(factor, (type(factor), factor.low, factor.high, self._of(parts)))
-        return self._numbers[factor]
+            self._factors[factor] = self._add((type(factor), factor.low, factor.high, self._of(parts)))
+        return self._factors[factor]
 
 
 @dataclass(frozen=True)

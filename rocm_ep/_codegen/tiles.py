@@ -13,7 +13,7 @@ from rocm_ep._targets import Target
 _FEWEST_CHUNKS = 4
 _MOST_PADDING = 4 / 3
 _LARGEST_SPLIT_TILE = 64 * 64
-_SMALLEST_SLICED_TILE = 128 * 128
+_SMALLEST_SLICED_TILE = 128
 _SLICE_ROWS = 64
 _NARROWEST_GROUP_TILE = 32
 
@@ -81,7 +81,9 @@ class Tile:
         else:
             right = (depth, self.columns) if product.transposed else (self.columns, depth)
             stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right)
-        slices = self.rows // _SLICE_ROWS if unit.is_staged and self.rows * self.columns >= _SMALLEST_SLICED_TILE else 1
+        slices = (
+            self.rows // _SLICE_ROWS if unit.is_staged and min(self.rows, self.columns) >= _SMALLEST_SLICED_TILE else 1
+        )
         return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
 
 
