@@ -67,3 +67,10 @@ def test_requantized_convolutions(device):
         for group in (1, 8)
     ]
     model.check(device, *outputs)
+
+
+def test_each_filter_has_its_own_zero_point(device):
+    model = Builder()
+    x, w = (model.input(codes(1, 3, 4, 4)), scales(), np.uint8(77)), (codes(5, 3, 2, 2), scales(5), codes(5))
+    y = model.QLinearConv(*x, *w, np.float32(0.05), np.uint8(100))
+    model.check(device, y, reference=onnx_reference)
