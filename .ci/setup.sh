@@ -15,6 +15,12 @@ readme_command() {
     bash -c "$line"
 }
 
+# install_oldest_onnxruntime PIP: apart from the environment's own, for PYTHONPATH to choose.
+oldest_onnxruntime=$work/onnxruntime-1.30
+install_oldest_onnxruntime() {
+    "$1" install --quiet --no-deps --upgrade --target "$oldest_onnxruntime" onnxruntime==1.30.0
+}
+
 step "Install hipRTC"
 if ! command -v micromamba >/dev/null; then
     echo "micromamba is needed, to install hipRTC from conda-forge." >&2

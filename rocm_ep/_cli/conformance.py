@@ -44,6 +44,9 @@ def conformance(
         int | None, typer.Option(min=1, metavar="N", help="How many processes. Default: one for each core.")
     ] = None,
     timeout: Annotated[int, typer.Option(min=1, max=86400, metavar="SECONDS", help="The limit for one case.")] = 120,
+    plugin: Annotated[
+        bool, typer.Option("--plugin", help="Run them through stock onnxruntime and the plugin.")
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run ONNX's own operator tests.
@@ -52,7 +55,9 @@ def conformance(
     """
     import onnx
 
+    from rocm_ep._conformance.plugin import judge_through_plugin
     from rocm_ep._conformance.suite import run_cases
+    from rocm_ep._conformance.verdicts import judge
 
     expressions = [_compile(pattern) for pattern in patterns or ()]
     device = choose_device(provider, flags.parse_options(options))
@@ -61,7 +66,13 @@ def conformance(
     settings = {"use_tf32": "0"} if device.target.startswith("sm_") else {}
     log(f"Running {len(cases)} cases on {device.target}")
     results = run_cases(
-        cases, device.provider, settings | dict(device.options), jobs=jobs, timeout=timeout, progress=_show_progress
+        cases,
+        device.provider,
+        settings | dict(device.options),
+        jobs=jobs,
+        timeout=timeout,
+        progress=_show_progress,
+        judge=judge_through_plugin if plugin else judge,
     )
 
     counts = _count(results)

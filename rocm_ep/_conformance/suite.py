@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from rocm_ep._conformance.cases import Case
@@ -26,6 +26,7 @@ def run_cases(
     jobs: int | None = None,
     timeout: float = 120,
     progress: Progress = lambda done, total: None,
+    judge: Callable[[Case, str, Mapping[str, str]], Result] = judge,
 ) -> list[Result]:
     """A result for each case, in order. `timeout` is for one case, in seconds."""
     jobs = max(min(jobs or count_cores(), len(cases)), 1)

@@ -1,8 +1,9 @@
 """Runs one case, and judges it."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rocm_ep import backend
 from rocm_ep._conformance.cases import Case
@@ -42,9 +43,18 @@ def judge(case: Case, provider: str, options: Mapping[str, str]) -> Result:
     except (ModelError, InputError, ProviderError) as error:
         if isinstance(error, ProviderError) and not str(error).startswith(CPU):
             raise
-        return Result(case.name, Verdict.REFUSED, str(error))
+        return refused(case, error)
     declined = (item for item in prepared.session.get_placement() if item.provider != provider)
     reasons = "; ".join(dict.fromkeys(f"{item.op_type}: {item.reason}" for item in declined))
+    return judge_outputs(case, outputs, reasons)
+
+
+def refused(case: Case, error: Exception) -> Result:
+    return Result(case.name, Verdict.REFUSED, str(error))
+
+
+def judge_outputs(case: Case, outputs: Sequence[Any], reasons: str) -> Result:
+    """`outputs` are for each of the case's sets of data. `reasons` says why any node ran on the CPU."""
     for actual, (_, expected) in zip(outputs, case.data, strict=True):
         if difference := find_difference(actual, expected, case.rtol, case.atol, values=not case.is_random):
             return Result(

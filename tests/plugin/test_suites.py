@@ -1,0 +1,38 @@
+"""The quick zoo and ONNX's own operator tests, through stock onnxruntime."""
+
+from collections import Counter
+
+import pytest
+
+from rocm_ep._conformance.cases import load_cases
+from rocm_ep._conformance.plugin import judge_through_plugin
+from rocm_ep._conformance.suite import run_cases
+from rocm_ep._conformance.verdicts import Verdict
+from rocm_ep._plugin.library import count_launches
+from rocm_ep._zoo.catalogue import MODEL_FILE, find_model
+from rocm_ep._zoo.trial import Trial
+from tests.support.zoo import THOROUGH
+
+pytestmark = pytest.mark.host_code
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("name", THOROUGH)
+def test_a_zoo_model_runs_wholly_on_the_gpu(plugin, zoo_folder, name):
+    model, folder, before = find_model(name), zoo_folder(name), count_launches()
+    trial = Trial(model, folder, plugin.open(folder / MODEL_FILE))
+    example, other = trial.run(), trial.run(model.feeds.sweep[0])
+    assert max(example.error, other.error) <= model.tolerance["float32"]
+    assert model.feeds.expect in "\n".join(example.result)
+    assert count_launches() > before
+
+
+@pytest.mark.parametrize(
+    "step",
+    [pytest.param(50, marks=pytest.mark.ci), pytest.param(1, marks=[pytest.mark.full, pytest.mark.timeout(7200)])],
+)
+def test_conformance(device, step):
+    results = run_cases(load_cases()[::step], device.provider, device.options, judge=judge_through_plugin)
+    assert not [result for result in results if result.verdict.is_worse_than(Verdict.REFUSED)]
+    counts = Counter(result.verdict for result in results)
+    assert counts[Verdict.GPU] >= 0.6 * len(results), counts
