@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from rocm_ep._symbolic.operations import Kind, Operation, exact_quotient, floor_div, mod
-from rocm_ep._symbolic.polynomial import Dim, Factor, Polynomial, Substitution, Variable, product
+from rocm_ep._symbolic.polynomial import (
+    Dim,
+    Factor,
+    Polynomial,
+    Substitution,
+    Variable,
+    constant_term,
+    product,
+    remembered,
+)
 
 Shape = tuple[Dim, ...]
 Index = tuple[Dim, ...]
@@ -39,9 +48,8 @@ def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
     flat: Dim = 0
     for position, extent in zip(index, shape, strict=True):
         flat = flat * extent + position
-    while (simpler := _cancel_one_mod(flat)) is not None:
-        flat = simpler
-    return flat
+    shift = constant_term(flat)
+    return _with_mods_cancelled(flat - shift) + shift
 
 
 def unflatten(flat: Dim, shape: Sequence[Dim]) -> Index:
@@ -58,6 +66,13 @@ def unflatten(flat: Dim, shape: Sequence[Dim]) -> Index:
 def _divisions(dim: Dim) -> list[Operation]:
     factors = dim.factors if isinstance(dim, Polynomial) else ()
     return [factor for factor in factors if isinstance(factor, Operation) and factor.variables]
+
+
+@remembered
+def _with_mods_cancelled(flat: Dim) -> Dim:
+    while (simpler := _cancel_one_mod(flat)) is not None:
+        flat = simpler
+    return flat
 
 
 def _cancel_one_mod(flat: Dim) -> Dim | None:

@@ -7,19 +7,20 @@ positive there: with an empty extent, no thread uses the result.
 import enum
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 
 from rocm_ep._symbolic.polynomial import (
     Dim,
     Factor,
     Monomial,
     bounds,
+    cached_property,
     ceiling,
     common_divisor,
     constant_term,
     from_terms,
     leaves,
     never_negative,
+    remembered,
     sole_factor,
     terms,
     total,
@@ -129,6 +130,7 @@ def _is_positive(dividend: Dim, divisor: Dim) -> bool:
     return bounds(divisor)[0] > 0 or (not isinstance(divisor, int) and bool(variables(dividend)))
 
 
+@remembered
 def floor_div(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0 or dividend == 0:
         return 0
@@ -162,6 +164,7 @@ def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
     return floor_div(dividend + divisor - 1, divisor)
 
 
+@remembered
 def mod(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0 or dividend == 0:
         return 0
@@ -205,6 +208,7 @@ def clamp(dim: Dim, low: Dim, high: Dim) -> Dim:
     return minimum(maximum(dim, low), high)
 
 
+@remembered
 def _not_negative(dim: Dim) -> Dim:
     if never_negative(dim):
         return 1

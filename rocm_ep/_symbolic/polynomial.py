@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 _serials = itertools.count()
 _by_serial = attrgetter("serial")
+_Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+class cached_property(Generic[_Value]):  # noqa: N801
+    """As functools', which before Python 3.12 takes a lock that costs more than most of these values do."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, instance: object, owner: object = None) -> _Value:
+        value = instance.__dict__[self._name] = self._compute(instance)
+        return value
 
 
 class Factor:
@@ -47,6 +60,7 @@ class Leaf(Factor):
         super().__init__(low, high, (self,))
         # The operations whose youngest leaf this is, so that equal ones are one object and die with it.
         self.operations: dict[object, Factor] = {}
+        self.answers: dict[object, object] = {}  # likewise, those of `remembered` functions
 
 
 class Symbol(Leaf):
@@ -93,7 +107,14 @@ class Polynomial:
         return isinstance(other, Polynomial) and self.terms == other.terms
 
     def __add__(self, other: Dim) -> Dim:
-        return self if other == 0 else from_terms(itertools.chain(self.terms, terms(other)))
+        if not isinstance(other, int):
+            return from_terms(self.terms + other.terms)
+        if other == 0:
+            return self
+        monomial, constant = self.terms[-1]
+        if monomial:
+            return Polynomial((*self.terms, ((), other)))
+        return Polynomial((*self.terms[:-1], ((), constant + other)) if constant + other else self.terms[:-1])
 
     __radd__ = __add__
 
@@ -129,6 +150,10 @@ class Polynomial:
         return frozenset().union(*(factor.leaves for factor in self.factors))
 
     @cached_property
+    def youngest(self) -> Leaf:
+        return max(self.leaves, key=_by_serial)
+
+    @cached_property
     def variables(self) -> frozenset[Leaf]:
         return frozenset().union(*(factor.variables for factor in self.factors))
 
@@ -147,6 +172,25 @@ class Polynomial:
 
 Dim: TypeAlias = int | Polynomial
 Monomial: TypeAlias = tuple[Factor, ...]
+
+
+def remembered(function: _Function) -> _Function:
+    """Caches a pure function of dims for as long as they live. The lanes of a vector ask the same things."""
+
+    @functools.wraps(function)
+    def lookup(*dims: Dim) -> object:
+        owner = None
+        for dim in dims:
+            if not isinstance(dim, int) and (owner is None or dim.youngest.serial > owner.serial):
+                owner = dim.youngest
+        if owner is None:
+            return function(*dims)
+        key = (function, dims)
+        if (answer := owner.answers.get(key)) is None:
+            answer = owner.answers[key] = function(*dims)
+        return answer
+
+    return cast(_Function, lookup)
 
 
 def terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
