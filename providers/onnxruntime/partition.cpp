@@ -12,32 +12,6 @@ constexpr int32_t kInt32 = 6, kInt64 = 7;
 
 std::atomic<uint64_t> launch_count = 0;
 
-// ONNX Runtime packs these, and a plan gives each element a byte. The compiler keeps them off a partition's edge.
-void refuse_packed_type(int32_t element_type) {
-  constexpr int32_t kPacked[] = {21, 22, 23, 25, 26};
-  if (std::ranges::count(kPacked, element_type) > 0) {
-    fail(ROCM_EP_INVALID_INPUT, "The compiled model has an input or output whose type is narrower than a byte. ",
-         "Give the plugin the original model, or use rocm_ep.InferenceSession.");
-  }
-}
-
-void describe_input(const OrtValue* value, RocmEpTensor& tensor) {
-  ONNXTensorElementDataType type{};
-  const int64_t* dims = nullptr;
-  size_t rank = 0;
-  check(ort.GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
-  if (rank > ROCM_EP_MAX_RANK) {
-    fail(ROCM_EP_INVALID_INPUT, "An input has ", rank, " dimensions, and the provider takes at most ", ROCM_EP_MAX_RANK,
-         ".");
-  }
-  tensor.data = const_cast<void*>(get<const void*>(ort.GetTensorData, value));
-  tensor.element_type = onnx_element_type(type);
-  tensor.memory = ROCM_EP_MEMORY_DEVICE;
-  tensor.rank = rank;
-  std::copy_n(dims, rank, tensor.dims);
-  refuse_packed_type(tensor.element_type);
-}
-
 // Each input's rank as a list of nulls, or with `lengths` the length of one that may hold a shape.
 std::string describe_shapes(std::span<const RocmEpTensor> inputs, bool lengths) {
   Json json;
@@ -54,17 +28,10 @@ std::vector<size_t> slots_among(const std::vector<const OrtValueInfo*>& values,
   std::vector<size_t> slots;
   for (const OrtValueInfo* value : values) {
     const auto found = std::ranges::find(all, std::string_view(name_of(value)), name_of);
-    slots.push_back(found == all.end() ? SIZE_MAX : found - all.begin());
+    slots.push_back(found == all.end() ? RunTensors::kUnwanted : found - all.begin());
   }
   return slots;
 }
-
-// Memory for an output that ONNX Runtime has put elsewhere, or does not want.
-struct Detour {
-  std::shared_ptr<void> memory;
-  void* destination;
-  size_t bytes;
-};
 
 }  // namespace
 
@@ -77,7 +44,7 @@ Partition::Partition(const Provider& provider, const OrtNode* fused_node)
 void Partition::use_order_of(const OrtNode* node, const OrtNode* fused_node) {
   input_slots_ = slots_among(inputs_of(node), inputs_of(fused_node));
   output_slots_ = slots_among(outputs_of(node), outputs_of(fused_node));
-  if (std::ranges::count(input_slots_, SIZE_MAX) > 0) {
+  if (std::ranges::count(input_slots_, RunTensors::kUnwanted) > 0) {
     fail(ROCM_EP_INVALID_BLOB, "The compiled model is damaged: an EPContext node omits an input.");
   }
 }
@@ -91,78 +58,40 @@ Partition::Executable Partition::load_executable(std::string_view plan) const {
 }
 
 void Partition::run(OrtKernelContext* context) {
-  thread_local std::vector<RocmEpTensor> tensors;  // kept, since each is a few hundred bytes to clear
-  tensors.resize(std::max(tensors.size(), input_slots_.size() + output_slots_.size()));
-  const std::span<RocmEpTensor> inputs(tensors.data(), input_slots_.size());
-  const std::span<RocmEpTensor> outputs(tensors.data() + inputs.size(), output_slots_.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    describe_input(get<const OrtValue*>(ort.KernelContext_GetInput, context, input_slots_[i]), inputs[i]);
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i].memory = output_slots_[i] == SIZE_MAX ? ROCM_EP_MEMORY_HOST : ROCM_EP_MEMORY_DEVICE;
-  }
+  thread_local std::vector<RocmEpTensor> all;  // kept, since each is a few hundred bytes to clear
+  all.resize(std::max(all.size(), input_slots_.size() + output_slots_.size()));
+  const std::span<RocmEpTensor> inputs(all.data(), input_slots_.size());
+  const std::span<RocmEpTensor> outputs(all.data() + inputs.size(), output_slots_.size());
+  RunTensors tensors(provider_, context);
+  for (size_t i = 0; i < inputs.size(); ++i) tensors.take_input(input_slots_[i], inputs[i]);
+  for (RocmEpTensor& output : outputs) output.memory = ROCM_EP_MEMORY_DEVICE;
   RocmEpRun run = {};
   run.inputs = inputs.data();
   run.input_count = inputs.size();
   run.outputs = outputs.data();
   run.output_count = outputs.size();
-  run.stream = static_cast<RocmEpStream*>(get<void*>(ort.KernelContext_GetGPUComputeStream, context));
-  if (!run.stream) run.stream = provider_.info.user_stream;
+  run.stream = tensors.stream();
 
   Variant& variant = variant_for(inputs);
   while (true) {
     const Executable executable = executable_of(variant);
     const RocmEpStatus status = provider_.api.start_run(executable.get(), &run);
-    if (status == ROCM_EP_OK) return finish(executable.get(), run, context);
+    if (status == ROCM_EP_OK) return finish(executable.get(), run, tensors);
     const Error error(status, provider_.api.last_error());
     if (status != ROCM_EP_NEEDS_COMPLETE || !complete(variant, executable)) throw error;
   }
 }
 
-void Partition::finish(RocmEpExecutable* executable, RocmEpRun& run, OrtKernelContext* context) const {
-  const RocmEpProviderApi& api = provider_.api;
-  std::vector<Detour> detours;
+void Partition::finish(RocmEpExecutable* executable, RocmEpRun& run, RunTensors& tensors) const {
   try {
-    for (size_t i = 0; i < run.output_count; ++i) {
-      RocmEpTensor& output = run.outputs[i];
-      refuse_packed_type(output.element_type);
-      if (output_slots_[i] == SIZE_MAX) {
-        constexpr size_t kWidestElement = 16;
-        const size_t bytes = std::accumulate(output.dims, output.dims + output.rank, kWidestElement, std::multiplies());
-        output.data = detours.emplace_back(Detour{std::make_shared<char[]>(bytes), nullptr, 0}).memory.get();
-        continue;
-      }
-      OrtValue* const value =
-          get<OrtValue*>(ort.KernelContext_GetOutput, context, output_slots_[i], output.dims, output.rank);
-      ONNXTensorElementDataType type{};
-      const int64_t* dims = nullptr;
-      size_t rank = 0;
-      check(ort.GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
-      if (onnx_element_type(type) != output.element_type) {
-        fail(ROCM_EP_INVALID_BLOB, "The model declares another type for output ", i,
-             " of a partition than it computes.");
-      }
-      output.data = get<void*>(ort.GetTensorMutableData, value);
-      const size_t bytes = get<size_t>(ort.GetTensorSizeInBytes, value);
-      RocmEpLocation location{};
-      provider_.check(api.locate(provider_.handle, output.data, bytes, &location));
-      if (bytes == 0 || location.memory == ROCM_EP_MEMORY_MANAGED || location.device_id == provider_.info.device_id)
-        continue;
-      void* const destination = output.data;
-      provider_.check(api.allocate(provider_.handle, bytes, ROCM_EP_MEMORY_DEVICE, &output.data));
-      const auto free = [this](void* address) { provider_.api.deallocate(provider_.handle, address); };
-      detours.push_back({{output.data, free}, destination, bytes});
-    }
+    for (size_t i = 0; i < run.output_count; ++i) tensors.place_output(output_slots_[i], run.outputs[i]);
   } catch (...) {
-    api.cancel_run(executable, &run);
+    provider_.api.cancel_run(executable, &run);
     throw;
   }
-  provider_.check(api.finish_run(executable, &run));
+  provider_.check(provider_.api.finish_run(executable, &run));
   launch_count += run.launches;
-  for (const Detour& detour : detours) {
-    provider_.copy(detour.destination, ROCM_EP_MEMORY_DEVICE, detour.memory.get(), ROCM_EP_MEMORY_DEVICE, detour.bytes,
-                   nullptr);
-  }
+  tensors.deliver_outputs();
 }
 
 Partition::Variant& Partition::variant_for(std::span<const RocmEpTensor> inputs) {

@@ -3,6 +3,7 @@
 
 #include "backend.h"
 #include "late_compiler.h"
+#include "tensors.h"
 
 namespace rocm_ep {
 
@@ -35,7 +36,7 @@ class Partition {
   Variant& variant_for(std::span<const RocmEpTensor> inputs);
   Executable executable_of(const Variant& variant);
   bool complete(Variant& variant, const Executable& declined);
-  void finish(RocmEpExecutable* executable, RocmEpRun& run, OrtKernelContext* context) const;
+  void finish(RocmEpExecutable* executable, RocmEpRun& run, RunTensors& tensors) const;
 
   const Provider& provider_;
   std::vector<size_t> input_slots_, output_slots_;  // each of the plan's, among the fused node's

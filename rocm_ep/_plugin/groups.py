@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from rocm_ep._graph.model import Graph, ValueType
+from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import all_nodes, subgraphs
 from rocm_ep._partition.convex import convex_groups
-from rocm_ep._plugin.graph import PACKED_TYPES, UNREADABLE
+from rocm_ep._plugin.graph import UNREADABLE
 
 Reasons = list[str | None]
 
@@ -66,12 +66,8 @@ def _edge_refusals(graph: Graph, group: Sequence[int]) -> dict[int, str]:
         node = graph.nodes[position]
         entering = (name for name in reads(node) if name not in made and name not in graph.constants)
         for name in (*entering, *leaving.intersection(node.outputs)):
-            if not _can_cross(graph.types[name]):
+            if graph.types[name].dtype is None:
                 refusals[position] = (
                     f"a {graph.types[name].description} cannot pass between ONNX Runtime and the plugin"
                 )
     return refusals
-
-
-def _can_cross(known: ValueType) -> bool:
-    return known.dtype is not None and known.dtype.name not in PACKED_TYPES

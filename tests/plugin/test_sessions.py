@@ -81,14 +81,16 @@ def test_an_initializer_can_be_overridden(plugin):
         assert_runs_on_gpu(session, model, given)
 
 
-def test_a_packed_type_stays_off_the_edge_of_a_partition(plugin):
-    text = """g (float[2, 3] x) => (y) <float s = {0.5}> {
+def test_a_packed_type_crosses_the_edge_of_a_partition_both_ways(plugin):
+    text = """g (float[n, 3] x) => (y) <float s = {0.5}> {
         a = Neg(x)
         [pack] q = QuantizeLinear<output_dtype = 22>(a, s)
         [unpack] d = DequantizeLinear(q, s)
         y = Abs(d) }"""
     for on_cpu in ("pack", "unpack"):
-        assert_runs_on_gpu(plugin.open(text, session_options(cpu_fallback=True), cpu_nodes=on_cpu), text, X)
+        assert_runs_on_gpu(
+            plugin.open(text, session_options(cpu_fallback=True), cpu_nodes=on_cpu), text, {"x": feeds(3)["x"]}
+        )
 
 
 @pytest.mark.parametrize(
