@@ -13,8 +13,8 @@ ROCM_EP_INLINE Real infinity() {
 
 ROCM_EP_INLINE float exponential(float x) { return expf(x); }
 ROCM_EP_INLINE double exponential(double x) { return exp(x); }
-ROCM_EP_INLINE float logarithm(float x) { return logf(x); }
-ROCM_EP_INLINE double logarithm(double x) { return log(x); }
+ROCM_EP_INLINE float logarithm_of_one_plus(float x) { return log1pf(x); }
+ROCM_EP_INLINE double logarithm_of_one_plus(double x) { return log1p(x); }
 ROCM_EP_INLINE float square_root(float x) { return sqrtf(x); }
 ROCM_EP_INLINE double square_root(double x) { return sqrt(x); }
 

@@ -60,11 +60,14 @@ struct Normalize {
     const auto itself = [](Real x) { return x; };
     if constexpr (KIND == Normalizer::softmax || KIND == Normalizer::log_softmax) {
       const Real peak = row.fold(-infinity<Real>(), itself, [](Real a, Real b) { return greater(a, b); });
-      const Real total = row.sum([=](Real x) { return exponential(x - peak); });
       if constexpr (KIND == Normalizer::softmax) {
+        const Real total = row.sum([=](Real x) { return exponential(x - peak); });
         return [=, scale = 1 / total](Real x) { return exponential(x - peak) * scale; };
       } else {
-        return [=, offset = logarithm(total)](Real x) { return x - peak - offset; };
+        // Added to the peak's 1, small terms would be lost, and with them all of the peak's result.
+        const Real peaks = row.sum([=](Real x) { return Real(x == peak); });
+        const Real rest = row.sum([=](Real x) { return x == peak ? Real(0) : exponential(x - peak); });
+        return [=, offset = logarithm_of_one_plus(peaks - 1 + rest)](Real x) { return x - peak - offset; };
       }
     } else {
       // The variance takes a pass of its own: the mean square less the squared mean cancels badly.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _TITLES = {
     "gpu": "Passed on the GPU",
     "random": "Random, so only types and shapes compared",
+    "inexact": "Matched float64, where the case itself does not",
     "fallback": "Passed by fallback",
     "refused": "Refused",
     "wrong": "Wrong",

@@ -8,6 +8,7 @@ from typing import Any
 from rocm_ep import backend
 from rocm_ep._conformance.cases import Case
 from rocm_ep._conformance.compare import find_difference
+from rocm_ep._conformance.precise import precise_outputs
 from rocm_ep._errors import InputError, ModelError, ProviderError
 from rocm_ep._session.providers import CPU
 
@@ -17,6 +18,7 @@ class Verdict(enum.StrEnum):
 
     GPU = "gpu"
     RANDOM = "random"
+    INEXACT = "inexact"
     FALLBACK = "fallback"
     REFUSED = "refused"
     WRONG = "wrong"
@@ -55,11 +57,22 @@ def refused(case: Case, error: Exception) -> Result:
 
 def judge_outputs(case: Case, outputs: Sequence[Any], reasons: str) -> Result:
     """`outputs` are for each of the case's sets of data. `reasons` says why any node ran on the CPU."""
-    for actual, (_, expected) in zip(outputs, case.data, strict=True):
+    verdict = Verdict.RANDOM if case.is_random else Verdict.FALLBACK if reasons else Verdict.GPU
+    detail = reasons
+    for actual, (inputs, expected) in zip(outputs, case.data, strict=True):
         if difference := find_difference(actual, expected, case.rtol, case.atol, values=not case.is_random):
-            return Result(
-                case.name, Verdict.WRONG, f"Output {difference}" + f" (on the CPU: {reasons})" * bool(reasons)
-            )
-    if case.is_random:
-        return Result(case.name, Verdict.RANDOM, reasons)
-    return Result(case.name, Verdict.FALLBACK if reasons else Verdict.GPU, reasons)
+            detail = f"Output {difference}" + f" (on the CPU: {reasons})" * bool(reasons)
+            if reasons or not _is_nearer_the_truth(case, inputs, actual, expected):
+                return Result(case.name, Verdict.WRONG, detail)
+            verdict = Verdict.INEXACT
+    return Result(case.name, verdict, detail)
+
+
+def _is_nearer_the_truth(case: Case, inputs: list[Any], actual: Any, expected: list[Any]) -> bool:
+    """Whether, at the case's own tolerance, our outputs match a float64 evaluation and its expected ones do not."""
+    precise = precise_outputs(case.model, inputs, expected)
+    return (
+        precise is not None
+        and find_difference(actual, precise, case.rtol, case.atol) is None
+        and find_difference(precise, expected, case.rtol, case.atol) is not None
+    )

@@ -14,6 +14,8 @@ from rocm_ep._graph.tensors import TensorReader
 from rocm_ep._graph.value_types import write_type
 from rocm_ep._graph.write import find_schema, write_graph, write_node
 
+_OPSET_OF_PREVIEW_BODIES = 26  # they do not say
+
 
 def has_body(node: Node) -> bool:
     schema: Any = find_schema(node.op_type, node.domain, node.opset)
@@ -55,6 +57,8 @@ def expand(node: Node, types: Sequence[ValueType | None]) -> Graph:
         raise ModelError(f"{node.op_type} node {node.name!r} has inputs or attributes that ONNX does not allow.")
     function = FunctionProto.FromString(body)
     function.name, function.domain = node.op_type, node.domain
+    if not any(entry.domain == "" for entry in function.opset_import):
+        function.opset_import.add(domain="", version=node.opset if not node.domain else _OPSET_OF_PREVIEW_BODIES)
     model.functions.append(function)
     model.opset_import.extend(entry for entry in function.opset_import if entry.domain != node.domain)
     graph = GraphReader(model, TensorReader(bytes, ModelFolder(None))).read(model.graph)

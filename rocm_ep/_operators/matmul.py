@@ -43,8 +43,11 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    ctx.require(a.rank == b.rank == 2, "its inputs have ranks {} and {}, where it takes matrices", a.rank, b.rank)
-    product = matmul(ctx, transposed(a, (1, 0)) if transA else a, transposed(b, (1, 0)) if transB else b)
+    fits = b.rank == 2 and (a.rank == 2 or ctx.node.opset >= 29)
+    ctx.require(fits, "its inputs have ranks {} and {}, where it takes matrices", a.rank, b.rank)
+    if transA and a.rank > 1:
+        a = transposed(a, (*range(a.rank - 2), a.rank - 1, a.rank - 2))
+    product = matmul(ctx, a, transposed(b, (1, 0)) if transB else b)
     if c is None or beta == 0:
         return product if alpha == 1 else ctx.elementwise(lambda value: _weighted_sum((value, alpha)), product)
     ctx.require_broadcast(c.shape, product.shape)

@@ -1,6 +1,7 @@
 """Pooling."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rocm_ep._operators.arithmetic import raised
 from rocm_ep._operators.context import Context
@@ -101,6 +102,8 @@ def average_pool(
         ceil_mode=ceil_mode,
     )
     sums = _pooled(Reducer.SUM, x, windows)
+    if count_include_pad and pads is None:  # ONNX then counts the only padding that there is: what ceil_mode adds
+        windows = [replace(window, after=window.after + window.stride) for window in windows]
 
     def element(index: Index) -> Expression:
         taps = product(_counted_taps(w, at, bool(count_include_pad)) for w, at in zip(windows, index[2:], strict=True))

@@ -6,6 +6,7 @@ from rocm_ep._simplify.duplicates import merge_duplicates
 from rocm_ep._simplify.editor import Editor
 from rocm_ep._simplify.gelu import recognise_gelu
 from rocm_ep._simplify.layer_norm import recognise_layer_norm
+from rocm_ep._simplify.log_softmax import recognise_log_softmax
 from rocm_ep._simplify.provenance import with_provenance
 from rocm_ep._simplify.rms_norm import recognise_rms_norm
 from rocm_ep._simplify.sibling_products import merge_sibling_products
@@ -14,7 +15,14 @@ from rocm_ep._simplify.sibling_products import merge_sibling_products
 def simplify(graph: Graph) -> Graph:
     """The result has the same inputs and outputs. Only they are sure to be in its `types`."""
     original, graph = graph, merge_duplicates(graph)
-    for rule in (recognise_layer_norm, recognise_rms_norm, recognise_gelu, fold_batch_norm, merge_sibling_products):
+    for rule in (
+        recognise_layer_norm,
+        recognise_rms_norm,
+        recognise_log_softmax,
+        recognise_gelu,
+        fold_batch_norm,
+        merge_sibling_products,
+    ):
         editor = Editor(graph)
         for node in graph.nodes:
             rule(editor, node)

@@ -28,6 +28,14 @@ class Editor:
         node = self._producers.get(name)
         return node if node is not None and is_a(node, op_type) else None
 
+    def reduction(self, name: str, op_type: str) -> tuple[str, tuple[int, ...]] | None:
+        """What `name` reduces with its axes kept, and over which axes."""
+        node = self.producer(name, op_type)
+        if node is None or not node.attributes.get("keepdims", 1):
+            return None
+        axes = self.constant(node.inputs[1]) if len(node.inputs) > 1 else node.attributes.get("axes")
+        return None if axes is None or len(axes) == 0 else (node.inputs[0], tuple(map(int, axes)))
+
     def sole_reader(self, name: str) -> Node | None:
         readers = self.readers[name]
         return readers[0] if len(readers) == 1 and name not in self.graph.outputs else None

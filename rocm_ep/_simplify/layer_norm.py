@@ -14,23 +14,14 @@ def recognise_layer_norm(editor: Editor, node: Node) -> None:
     if subtraction is None or addition is None:
         return
     x, centre = subtraction.inputs
-    mean = mean_of(editor, centre)
+    mean = editor.reduction(centre, "ReduceMean")
     if mean is None or mean[0] != x:
         return
     for variance_name, epsilon_name in either_way(addition):
-        variance, epsilon = mean_of(editor, variance_name), editor.number(epsilon_name, x)
+        variance, epsilon = editor.reduction(variance_name, "ReduceMean"), editor.number(epsilon_name, x)
         if variance and epsilon is not None and variance[1] == mean[1] and is_square(editor, variance[0], centred):
             attributes = {"axes": mean[1], "epsilon": epsilon}
             editor.replace(node, like(node, "Standardize", (x,), domain=INTERNAL, attributes=attributes))
-
-
-def mean_of(editor: Editor, name: str) -> tuple[str, tuple[int, ...]] | None:
-    """What `name` is the mean of, and over which axes."""
-    node = editor.producer(name, "ReduceMean")
-    if node is None or not node.attributes.get("keepdims", 1):
-        return None
-    axes = editor.constant(node.inputs[1]) if len(node.inputs) > 1 else node.attributes.get("axes")
-    return None if axes is None or len(axes) == 0 else (node.inputs[0], tuple(map(int, axes)))
 
 
 def is_square(editor: Editor, name: str, base: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rocm_ep._graph.model import Node
 from rocm_ep._operators.declaration import INTERNAL
 from rocm_ep._simplify.editor import Editor, either_way, is_a, like
-from rocm_ep._simplify.layer_norm import is_square, mean_of
+from rocm_ep._simplify.layer_norm import is_square
 
 
 def recognise_rms_norm(editor: Editor, node: Node) -> None:
@@ -13,7 +13,7 @@ def recognise_rms_norm(editor: Editor, node: Node) -> None:
         root = editor.producer(divisor, "Sqrt")
         addition = root and editor.producer(root.inputs[0], "Add")
         for mean_name, epsilon_name in either_way(addition) if addition else ():
-            mean, epsilon = mean_of(editor, mean_name), editor.number(epsilon_name, x)
+            mean, epsilon = editor.reduction(mean_name, "ReduceMean"), editor.number(epsilon_name, x)
             if mean and epsilon is not None and is_square(editor, mean[0], x):
                 attributes = {"axes": mean[1], "epsilon": epsilon, "centred": 0}
                 editor.replace(node, like(node, "Standardize", (x,), domain=INTERNAL, attributes=attributes))
