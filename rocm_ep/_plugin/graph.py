@@ -13,8 +13,8 @@ from rocm_ep._graph.model import STRING_TENSOR, Array, Graph, Node, ValueType, m
 from rocm_ep._plan.element_types import DTYPES
 
 UNREADABLE = ValueType(None, None, "unreadable")  # stands for an attribute that ONNX Runtime does not give out
+PACKED_TYPES = frozenset({"int4", "uint4", "float4_e2m1fn", "int2", "uint2"})
 
-_PACKED_TYPES = frozenset({"int4", "uint4", "float4_e2m1fn", "int2", "uint2"})
 _UNKNOWN = ValueType(None, None)
 _STRING = 8
 # ONNX's names, where they are not NumPy's without the underscore.
@@ -84,7 +84,7 @@ def _read_attribute(kind: str, value: Any) -> Any:
 def _read_tensor(tensor: Description) -> Array:
     element_type, shape = tensor["element_type"], tuple(tensor["shape"])
     data = view_bytes(tensor["address"], tensor["size"])
-    if DTYPES[element_type].name not in _PACKED_TYPES:
+    if DTYPES[element_type].name not in PACKED_TYPES:
         return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
     from rocm_ep._graph.tensors import unpack  # which imports onnx, as a warm start otherwise need not
 

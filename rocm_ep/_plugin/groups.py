@@ -6,9 +6,12 @@ from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import all_nodes, subgraphs
 from rocm_ep._partition.convex import convex_groups
-from rocm_ep._plugin.graph import UNREADABLE
+from rocm_ep._plugin.graph import PACKED_TYPES, UNREADABLE
 
 Reasons = list[str | None]
+
+# These can be the model's inputs and outputs, but ONNX Runtime's nodes that copy to and from the CPU refuse them.
+_UNCOPIED_TYPES = PACKED_TYPES | {"float8_e8m0fnu"}
 
 
 def find_groups(graph: Graph, answers: Sequence[str | None]) -> tuple[list[list[int]], Reasons]:
@@ -23,7 +26,11 @@ def find_groups(graph: Graph, answers: Sequence[str | None]) -> tuple[list[list[
     needs = [{producers[name] for name in reads(node) if name in producers} for node in graph.nodes]
     while True:
         groups = _with_weights_at_their_use(graph, needs, convex_groups(needs, [not r for r in reasons]), reasons)
-        refusals = {position: reason for group in groups for position, reason in _edge_refusals(graph, group).items()}
+        declined = (node for node, reason in zip(graph.nodes, reasons, strict=True) if reason)
+        on_cpu = {name for node in declined for name in (*reads(node), *node.outputs)}
+        refusals = {
+            position: reason for group in groups for position, reason in _edge_refusals(graph, group, on_cpu).items()
+        }
         if not refusals:
             return groups, reasons
         reasons = [refusals.get(position, reason) for position, reason in enumerate(reasons)]
@@ -53,7 +60,7 @@ def _with_weights_at_their_use(
     return list(members.values())
 
 
-def _edge_refusals(graph: Graph, group: Sequence[int]) -> dict[int, str]:
+def _edge_refusals(graph: Graph, group: Sequence[int], on_cpu: Collection[str]) -> dict[int, str]:
     """The nodes that touch a value which cannot enter or leave the partition."""
     members = set(group)
     made = {name for position in group for name in graph.nodes[position].outputs if name}
@@ -66,7 +73,8 @@ def _edge_refusals(graph: Graph, group: Sequence[int]) -> dict[int, str]:
         node = graph.nodes[position]
         entering = (name for name in reads(node) if name not in made and name not in graph.constants)
         for name in (*entering, *leaving.intersection(node.outputs)):
-            if graph.types[name].dtype is None:
+            dtype = graph.types[name].dtype
+            if dtype is None or (dtype.name in _UNCOPIED_TYPES and name in on_cpu):
                 refusals[position] = (
                     f"a {graph.types[name].description} cannot pass between ONNX Runtime and the plugin"
                 )

@@ -4,6 +4,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -12,6 +13,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import rocm_ep
 from rocm_ep import _compiler
+from rocm_ep._cpu.values import to_ort_value, view_ort_value
 from rocm_ep._errors import CompileError
 from tests.support.plugin import assert_runs_on_gpu, session_options
 from tests.support.small_models import CPU, SCALE, SPLIT, WHOLE, assert_same, encoded, feeds, parse, reference
@@ -81,7 +83,7 @@ def test_an_initializer_can_be_overridden(plugin):
         assert_runs_on_gpu(session, model, given)
 
 
-def test_a_packed_type_crosses_the_edge_of_a_partition_both_ways(plugin):
+def test_a_packed_type_never_has_to_pass_to_a_node_on_the_cpu(plugin):
     text = """g (float[n, 3] x) => (y) <float s = {0.5}> {
         a = Neg(x)
         [pack] q = QuantizeLinear<output_dtype = 22>(a, s)
@@ -91,6 +93,15 @@ def test_a_packed_type_crosses_the_edge_of_a_partition_both_ways(plugin):
         assert_runs_on_gpu(
             plugin.open(text, session_options(cpu_fallback=True), cpu_nodes=on_cpu), text, {"x": feeds(3)["x"]}
         )
+
+
+def test_a_packed_type_can_be_an_input_and_an_output(plugin):
+    session = plugin.open(
+        "g (int4[n] x) => (float[n] wide, int4[n] y) { wide = Cast<to = 1>(x) y = Cast<to = 22>(wide) }"
+    )
+    values = np.array([-8, 7, -1, 0, 3], ml_dtypes.int4)
+    wide, y = session.run_with_ort_values(None, {"x": to_ort_value(values)})
+    assert wide.numpy().tolist() == view_ort_value(y).tolist() == [-8, 7, -1, 0, 3]
 
 
 @pytest.mark.parametrize(
