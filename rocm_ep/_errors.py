@@ -1,5 +1,8 @@
 """The errors that we raise. Each message names the cause and the way out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """The base of every error that rocm-ep raises."""
@@ -26,3 +29,25 @@ class NeedsInputShapesError(Error):
 
     The caller retries with the rank of every input, and the length of each 1-D integer input.
     """
+
+
+class HostMemoryError(Error, MemoryError):
+    """The host's memory ran out."""
+
+
+@contextmanager
+def reporting_exhaustion(task: str) -> Iterator[None]:
+    """Turns Python's running out of memory or of stack into our errors."""
+    try:
+        yield
+    except HostMemoryError:
+        raise
+    except MemoryError as error:
+        detail = f" ({error})" if str(error) else ""
+        raise HostMemoryError(
+            f"The host has too little memory to {task}{detail}. Free some, or raise its limit."
+        ) from None
+    except RecursionError:
+        raise ModelError(
+            f"Its nodes nest too deeply to {task}. Flatten it, or raise sys.setrecursionlimit()."
+        ) from None

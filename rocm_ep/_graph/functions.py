@@ -5,11 +5,9 @@ from collections.abc import Iterable, Mapping
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from rocm_ep._errors import ModelError
+from rocm_ep._graph.limits import MOST_FUNCTION_DEPTH, MOST_NODES
 
 FunctionKey = tuple[str, str, str]  # domain, name, overload
-
-_MAX_DEPTH = 64
-_MAX_NODES = 1_000_000
 
 
 def plain_domain(name: str) -> str:
@@ -22,7 +20,7 @@ def check_expansion(nodes: Iterable[NodeProto], functions: Mapping[FunctionKey, 
 
     def measure(body: Iterable[NodeProto], callers: tuple[FunctionKey | None, ...]) -> tuple[int, int]:
         """The number of nodes once inlined, and the depth of calls and subgraphs."""
-        if len(callers) > _MAX_DEPTH:
+        if len(callers) > MOST_FUNCTION_DEPTH:
             return 0, len(callers)
         parts = []
         for node in body:
@@ -40,10 +38,10 @@ def check_expansion(nodes: Iterable[NodeProto], functions: Mapping[FunctionKey, 
         return 1 + sum(count for count, _ in parts), 1 + max((depth for _, depth in parts), default=0)
 
     count, depth = measure(nodes, ()) if functions else (0, 0)
-    if depth > _MAX_DEPTH:
-        raise ModelError(f"The model's functions nest more than {_MAX_DEPTH} deep. Export it without functions.")
-    if count > _MAX_NODES:
-        raise ModelError(f"The model's functions expand to over {_MAX_NODES:,} nodes. Express repetition as a Loop.")
+    if depth > MOST_FUNCTION_DEPTH:
+        raise ModelError(f"The model's functions nest more than {MOST_FUNCTION_DEPTH} deep. Export it without them.")
+    if count > MOST_NODES:
+        raise ModelError(f"The model's functions expand to over {MOST_NODES:,} nodes. Express repetition as a Loop.")
 
 
 def _nodes_in(attributes: Iterable[AttributeProto]) -> list[NodeProto]:

@@ -1,15 +1,17 @@
 """Loads an ONNX model."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, ValueInfoProto
 
-from rocm_ep._errors import InputError, ModelError
+from rocm_ep._errors import InputError, ModelError, reporting_exhaustion
 from rocm_ep._graph.files import DataFiles, ModelFolder, read_model_file, refuse_lfs_pointer
 from rocm_ep._graph.infer import infer_types
+from rocm_ep._graph.limits import check_size, too_deep
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.metadata import read_metadata
 from rocm_ep._graph.model import Graph
@@ -21,8 +23,10 @@ from rocm_ep._graph.wire import ParsedModel
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 
 _IR_WITH_OVERRIDABLE_INITIALIZERS = 4
+_DEPTH_ERROR = re.compile("MaxDepth|nested too deeply")  # protobuf's words, and ours
 
 
+@reporting_exhaustion("load the model")
 def load_model(
     source: ModelSource,
     *,
@@ -89,7 +93,10 @@ def _parse(encoded: memoryview, what: str) -> ParsedModel:
         if not parsed.proto.HasField("graph"):
             raise DecodeError("it has no graph" if encoded else "it is empty")
     except DecodeError as error:
+        if _DEPTH_ERROR.search(str(error)):
+            raise too_deep() from None
         raise ModelError(f"{what} is truncated or is not ONNX: {error}. Download or export it again.") from None
+    check_size(parsed.proto.graph)
     return parsed
 
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._cache import read_entry, write_entry
+from rocm_ep._errors import reporting_exhaustion
 from rocm_ep._graph.digest import digest_bytes
 from rocm_ep._graph.files import ModelFolder, read_model_file
 from rocm_ep._graph.loaded import Model
@@ -24,6 +25,7 @@ from rocm_ep._graph.loaded import Model
 _KIND = "graphs"
 
 
+@reporting_exhaustion("load the model")
 def open_model(
     source: Any, data_folder: str | None, sizes_by_name: Mapping[str, int], sizes_by_denotation: Mapping[str, int]
 ) -> Model:

@@ -8,6 +8,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from rocm_ep._errors import ModelError
 from rocm_ep._graph.files import DataFiles
+from rocm_ep._graph.limits import MOST_SPARSE_BYTES
 from rocm_ep._graph.model import Array
 from rocm_ep._graph.raw import array_bytes, decode_text, encode_text
 from rocm_ep._graph.value_types import DTYPES, ELEMENT_TYPES
@@ -22,6 +23,7 @@ class TensorReader:
     def __init__(self, resolve: Callable[[bytes], bytes | memoryview], files: DataFiles) -> None:
         self.resolve = resolve
         self._files = files
+        self._sparse_bytes = 0
 
     def dense(self, tensor: TensorProto) -> Array:
         if tensor.data_type not in DTYPES:
@@ -47,6 +49,12 @@ class TensorReader:
 
     def sparse(self, tensor: SparseTensorProto) -> Array:
         values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+        self._sparse_bytes += abs(math.prod(tensor.dims)) * values.itemsize
+        if self._sparse_bytes > MOST_SPARSE_BYTES:
+            raise ModelError(
+                f"With {tensor.values.name!r}, sparse tensors pass the limit of {MOST_SPARSE_BYTES >> 30} GiB "
+                "once they are dense. Store it dense, as external data."
+            )
         try:
             array = np.full(tensor.dims, "", object) if values.dtype == object else np.zeros(tensor.dims, values.dtype)
             if indices.size and indices.min() < 0:

@@ -17,6 +17,7 @@ from rocm_ep._operators.declaration import INTERNAL, NEWEST_OPSET, OPERATORS, De
 from rocm_ep._primitives.dtypes import DType
 from rocm_ep._symbolic.checks import UndecidedError
 
+_MOST_AXES = 32  # the provider ABI's
 _KINDS = defs.OpSchema.AttrType
 _ATTRIBUTE_TYPES: dict[object, type] = {
     _KINDS.INT: int,
@@ -118,6 +119,8 @@ def _schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
 def _type_mismatch(node: Node, operator: Operator, types: Mapping[str, ValueType]) -> str | None:
     for position, name in enumerate(filter(None, node.inputs + node.outputs)):
         value = types[name]
+        if len(value.shape or ()) > _MOST_AXES:
+            return f"{name!r} has more than {_MOST_AXES} axes"
         if value.dtype is None or value.dtype not in (operator.other_types if position else operator.types):
             return f"type {value.description or value.dtype or 'unknown'} of {name!r} is not supported"
     return None

@@ -1,11 +1,13 @@
 """The integers that a plan learns as it runs: its inputs' sizes, and sizes that depend on data."""
 
 import copy
+import math
 
 import numpy as np
 
 from rocm_ep._errors import NeedsInputShapesError
 from rocm_ep._graph.model import ValueType
+from rocm_ep._operators.declaration import DeclinedError
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.build import compute, is_constant, row_major, stored
 from rocm_ep._primitives.dataflow import Barrier, Draw, InputElements, InputSize, Readback
@@ -20,6 +22,7 @@ from rocm_ep._symbolic.polynomial import Dim, Factor, Substitution, Symbol, leav
 
 LARGEST_SIZE = 1 << 48
 _INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
+_MOST_ELEMENTS = 1 << 16
 _MOST_TRACED_COST = 256
 _MOST_INPUT_ELEMENTS = 64
 
@@ -69,6 +72,8 @@ class RunTimeValues:
         return value if isinstance(value, int) else None
 
     def elements(self, tensor: Tensor, shape: tuple[int, ...]) -> tuple[Dim, ...]:
+        if math.prod(shape) > _MOST_ELEMENTS:
+            raise DeclinedError(f"it takes more than {_MOST_ELEMENTS:,} sizes, axes or the like from one input")
         if is_constant(tensor):
             return tuple(int(value) for value in fold(tensor).reshape(-1))
         if tensor not in self._elements:

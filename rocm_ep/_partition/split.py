@@ -48,18 +48,21 @@ def split(graph: Graph, choices: Sequence[Choice]) -> tuple[Partition, ...]:
     groups = convex_groups([[numbers[s] for s in needs[p]] for p in placed], [owners[p] for p in placed])
 
     partitions = []
-    wanted = dict.fromkeys(graph.outputs)
+    # By name, each one's place in the order, so that no partition goes through all of them.
+    wanted = {name: place for place, name in enumerate(dict.fromkeys(graph.outputs))}
+    given = {name: place for place, name in enumerate(graph.inputs)}
     for group in reversed(groups):
         own = [placed[number] for number in group]
         members = [nodes[position] for position in sorted(_closure(own, repeats))]
         defined = {name for node in members for name in node.outputs}
         read = dict.fromkeys(name for node in members for name in reads(node))
         crossing = [name for name in read if name in producers and name not in defined]
-        inputs = (*(name for name in graph.inputs if name in read), *crossing)
+        inputs = (*sorted(filter(given.__contains__, read), key=given.__getitem__), *crossing)
         home = {name for position in own for name in nodes[position].outputs}
-        outputs = tuple(name for name in wanted if name in home)
+        outputs = tuple(sorted(filter(wanted.__contains__, home), key=wanted.__getitem__))
         partitions.append(Partition(choices[own[0]].provider, _subgraph(graph, members, inputs, outputs)))
-        wanted |= dict.fromkeys(crossing)
+        for name in crossing:
+            wanted.setdefault(name, len(wanted))
     return tuple(reversed(partitions))
 
 
@@ -87,7 +90,7 @@ def _closure(start: Iterable[int], sources: Sequence[Collection[int]]) -> set[in
 
 
 def _subgraph(graph: Graph, nodes: Sequence[Node], inputs: tuple[str, ...], outputs: tuple[str, ...]) -> Graph:
-    names = {*inputs, *outputs, *(name for node in nodes for name in (*reads(node), *node.outputs))}
-    constants = {name: array for name, array in graph.constants.items() if name in names}
-    types = {name: value_type for name, value_type in graph.types.items() if name in names}
+    names = dict.fromkeys([*inputs, *outputs, *(name for node in nodes for name in (*reads(node), *node.outputs))])
+    constants = {name: graph.constants[name] for name in names if name in graph.constants}
+    types = {name: graph.types[name] for name in names if name in graph.types}
     return Graph(tuple(nodes), inputs, outputs, constants, types)

@@ -8,6 +8,7 @@ from rocm_ep._graph.model import Array
 from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.dtypes import DType, compute_type
 from rocm_ep._primitives.expression import Expression, Form, cost, loads, walk
+from rocm_ep._primitives.fold_budget import is_affordable
 from rocm_ep._primitives.rewrite import read, rewrite
 from rocm_ep._primitives.tensor import Constant, Loop, Map, Packed, Placement, Tensor
 from rocm_ep._symbolic import operations as dims
@@ -136,5 +137,5 @@ def _placement(loop: Loop, value: Expression) -> Placement:
     if isinstance(size, int) and is_foldable(value):
         operand_size = sum(bounds(load.detail.size)[1] for load in operands)
         if size <= max(_MOST_FOLDED_GROWTH * operand_size, _ALWAYS_FOLDED_ELEMENTS):
-            return Placement.FOLDED
+            return Placement.FOLDED if is_affordable(size, (load.detail for load in operands)) else Placement.FUSED
     return Placement.FUSED

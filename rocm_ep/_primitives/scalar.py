@@ -21,12 +21,13 @@ from rocm_ep._primitives.dtypes import (
 )
 from rocm_ep._primitives.expression import Expression, Form, Function, Lookup, make
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.polynomial import Dim, Symbol, bounds, leaves, variables
+from rocm_ep._symbolic.polynomial import Dim, Symbol, bounds, leaves, terms, variables
 
 # A plain number takes the type of the expression beside it.
 Operand = Expression | int | float
 
 _SYMBOLIC_TYPES = (INT64, INT32, BOOL)
+_LARGEST_POLYNOMIAL = 200  # in terms and factors; each product can square that, so a kernel takes over from here
 
 
 def constant(value: Any, dtype: DType) -> Expression:
@@ -88,6 +89,8 @@ def call(function: Function, *operands: Operand, dtype: DType | None = None) -> 
 
 def _symbolic_call(function: Function, operands: list[Dim], dtype: DType) -> Dim | None:
     assert function.symbolic is not None
+    if any(sum(1 + len(monomial) for monomial, _ in terms(dim)) > _LARGEST_POLYNOMIAL for dim in operands):
+        return None
     if not any(map(variables, operands)):
         return function.symbolic(*operands)
     # A kernel's index arithmetic may be only 32 bits wide, so only a comparison that is already decided folds.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from rocm_ep._errors import ProviderError
+from rocm_ep._errors import ProviderError, reporting_exhaustion
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._partition.exclusions import exclude_nodes
 from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
@@ -57,6 +57,7 @@ def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Requ
             raise request.error from request.error.__cause__
 
 
+@reporting_exhaustion("partition the model")
 def capability_for(graph: Graph, target: str, options: Mapping[str, str]) -> list[str | None]:
     """Our compiler's answer for one of our providers, given its options in effect."""
     from rocm_ep._compiler import get_capability
@@ -64,6 +65,7 @@ def capability_for(graph: Graph, target: str, options: Mapping[str, str]) -> lis
     return exclude_nodes(graph, get_capability(graph, find_target(target), read_compile_options(options)), options)
 
 
+@reporting_exhaustion("compile the model")
 def compile_for(
     graph: Graph, target: str, options: Mapping[str, str], *, complete: bool, progress: Progress | None = None
 ) -> "CompiledPartition":
