@@ -41,11 +41,27 @@ def reshape(ctx: Context, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Te
     given = [
         dims.select(is_inferred, 1, dims.maximum(size, 0)) for is_inferred, size in zip(inferred, wanted, strict=True)
     ]
+    if 1 in inferred:
+        _guess_leading_sizes(ctx, x.shape, given, inferred.index(1))
     elements, given_elements = (product(map(ctx.checks.simplest, sizes)) for sizes in (x.shape, given))
     rest = dims.exact_quotient(elements, given_elements) or dims.floor_div(elements, given_elements)
     result = [dims.select(is_inferred, rest, size) for is_inferred, size in zip(inferred, given, strict=True)]
     ctx.require_equal(elements, product(map(ctx.checks.simplest, result)), "{} elements cannot fill a shape of {}")
     return reshaped(x, result)
+
+
+def _guess_leading_sizes(ctx: Context, shape: Sequence[Dim], given: Sequence[Dim], inferred_axis: int) -> None:
+    """Exporters take a batch or a length from any input that has it, which would leave a -1 for heads unknown."""
+    pairs = [
+        pair
+        for pair in zip(shape, given[:inferred_axis], strict=False)
+        if not any(isinstance(size, int) for size in pair)
+    ]
+    free_counts = {sum(not isinstance(size, int) for size in sizes) for sizes in (shape, given)}
+    whole = (product(map(ctx.checks.simplest, sizes)) for sizes in (shape, given))
+    if free_counts == {len(pairs)} and dims.exact_quotient(*whole) is None:
+        for size, wanted in pairs:
+            ctx.checks.assume_equal(size, wanted)
 
 
 def _copied_if_zero(ctx: Context, size: Dim, original: Dim | None) -> Dim:
