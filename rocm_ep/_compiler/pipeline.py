@@ -7,7 +7,7 @@ from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.tuning import Tuning
 from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._errors import CompileError, ModelError
+from rocm_ep._errors import ModelError
 from rocm_ep._graph.model import Graph
 from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
@@ -57,7 +57,8 @@ class Draft:
             for (source, threads, lds_bytes), number in self.library.kernels.items()
         )
         programs = tuple(variant.program for variant in self.variants)
-        inputs, outputs = self.variants[-1].inputs, self.variants[-1].outputs
+        alternatives = zip(*(variant.outputs for variant in self.variants), strict=True)
+        inputs, outputs = self.variants[-1].inputs, tuple(max(ports, key=lambda p: p.rank) for ports in alternatives)
         return Plan(self.target.name, inputs, outputs, built.images, kernels, weights, programs), built.compiled
 
 
@@ -78,11 +79,6 @@ def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complet
         library, variants = Library(), []
     if not variants or (complete and variants[-1].has_guards):
         variants += (_variant(graph, flow, target, options, library, trial) for flow in lower(graph, optimistic=False))
-    if len({variant.outputs for variant in variants}) > 1:
-        raise CompileError(
-            "The rank of a value depends on which way an If goes, and so the GPU cannot hand it on. "
-            "Declare the shapes of the model's inputs, or run it on CPUExecutionProvider."
-        )
     return Draft(target, tuple(variants), library)
 
 

@@ -1,7 +1,7 @@
 """Says why a node cannot run on the GPU, or that it can."""
 
 import functools
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from onnx import defs
@@ -31,13 +31,10 @@ _ATTRIBUTE_TYPES: dict[object, type] = {
 def reasons_to_decline(graph: Graph) -> tuple[str | None, ...]:
     """A node must match its declaration and, where its inputs' ranks are known, pass a trial lowering."""
     trial = Lowerer(graph, optimistic=True)
-    outputs = set(graph.outputs)
-    return tuple(
-        _mismatch(node, graph.types) or _try_lowering(node, graph.types, outputs, trial) for node in graph.nodes
-    )
+    return tuple(_mismatch(node, graph.types) or _try_lowering(node, graph.types, trial) for node in graph.nodes)
 
 
-def _try_lowering(node: Node, types: Mapping[str, ValueType], outputs: Container[str], trial: Lowerer) -> str | None:
+def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:
     for name in filter(None, node.inputs + node.captures):
         if not trial.scope.knows(name):
             if types[name].shape is None:
@@ -47,10 +44,7 @@ def _try_lowering(node: Node, types: Mapping[str, ValueType], outputs: Container
         trial.add_node(node)
     except DeclinedError as error:
         return str(error)
-    except UndecidedError:
-        if any(name in outputs and types[name].shape is None for name in node.outputs):
-            return "the rank of an output depends on the condition"
-    except (ModelError, NeedsInputShapesError):
+    except (ModelError, NeedsInputShapesError, UndecidedError):
         pass  # a declared shape may be stale or missing, so the compile decides
     return None
 

@@ -92,7 +92,7 @@ class Lowerer:
 def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:
     """An optimistic lowering guesses under guards. The other assumes only its inputs' ranks and types.
 
-    There is one dataflow, unless ranks depend on which way an If goes. Then there is one for each valid way.
+    There is one dataflow, unless ranks depend on an If or on a size. Then there is one for each valid way.
     """
     dataflows = _Explorer(graph, graph.types, optimistic).explore(())
     if not optimistic or len(dataflows) > 1:
@@ -117,7 +117,7 @@ class _Explorer:
         self._lowerings += 1
         if self._lowerings > _MOST_LOWERINGS:
             raise CompileError(
-                "The ranks of the model's values depend on too many If nodes. Declare the shapes of its inputs."
+                "The ranks of the model's values depend on too many conditions and sizes. Declare the shapes of its inputs."
             )
         try:
             return [self._lower(answers)]

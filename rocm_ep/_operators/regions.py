@@ -138,7 +138,7 @@ def _take_turn(inner: Context, body: Callable[[Context, Dim, State], Turn], turn
     try:
         taken = body(inner, turn, state)
     except UndecidedError:
-        raise DeclinedError("a rank within the loop depends on which way an If goes") from None
+        raise DeclinedError("a rank within the loop depends on a condition or a size") from None
     for old, new in zip(state.tensors, taken.state.tensors, strict=True):
         inner.require(old.dtype == new.dtype, "a carried value changes its type")
         if old.rank != new.rank:

@@ -102,11 +102,17 @@ def squeeze(ctx: Context, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 def _squeezed(ctx: Context, x: Tensor, axes: Sequence[Dim]) -> Tensor:
     if not axes:
-        sizes = (ctx.static(size, "with no axes given, each size") for size in x.shape)
-        return reshaped(x, [size for size in sizes if size != 1])
+        is_one = [ctx.checks.decide(dims.equal(_settled(ctx, size), 1)) for size in x.shape]
+        return reshaped(x, [size for size, dropped in zip(x.shape, is_one, strict=True) if not dropped])
     if len(axes) > x.rank:
         raise DeclinedError("it has more axes than its input")
     dropped = ctx.axis_flags(axes, x.rank)
     for flag, size in zip(dropped, x.shape, strict=True):
         ctx.require(dims.select(flag, dims.equal(size, 1), 1), "an axis of size {} cannot be squeezed", size)
     return reshaped(x, dims.without_flagged(x.shape, dropped, len(axes)))
+
+
+def _settled(ctx: Context, size: Dim) -> Dim:
+    """Each size that stays open doubles the variants, so even the general one takes the model's word."""
+    declared = ctx.run_time.declared(size)
+    return ctx.checks.simplest(size) if declared is None else ctx.static(size, "a size")

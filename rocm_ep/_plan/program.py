@@ -86,7 +86,7 @@ class Port:
 
     name: str
     dtype: np.dtype[Any]
-    rank: int
+    rank: int  # of an output, the highest that any variant gives it
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import functools
 from collections.abc import Callable
 
 from rocm_ep._primitives import functions, scalar
-from rocm_ep._primitives.build import natural_order
+from rocm_ep._primitives.build import compute, natural_order
 from rocm_ep._primitives.dtypes import FLOAT32, FLOATS, DType
 from rocm_ep._primitives.expression import Expression, Form, loads
-from rocm_ep._primitives.rewrite import inline_maps, rewrite
+from rocm_ep._primitives.rewrite import inline_maps, read, rewrite
 from rocm_ep._primitives.tensor import Attention, Contraction, Loop, Map, Normalization, Normalizer, Placement, Tensor
-from rocm_ep._symbolic.indexing import extents
+from rocm_ep._symbolic.indexing import Index, extents
 from rocm_ep._symbolic.polynomial import Dim, Factor, Variable, variables
 
 _LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
@@ -25,6 +25,8 @@ def recognise_attention(loop: Loop, depth: Loop, weights: Expression, value: Exp
     if len(depth) != 1 or len(columns) != 1 or not _is_head(columns[0]):
         return None
     (key_index,), (column,) = depth, columns
+    if (hidden := _hidden_rows(weights, key_index)) is not None:
+        return _with_zero_rows(loop, recognise_attention(loop, depth, hidden[1], value, dtype), hidden[0])
     if (softmax := _softmax_over(weights, key_index)) is None:
         return None
     score, zero_undefined_rows = softmax
@@ -51,6 +53,23 @@ def recognise_attention(loop: Loop, depth: Loop, weights: Expression, value: Exp
         loop, batch, queries, column, key_index, contraction.depth[0], query, key, value, score, zero_undefined_rows
     )
     return Tensor(extents(loop), dtype, primitive, order)
+
+
+def _hidden_rows(weights: Expression, key_index: Variable) -> tuple[Expression, Expression] | None:
+    """Splits `where(hidden, 0, rest)`, if whole rows are hidden."""
+    value = inline_maps(weights, _is_fused) if weights.form is Form.LOAD else weights
+    if value.detail is not functions.WHERE:
+        return None
+    hidden, zero, rest = value.operands
+    return (hidden, rest) if key_index not in hidden.leaves and scalar.constant_value(zero) == 0 else None
+
+
+def _with_zero_rows(loop: Loop, attention: Tensor | None, hidden: Expression) -> Tensor | None:
+    def element(index: Index) -> Expression:
+        assert attention is not None
+        return scalar.where(rewrite(hidden, dict(zip(loop, index, strict=True))), 0, read(attention, index))
+
+    return attention and compute(attention.shape, attention.dtype, element)
 
 
 def _is_head(variable: Variable) -> bool:

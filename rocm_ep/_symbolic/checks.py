@@ -47,6 +47,8 @@ class Checks:
 
     def decide(self, condition: Dim) -> bool:
         """This variant's answer to a condition that is known only at run time."""
+        if self.holds(condition) or self.holds(1 - condition):
+            return self.holds(condition)
         answer = next(self._answers, None)
         if answer is None:
             raise UndecidedError

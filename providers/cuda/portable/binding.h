@@ -21,6 +21,7 @@ struct Launch {
 struct BoundOutput {
   CUdeviceptr address = 0;
   size_t bytes = 0;
+  size_t rank = 0;
   size_t first_dim = SIZE_MAX;  // index into Binding::dims, once the program has made the output
 };
 

@@ -112,8 +112,9 @@ void Interpreter::make_output(Operands operands) {
   BoundOutput& output = binding_->outputs[index];
   std::vector<std::int64_t>& dims = binding_->dims;
   output.first_dim = dims.size();
+  output.rank = operands.size() - 2;
   for (const std::uint32_t dim : operands.subspan(2)) dims.push_back(registers_[dim]);
-  const std::int64_t bytes = count_bytes(std::span(dims).last(port.rank), port.element_bytes);
+  const std::int64_t bytes = count_bytes(std::span(dims).last(output.rank), port.element_bytes);
   if (bytes < 0) {
     fail(ROCM_EP_INVALID_INPUT, "The inputs give '", port.name, "' a negative or impossibly large shape. Check them.");
   }

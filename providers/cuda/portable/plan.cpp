@@ -165,7 +165,7 @@ void review(Plan& plan, Program& program, const Instruction& instruction) {
       refuse_plan("it reads integers from an input of type ", describe_element_type(port.element_type).name);
     }
     port.elements_read = std::max<size_t>(port.elements_read, instruction.count - 1);
-  } else if (instruction.op == Op::kOutput && instruction.count - 2 != plan.outputs[operands[1]].rank) {
+  } else if (instruction.op == Op::kOutput && instruction.count - 2 > plan.outputs[operands[1]].rank) {
     refuse_plan("an output of rank ", plan.outputs[operands[1]].rank, " gets ", instruction.count - 2, " dimensions");
   }
 }

@@ -66,8 +66,8 @@ void Runner::start(RocmEpRun& run) {
 
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].element_type = ports[i].element_type;
-    outputs[i].rank = static_cast<std::int64_t>(ports[i].rank);
-    std::copy_n(binding().dims.begin() + binding().outputs[i].first_dim, ports[i].rank, outputs[i].dims);
+    outputs[i].rank = static_cast<std::int64_t>(binding().outputs[i].rank);
+    std::copy_n(binding().dims.begin() + binding().outputs[i].first_dim, outputs[i].rank, outputs[i].dims);
   }
 }
 

@@ -84,7 +84,7 @@ def test_another_format_or_target_is_named(rig):
         (Op.REQUIRE, (0, 0), "a message is 0"),
         (Op.CONSTANT, (0, 0), "a constant is 0"),
         (Op.OUTPUT, (0, 1, 0), "an output is 1"),
-        (Op.OUTPUT, (0, 0), "an output of rank 1 gets 0 dimensions"),
+        (Op.OUTPUT, (0, 0, 0, 0), "an output of rank 1 gets 2 dimensions"),
         (Op.LAUNCH, (99, 0, 0, 0), "a kernel is 99"),
         (Op.LAUNCH, (0,) * 517, "has 517 operands"),
     ],
