@@ -17,9 +17,9 @@ struct Gemv {
   static constexpr int LDS_BYTES = LANES > WAVE ? THREADS / WAVE * sizeof(Sums) : 0;
 
   template <class Fetched>
-  static ROCM_EP_INLINE Vec<T, LENGTH> loaded(const Fetched& fetched) {
-    if constexpr (IS_SOURCE<Fetched>) return load_or_zero<LENGTH>(fetched.address, fetched.valid);
-    else return fetched;
+  static ROCM_EP_INLINE Loaded<T, LENGTH> loaded(const Fetched& fetched) {
+    if constexpr (IS_SOURCE<Fetched>) return start_load<LENGTH>(fetched.address, fetched.valid);
+    else return bit_cast<Loaded<T, LENGTH>>(fetched);
   }
 
   static ROCM_EP_INLINE void run(const Problem& p) {
@@ -40,12 +40,12 @@ struct Gemv {
     Sums sums = {};
 #pragma unroll 1
     for (Index chunk = threadIdx.x % LANES; chunk < chunks; chunk += LANES) {
-      const Vec<T, LENGTH> a = loaded(p.a(a_line, chunk));
-      Vec<T, LENGTH> b[WIDTH];
+      const Loaded<T, LENGTH> a = loaded(p.a(a_line, chunk));
+      Loaded<T, LENGTH> b[WIDTH];
 #pragma unroll
       for (int i = 0; i < WIDTH; ++i) b[i] = loaded(p.b(b_lines[i], chunk));
 #pragma unroll
-      for (int i = 0; i < WIDTH; ++i) sums.at[i] = ScalarDot::accumulate(sums.at[i], a, b[i]);
+      for (int i = 0; i < WIDTH; ++i) sums.at[i] = ScalarDot::accumulate(sums.at[i], a.vector(), b[i].vector());
     }
     sums = combine_over<LANES>(sums, [](Sums a, const Sums& b) { return added(a, b); });
     if (threadIdx.x % LANES == 0 && wanted < vectors) p.store(inputs, batch, row, vector, sums);

@@ -39,7 +39,7 @@ struct TileCopy {
   static constexpr int PASSES = ceil_div(ROWS * ROW_CHUNKS, THREADS);
   static constexpr bool DIRECT = Transport::DIRECT && IS_SOURCE<Fetched>;
 
-  Vec<T, LENGTH> staged[DIRECT ? 1 : PASSES];
+  Bits<sizeof(Chunk)> staged[DIRECT ? 1 : PASSES];
 
   // Where rows divide the block evenly, the compiler must see that a thread keeps its column.
   static ROCM_EP_INLINE int row(int pass) {
@@ -66,11 +66,11 @@ struct TileCopy {
         if constexpr (DIRECT) {
           Transport::copy_or_zero(place(tile, pass), source.address, valid);
         } else {
-          staged[pass] = load_or_zero<LENGTH>(source.address, valid);
+          staged[pass] = start_load<LENGTH>(source.address, valid).bits;
         }
       } else {
         staged[pass] = {};
-        if (inside(pass)) staged[pass] = fetch(pass);
+        if (inside(pass)) staged[pass] = bit_cast<Bits<sizeof(Chunk)>>(fetch(pass));
       }
     }
   }
@@ -79,7 +79,7 @@ struct TileCopy {
     if constexpr (!DIRECT) {
 #pragma unroll
       for (int pass = 0; pass < PASSES; ++pass)
-        if (takes_part(pass)) store(place(tile, pass), staged[pass]);
+        if (takes_part(pass)) *reinterpret_cast<Bits<sizeof(Chunk)>*>(place(tile, pass)) = staged[pass];
     }
   }
 };

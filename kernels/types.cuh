@@ -53,18 +53,25 @@ ROCM_EP_INLINE To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);
 }
 
-// The address must be aligned to the vector's size, or to a chunk if that is smaller.
+// A vector as it was loaded. A compiler takes a Vec of short elements apart at once, and so waits for the load.
+template <class T, int N>
+struct Loaded {
+  Bits<sizeof(T) * N> bits;
+
+  ROCM_EP_INLINE Vec<T, N> vector() const { return bit_cast<Vec<T, N>>(bits); }
+};
+
+// The address must be aligned to the vector's size, or to a chunk if that is smaller. Unless `valid`, it gives zeros.
 template <int N, class T>
-ROCM_EP_INLINE Vec<T, N> load(const T* address) {
-  const Bits<sizeof(T) * N> bits = *reinterpret_cast<const Bits<sizeof(T) * N>*>(address);
-  return bit_cast<Vec<T, N>>(bits);
+ROCM_EP_INLINE Loaded<T, N> start_load(const T* address, bool valid = true) {
+  Loaded<T, N> loaded = {};
+  if (valid) loaded.bits = *reinterpret_cast<const Bits<sizeof(T) * N>*>(address);
+  return loaded;
 }
 
 template <int N, class T>
-ROCM_EP_INLINE Vec<T, N> load_or_zero(const T* address, bool valid) {
-  Bits<sizeof(T) * N> bits = {};
-  if (valid) bits = *reinterpret_cast<const Bits<sizeof(T) * N>*>(address);
-  return bit_cast<Vec<T, N>>(bits);
+ROCM_EP_INLINE Vec<T, N> load(const T* address) {
+  return start_load<N>(address).vector();
 }
 
 template <int N, class T>

@@ -77,7 +77,7 @@ class Body(IndexWriter):
             case Form.INTEGER:
                 text = self.index(expression.dims[0], "Index" if expression.dtype == BOOL else "i64")
             case Form.LOAD:
-                text = f"widen({self._loaded_vector(expression)}.at[{self.places[expression][1]}])"
+                text = f"widen({self._loaded_vector(expression)}.vector().at[{self.places[expression][1]}])"
             case Form.CAST:
                 text = _conversion(self.value(expression.operands[0]), expression.operands[0].dtype, expression.detail)
             case Form.CHECK:
@@ -107,13 +107,13 @@ class Body(IndexWriter):
 
     def _loaded_vector(self, load: Expression) -> str:
         vector, mask = self.places[load][0], load.operands[0]
-        type_name = f"Vec<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {vector.length}>"
+        type_name = f"Loaded<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {vector.length}>"
         writer = self.early if self.early is not None and self.early.covers(load.leaves) else self
         address = writer.address(load.detail, vector)
         if mask is scalar.TRUE:
-            text = f"load<{vector.length}>({address})"
+            text = f"start_load<{vector.length}>({address})"
         else:
-            text = f"load_or_zero<{vector.length}>({address}, {writer.value(mask)})"
+            text = f"start_load<{vector.length}>({address}, {writer.value(mask)})"
         return self.define(type_name, text) if writer is self else writer.export(type_name, text)
 
 
