@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from rocm_ep._cli import bench, cache, compile, conformance, doctor, exec, explain, profile, run, verify, zoo
+from rocm_ep._cli import bench, cache, compile, conformance, doctor, exec, explain, hipify, profile, run, verify, zoo
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
 
@@ -35,6 +35,7 @@ for _command in (
     explain.explain,
     verify.verify,
     profile.profile,
+    hipify.hipify,
     cache.cache,
 ):
     app.command()(_command)

@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("-o", "--output", type=Path, metavar="OUT_DIR", required=True)
     options = parser.parse_args(arguments)
     try:
-        results = hipify_tree(options.source, options.output)
+        results = hipify_tree(options.source, options.output, strict=True)
     except (OSError, ValueError) as error:
         print(f"hipify: error: {error}", file=sys.stderr)
         return 2

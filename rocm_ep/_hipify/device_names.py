@@ -8,6 +8,18 @@ RENAMES = {
     "__CUDA_ARCH__": "__HIP_DEVICE_COMPILE__",
     "__nv_bfloat16": "__hip_bfloat16",
     "__nv_bfloat162": "__hip_bfloat162",
+    "__nv_bfloat16_raw": "__hip_bfloat16_raw",
+    "__nv_bfloat162_raw": "__hip_bfloat162_raw",
+    "nv_bfloat16": "__hip_bfloat16",
+    "nv_bfloat162": "__hip_bfloat162",
+    "nv_half": "__half",
+    "nv_half2": "__half2",
+    "__nv_fp8_e4m3": "__hip_fp8_e4m3",
+    "__nv_fp8_e5m2": "__hip_fp8_e5m2",
+    # These only advise the cache, and HIP's __ldg is a plain load.
+    "__ldca": "__ldg",
+    "__ldcs": "__ldg",
+    "__ldlu": "__ldg",
     "__trap": "__builtin_trap",
     # HIP has this name too, but for an approximation; CUDA's is correctly rounded.
     "__fsqrt_rn": "__builtin_sqrtf",
@@ -34,13 +46,16 @@ WHOLE_CALLS = {
     ),
 }
 
+# Stores that only advise the cache. They become assignments.
+HINTED_STORES = frozenset({"__stcs", "__stcg", "__stwb"})
+
 # NVIDIA's built-ins that hipRTC lacks in at least one ROCm release since 6.0.
 VENDOR_NAME = re.compile(
     r"""
       __(?:match_any|match_all|uni|reduce_[a-z]+)_sync
     | __(?:[fd](?:add|sub|mul|div|rcp|sqrt)|fmaf?)_r[zud]
     | __(?:nv|cvta|pipeline|mbarrier|cluster)_\w+
-    | __(?:ld(?:ca|cg|cs|cv|lu)|st(?:cg|cs|wb|wt))
+    | __(?:ldcg|ldcv|stwt)
     | __is(?:Global|Shared|Constant|Local)
     | __(?:nanosleep|dp2a_lo|dp2a_hi|dp4a|brkpt|grid_constant__)
     | nvcuda

@@ -2,17 +2,7 @@
 
 import re
 
-
-def _family(cuda_prefix: str, hip_prefix: str, stems: str) -> dict[str, str]:
-    """Names that differ only in their prefix. `Stem:Other` is one whose stem changes too."""
-    return {cuda_prefix + stem.partition(":")[0]: hip_prefix + stem.rpartition(":")[2] for stem in stems.split()}
-
-
-def _constants(cuda_prefix: str, hip_prefix: str, stems: str) -> dict[str, str]:
-    """As `_family`, where CUDA writes LIKE_THIS and HIP LikeThis."""
-    pairs = (stem.partition(":") for stem in stems.split())
-    return {cuda_prefix + stem: hip_prefix + (other or stem.title().replace("_", "")) for stem, _, other in pairs}
-
+from .families import constants, family
 
 # Functions that the driver API and the runtime API both have.
 _COMMON_FUNCTIONS = """
@@ -63,7 +53,15 @@ _RUNTIME_FUNCTIONS = """
     Memcpy MemcpyAsync Memcpy2D Memcpy2DAsync MemcpyPeer MemcpyPeerAsync MemcpyToSymbol MemcpyFromSymbol
     Memset MemsetAsync PointerGetAttributes
     StreamCreate StreamCreateWithFlags EventCreate EventCreateWithFlags
-    LaunchKernel FuncGetAttributes OccupancyMaxActiveBlocksPerMultiprocessor
+    LaunchKernel FuncGetAttributes OccupancyMaxActiveBlocksPerMultiprocessor OccupancyMaxPotentialBlockSize
+    LaunchCooperativeKernel FuncSetCacheConfig DeviceGetCacheConfig DeviceSetCacheConfig DeviceGetLimit DeviceSetLimit
+    ChooseDevice GetDeviceFlags ThreadSynchronize:DeviceSynchronize ThreadExit:DeviceReset ProfilerStart ProfilerStop
+    GetSymbolAddress GetSymbolSize MemcpyToSymbolAsync MemcpyFromSymbolAsync MemAdvise MemPrefetchAsync HostGetFlags
+    Memset2D Memset2DAsync Memset3D Memset3DAsync Memcpy3D Memcpy3DAsync Malloc3D MallocFromPoolAsync
+    MallocArray Malloc3DArray FreeArray MemcpyToArray Memcpy2DToArray Memcpy2DFromArray StreamAttachMemAsync
+    CreateChannelDesc CreateTextureObject DestroyTextureObject CreateSurfaceObject DestroySurfaceObject
+    IpcGetMemHandle IpcOpenMemHandle IpcCloseMemHandle IpcGetEventHandle IpcOpenEventHandle
+    GraphClone GraphGetNodes GraphAddMemcpyNode GraphAddMemsetNode GraphAddHostNode GraphAddChildGraphNode
 """
 
 _DRIVER_TYPES = """
@@ -89,9 +87,31 @@ _RUNTIME_TYPES_AND_CONSTANTS = """
     ErrorNoDevice ErrorInvalidDevice ErrorInsufficientDriver ErrorNotReady ErrorNotSupported ErrorUnknown
     ErrorIllegalAddress ErrorLaunchFailure ErrorLaunchOutOfResources ErrorInvalidConfiguration
     ErrorInvalidResourceHandle:ErrorInvalidHandle ErrorPeerAccessAlreadyEnabled
-    DevAttrMultiProcessorCount:DeviceAttributeMultiprocessorCount DevAttrWarpSize:DeviceAttributeWarpSize
-    DevAttrMaxThreadsPerBlock:DeviceAttributeMaxThreadsPerBlock
-    DevAttrMaxSharedMemoryPerBlock:DeviceAttributeMaxSharedMemoryPerBlock
+    ErrorInvalidDevicePointer ErrorInvalidDeviceFunction ErrorInvalidSymbol ErrorInvalidPitchValue ErrorAssert
+    ErrorInvalidMemcpyDirection ErrorPeerAccessNotEnabled ErrorPeerAccessUnsupported ErrorSetOnActiveProcess
+    ErrorCudartUnloading:ErrorDeinitialized ErrorNoKernelImageForDevice:ErrorNoBinaryForGpu
+    ErrorLaunchTimeout:ErrorLaunchTimeOut ErrorHostMemoryAlreadyRegistered ErrorStreamCaptureUnsupported
+    FuncAttribute FuncAttributePreferredSharedMemoryCarveout FuncCache:FuncCache_t FuncCachePreferNone
+    FuncCachePreferShared FuncCachePreferL1 FuncCachePreferEqual
+    Limit:Limit_t LimitStackSize LimitPrintfFifoSize LimitMallocHeapSize
+    ComputeMode ComputeModeDefault ComputeModeExclusive ComputeModeProhibited ComputeModeExclusiveProcess
+    DeviceScheduleAuto DeviceScheduleSpin DeviceScheduleYield DeviceScheduleBlockingSync DeviceMapHost
+    MemoryAdvise MemAdviseSetReadMostly MemAdviseSetPreferredLocation MemAdviseSetAccessedBy CpuDeviceId
+    MemAttachHost MemAttachSingle HostAllocWriteCombined:HostMallocWriteCombined MemPoolAttrReleaseThreshold
+    IpcMemHandle_t IpcEventHandle_t IpcMemLazyEnablePeerAccess EventInterprocess StreamCallback_t
+    Array Array_t Extent Pos PitchedPtr Memcpy3DParms MemsetParams HostNodeParams
+    ChannelFormatDesc ChannelFormatKindSigned ChannelFormatKindUnsigned ChannelFormatKindFloat
+    TextureObject_t SurfaceObject_t TextureDesc ResourceDesc ResourceTypeArray ResourceTypeLinear ResourceTypePitch2D
+    AddressModeWrap AddressModeClamp AddressModeMirror AddressModeBorder FilterModePoint FilterModeLinear
+    ReadModeElementType ReadModeNormalizedFloat DataType DataType_t:DataType
+"""
+
+_RUNTIME_ATTRIBUTES = """
+    MultiProcessorCount:MultiprocessorCount WarpSize MaxThreadsPerBlock MaxThreadsPerMultiProcessor
+    MaxSharedMemoryPerBlock MaxSharedMemoryPerBlockOptin:SharedMemPerBlockOptin MaxSharedMemoryPerMultiprocessor
+    MaxBlockDimX MaxBlockDimY MaxBlockDimZ MaxGridDimX MaxGridDimY MaxGridDimZ MaxRegistersPerBlock
+    ComputeCapabilityMajor ComputeCapabilityMinor ClockRate MemoryClockRate GlobalMemoryBusWidth:MemoryBusWidth
+    L2CacheSize Integrated ComputeMode ManagedMemory ConcurrentManagedAccess CooperativeLaunch MemoryPoolsSupported
 """
 
 _DRIVER_ERRORS = """
@@ -126,20 +146,23 @@ _CAPITALISED_CONSTANTS = """
     LAUNCH_PARAM_BUFFER_POINTER LAUNCH_PARAM_BUFFER_SIZE LAUNCH_PARAM_END
 """
 
-_VERSIONED = _family("cu", "hip", _VERSIONED_FUNCTIONS)
+_VERSIONED = family("cu", "hip", _VERSIONED_FUNCTIONS)
 
 RENAMES = {
-    **_family("cu", "hip", _COMMON_FUNCTIONS + _DRIVER_FUNCTIONS),
+    **family("cu", "hip", _COMMON_FUNCTIONS + _DRIVER_FUNCTIONS),
     **_VERSIONED,
     **{f"{name}_v2": equal for name, equal in _VERSIONED.items()},
-    **_family("cuda", "hip", _COMMON_FUNCTIONS + _RUNTIME_FUNCTIONS + _RUNTIME_TYPES_AND_CONSTANTS),
-    **_family("CU", "hip", _DRIVER_TYPES),
-    **_family("CU", "ihip", "ctx_st:Ctx_t mod_st:Module_t func_st:ModuleSymbol_t stream_st:Stream_t event_st:Event_t"),
-    **_family("CU", "", "graph_st:ihipGraph graphNode_st:hipGraphNode graphExec_st:hipGraphExec"),
-    **_family("CU_", "HIP_", _CAPITALISED_CONSTANTS),
-    **_constants("CUDA_ERROR_", "hipError", _DRIVER_ERRORS),
-    **_constants("CU_DEVICE_ATTRIBUTE_", "hipDeviceAttribute", _DEVICE_ATTRIBUTES),
-    **_constants("CU_", "hip", _DRIVER_CONSTANTS),
+    **family("cuda", "hip", _COMMON_FUNCTIONS + _RUNTIME_FUNCTIONS + _RUNTIME_TYPES_AND_CONSTANTS),
+    **family("CU", "hip", _DRIVER_TYPES),
+    **family("CU", "ihip", "ctx_st:Ctx_t mod_st:Module_t func_st:ModuleSymbol_t stream_st:Stream_t event_st:Event_t"),
+    **family("CU", "", "graph_st:ihipGraph graphNode_st:hipGraphNode graphExec_st:hipGraphExec"),
+    **family("CU_", "HIP_", _CAPITALISED_CONSTANTS),
+    **constants("CUDA_ERROR_", "hipError", _DRIVER_ERRORS),
+    **constants("CU_DEVICE_ATTRIBUTE_", "hipDeviceAttribute", _DEVICE_ATTRIBUTES),
+    **constants("CU_", "hip", _DRIVER_CONSTANTS),
+    **family("cudaDevAttr", "hipDeviceAttribute", _RUNTIME_ATTRIBUTES),
+    **family("make_cuda", "make_hip", "Extent Pos PitchedPtr"),
+    **family("CUDA_", "HIP_", "R_16F R_16BF R_32F R_64F R_8I R_8U R_32I C_16F C_32F C_64F"),
     "CUDA_SUCCESS": "hipSuccess",
     "CUDA_KERNEL_NODE_PARAMS": "hipKernelNodeParams",
     "CUDA_KERNEL_NODE_PARAMS_v2": "hipKernelNodeParams",
@@ -151,9 +174,16 @@ HEADERS = {
     "cuda_runtime_api.h": "hip/hip_runtime_api.h",
     "cuda_fp16.h": "hip/hip_fp16.h",
     "cuda_bf16.h": "hip/hip_bf16.h",
+    "cuda_fp8.h": "hip/hip_fp8.h",
+    "cuda_profiler_api.h": "hip/hip_runtime_api.h",
+    "device_launch_parameters.h": "hip/hip_runtime.h",
+    "vector_types.h": "hip/hip_vector_types.h",
+    "cooperative_groups.h": "hip/hip_cooperative_groups.h",
 }
 
-VENDOR_HEADER = re.compile(r"cuda[_/]|cu(?:blas|dnn|fft|rand|sparse|solver|tlass)|cub/|nvrtc\.h|mma\.h")
+VENDOR_HEADER = re.compile(
+    r"cuda[_/]|cu(?:blas|dnn|fft|rand|sparse|solver|tlass)|cub/|cooperative_groups/|nvtx3/|(?:nvrtc|mma|nccl|nvml)\.h"
+)
 
 # The first word of every name in NVIDIA's API. A project's own cudaCheck, CU_TRY or CudaStream starts otherwise.
 _API_WORDS = """
@@ -174,8 +204,11 @@ VENDOR_NAME = re.compile(
     | CU_(?:{_WORD.upper()}|AD|MEM[A-Z]+|OUT|TARGET|TR|TRSA|TRSF)_
     | CUDA_(?:ARRAY3D|ARRAY|COOPERATIVE|EGL|EMULATION|ERROR|EXTERNAL|GRAPH|IPC|NVSCISYNC|POINTER|RESOURCE|TEXTURE)_
     | CUDA_(?:[RC]_\d|MEMCPY[23]D|VERSION$|[A-Z_]+_PARAMS) | CUDART_VERSION$ | cuuint\d
-    | (?:nvrtc|cublas|cudnn|cufft|curand|cusparse|cusolver)[A-Z]
-    | (?:NVRTC|CUBLAS|CUDNN)_(?:SUCCESS|ERROR_|STATUS_)
+    | (?:nvrtc|cublas|cudnn|cufft|curand|cusparse|cusolver|nvtx|nvml)[A-Z]
+    | NVRTC_(?:SUCCESS|ERROR_) | CUBLASLT_
+    | CUBLAS_(?:STATUS|OP|GEMM|COMPUTE|[A-Z0-9_]+(?=_MATH$))_
+    | CUDNN_(?:STATUS|DATA|TENSOR|CONVOLUTION|ACTIVATION|POOLING|SOFTMAX|BATCHNORM|RNN|ATTR|BACKEND)_
+    | CUDNN_(?:CONVOLUTION|[A-Z_]+_MATH\w*)$
     """,
     re.VERBOSE,
 )

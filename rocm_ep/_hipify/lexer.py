@@ -25,4 +25,34 @@ def tokenize(text: str, start: int = 0) -> Iterator[Token]:
 
 
 def line_of(token: Token) -> int:
+    """The line of a token, or of any other match."""
     return token.string.count("\n", 0, token.start()) + 1
+
+
+def code_after(token: Token) -> Iterator[Token]:
+    return (later for later in tokenize(token.string, token.end()) if later.lastgroup != "comment")
+
+
+def call_punctuation(function: Token) -> list[Token]:
+    """The parentheses of the call that this name starts, and the commas between its arguments. Empty if it is none."""
+    marks: list[Token] = []
+    depth = 0
+    for token in code_after(function):
+        if depth == 0 and token[0] != "(":
+            break
+        if token.lastgroup == "punctuation":
+            if depth == 0 or (depth == 1 and token[0] in ",)"):
+                marks.append(token)
+            depth += (token[0] in "([{") - (token[0] in ")]}")
+            if depth == 0:
+                return marks if token[0] == ")" else []
+    return []
+
+
+def code_only(text: str) -> str:
+    """`text` with spaces in place of its comments and strings, so that a pattern can be searched for in it."""
+
+    def blank(token: Token) -> str:
+        return re.sub(r"[^\r\n]", " ", token[0]) if token.lastgroup in ("comment", "string") else token[0]
+
+    return _TOKEN.sub(blank, text)
