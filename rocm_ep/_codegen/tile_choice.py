@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.loops import first_that_applies
+from rocm_ep._codegen.tile_rules import find_rules
 from rocm_ep._codegen.tiles import Gemv, Product, Tile, Tiling, catalogue, fitted
 from rocm_ep._plan.program import COUNTER_COUNT
 from rocm_ep._symbolic import operations as dims
-from rocm_ep._symbolic.polynomial import Dim
+from rocm_ep._symbolic.operations import Operation
+from rocm_ep._symbolic.polynomial import Dim, bounds, terms
 
 _FEWEST_COMPUTE_UNITS = 8  # a smaller GPU is treated as this one, so that tiny products need only one tiling
+_MOST_SPLITS = 16
+_MOST_ROWS_FOR_A_GEMV = 4
 _MOST_ROWS_TO_TRY_A_GEMV = 16
 
 
@@ -52,9 +56,24 @@ def _usable_splits(tiling: Tiling, product: Product, wanted: Dim) -> Dim:
 
 
 def _by_rule(environment: Environment, product: Product) -> list[tuple[Tiling, Dim, Dim]]:
+    """The first that applies is taken. The last applies to whatever is left, and splits K to fill the GPU."""
+    target = environment.target
     units = dims.maximum(environment.compute_units.dim, _FEWEST_COMPUTE_UNITS)
-    if environment.target.async_copy:
-        tiles = [Tile(128, 64, 8, 3), Tile(64, 64, 8, 4, 2), Tile(32, 32, 16, 4, 4)]
-    else:
-        tiles = [Tile(128, 64, 4, 2), Tile(32, 32, 16, 2, 4)]
-    return [(tile, 1, dims.at_least(tile.count(product), units)) for tile in tiles]
+    rules = find_rules(target, product)
+    wanted: list[tuple[Tiling, Dim, Dim]] = []
+    # The pixels of an image whose size is free are never that few, and one kernel less is compiled.
+    if not any(isinstance(factor, Operation) for monomial, _ in terms(product.rows) for factor in monomial):
+        wanted.append((Gemv(1), 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, product.rows)))
+    for rule in rules.larger:
+        if isinstance(tile := fitted(rule.tile, product, target), Tile):
+            blocks = 8 * tile.count(product)
+            conditions = [dims.at_least(blocks, rule.fewest * units), dims.less(tile.rows, 2 * product.rows)]
+            if rule.most is not None:
+                conditions.append(dims.at_least(rule.most * units, blocks))
+            wanted.append((rule.tile, 1, dims.all_of(conditions)))
+    smallest = fitted(rules.smallest, product, target)
+    assert isinstance(smallest, Tile)
+    filling = dims.floor_div(rules.filled * units, 8 * dims.maximum(smallest.count(product), 1))
+    deep_enough = dims.floor_div(product.depth, rules.fewest_chunks * product.unit.chunk)
+    splits = dims.clamp(dims.minimum(filling, deep_enough), 1, _MOST_SPLITS)
+    return [*wanted, (rules.smallest, 1 if bounds(deep_enough)[1] < 2 else splits, 1)]

@@ -101,23 +101,22 @@ class Gemv:
 Tiling = Tile | Gemv
 
 
-def _group(rows: int, columns: int, stages: int, resident: int = 1) -> Tile:
+def group_tile(rows: int, columns: int, stages: int, resident: int = 1) -> Tile:
     return Tile(rows, columns, 8, stages, threads=2 * rows, grouped=True, resident=resident)
 
 
 _GROUP_TILES = (
-    _group(128, 256, 4),
-    _group(128, 192, 5),
-    _group(256, 128, 4),
-    _group(128, 128, 3, 2),
-    _group(128, 128, 6),
-    _group(128, 96, 4, 2),
-    _group(128, 64, 4, 2),
-    _group(64, 128, 4),
-    _group(64, 96, 5),
-    _group(64, 64, 4),
-    _group(64, 64, 7),
-    _group(64, 32, 8),
+    group_tile(128, 256, 4),
+    group_tile(128, 192, 5),
+    group_tile(256, 128, 4),
+    group_tile(128, 128, 3, 2),
+    group_tile(128, 128, 6),
+    group_tile(128, 96, 4, 2),
+    group_tile(128, 64, 4, 2),
+    group_tile(64, 128, 4),
+    group_tile(64, 64, 4),
+    group_tile(64, 64, 7),
+    group_tile(64, 32, 8),
 )
 _DIRECT_TILES = (
     Tile(128, 128, 8, 3, threads=128),
@@ -126,7 +125,6 @@ _DIRECT_TILES = (
     Tile(64, 64, 8, 4, 2),
     Tile(64, 32, 8, 4, 2),
     Tile(64, 32, 16, 4, 4),
-    Tile(32, 32, 8, 4, 2, 128),
     Tile(32, 32, 16, 4, 4),
     Tile(32, 16, 16, 4, 4),
     Tile(16, 16, 32, 4, 8),
