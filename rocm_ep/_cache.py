@@ -1,6 +1,7 @@
 """The disk cache. It only ever saves time: whatever goes wrong with it is a miss."""
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import logging
@@ -11,6 +12,7 @@ import struct
 import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,6 +90,19 @@ def write_entry(kind: str, key: str, data: "ReadableBuffer") -> None:
         _replace(path, content)
     except OSError as error:
         _warn_once(folder, error.strerror)
+
+
+@contextlib.contextmanager
+def taking_turns(kind: str) -> Iterator[None]:
+    """So that of many processes that start at once, one makes an entry and the others find it."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # then each does the work for itself
+            make_private_folder(cache_dir() / kind)
+            folder = os.open(cache_dir() / kind, os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            held.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # a child forked meanwhile would keep it
+        yield
 
 
 def stop_storing(*kinds: str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from rocm_ep._cli import bench, cache, compile, conformance, doctor, exec, explain, hipify, profile, run, verify, zoo
+from rocm_ep._cli.interrupts import ending_on_interrupt
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
 
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 1 on a failure, and 2 on a command line that makes no sense."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ending_on_interrupt():
             warnings.showwarning = lambda message, *_: log(f"warning: {message}")
             app(arguments, prog_name="rocm-ep")
     except (Error, OSError) as error:

@@ -35,6 +35,9 @@ class _Scope:
 def read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     opsets = {plain_domain(entry.domain): entry.version for entry in imports}
     _check_text(opsets)
+    for domain, version in opsets.items():
+        if not 0 <= version < 2**31:
+            raise ModelError(f"The model imports version {version} of {domain or 'ai.onnx'!r}. Export it again.")
     return opsets
 
 

@@ -31,7 +31,16 @@ _ATTRIBUTE_TYPES: dict[object, type] = {
 def reasons_to_decline(graph: Graph) -> tuple[str | None, ...]:
     """A node must match its declaration and, where its inputs' ranks are known, pass a trial lowering."""
     trial = Lowerer(graph, optimistic=True)
-    return tuple(_mismatch(node, graph.types) or _try_lowering(node, graph.types, trial) for node in graph.nodes)
+    return tuple(_reason(node, graph.types, trial) for node in graph.nodes)
+
+
+def _reason(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:
+    try:
+        return _mismatch(node, types) or _try_lowering(node, types, trial)
+    except MemoryError:
+        raise
+    except Exception as error:  # the CPU provider runs the node or, if it is invalid, says what is wrong with it
+        return f"the compiler failed on it with {error!r}"
 
 
 def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:

@@ -36,7 +36,7 @@ def tf_idf(
     pool = [
         pool_int64s[at : at + length]
         for length, (start, end) in enumerate(zip(ngram_counts, ends, strict=False), 1)
-        for at in range(start, end, length)
+        for at in range(*slice(start, end, length).indices(len(pool_int64s)))
     ]
     ctx.require(
         len(pool) == len(ngram_indexes) > 0,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from rocm_ep._errors import ProviderError, reporting_exhaustion
+from rocm_ep._errors import CompileError, ProviderError, reporting_exhaustion
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._partition.exclusions import exclude_nodes
 from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
@@ -73,7 +73,10 @@ def compile_for(
     from rocm_ep._selftest import trusted_target
 
     trusted = trusted_target(find_target(target), int(options.get("device_id", 0)))
-    return compile_partition(graph, trusted, read_compile_options(options), complete=complete, progress=progress)
+    try:
+        return compile_partition(graph, trusted, read_compile_options(options), complete=complete, progress=progress)
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError) as error:
+        raise CompileError(f"rocm-ep's compiler failed with {error!r}. Please report it, with the model.") from error
 
 
 class _View:

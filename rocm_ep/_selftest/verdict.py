@@ -35,7 +35,7 @@ def trusted_target(target: Target, device_id: int) -> Target:
     with _lock:
         stored = _recall(key)
         if key not in _known:
-            _known[key] = stored or examine(target, device_id)
+            _known[key] = stored or _examine_once(target, device_id)
             _warn(target, _known[key])
         elif stored is None:  # the cache has been cleared or moved since
             _store(key, _known[key])
@@ -76,6 +76,11 @@ def examine(target: Target, device_id: int) -> Verdict:
     verdict = Verdict(first.fault, second.fault, repeatable=first.repeatable and second.repeatable)
     _store(_key(target), verdict)
     return verdict
+
+
+def _examine_once(target: Target, device_id: int) -> Verdict:
+    with _cache.taking_turns(_KIND):
+        return _recall(_key(target)) or examine(target, device_id)
 
 
 def _key(target: Target) -> str:

@@ -10,6 +10,8 @@ from rocm_ep._doctor.families import FAMILIES
 from tests.support import faults
 from tests.support.native import build_library_from_text
 
+pytestmark = pytest.mark.host_code
+
 
 def findings_of(outcome):
     report = json.loads(outcome.out)

@@ -3,6 +3,8 @@ import pytest
 
 from tests.support.small_models import SPLIT, parse
 
+pytestmark = pytest.mark.host_code
+
 
 def test_with_no_gpu_it_says_where_why_and_how_much(command, no_gpu, monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", "none")

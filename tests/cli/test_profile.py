@@ -1,6 +1,7 @@
 import json
 
 import onnx
+import pytest
 
 from tests.support.small_models import CPU, parse
 
@@ -12,6 +13,7 @@ UNEVEN = """uneven (float[n, 512] x, float[512, 512] w, float[3] b) => (float[n,
 }"""
 
 
+@pytest.mark.host_code
 def test_the_slow_kernel_leads_and_the_trace_agrees(command, device, tmp_path):
     onnx.save(parse(UNEVEN), "m.onnx")
     rows = 128 if device.emulate else 8192

@@ -10,6 +10,8 @@ from tests.support.faults import FaultyKernels
 from tests.support.operators import Builder, noise
 from tests.support.small_models import SPLIT, parse
 
+pytestmark = pytest.mark.host_code
+
 CHAIN = """chain (float[n, 8] x) => (float[n, 2, 4] y, float[n, 8] sound) <float[8] b = {1,2,3,4,5,6,7,8}> {
     [add] total = Add(x, b)
     [first] sound = Softmax(total)

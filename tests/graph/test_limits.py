@@ -13,6 +13,8 @@ from rocm_ep._graph import limits
 from rocm_ep._graph.load import load_model
 from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, encoded, on_device, parse
 
+pytestmark = pytest.mark.host_code
+
 SIGNATURE = "g (float[n] x) => (float[k] y)"
 DOUBLING = "<float[1] a0 = {1}> {" + " ".join(f"a{i + 1} = Concat<axis = 0>(a{i}, a{i})" for i in range(40))
 ONE = {"x": np.ones(1, np.float32)}

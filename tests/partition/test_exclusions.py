@@ -4,6 +4,8 @@ import rocm_ep
 from rocm_ep._partition.exclusions import read_list, write_list
 from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, feeds, no_fallback, on_device
 
+pytestmark = pytest.mark.host_code
+
 BRANCHING = """branching (float[n, 3] x, float[3] b, bool c) => (float[n, 3] y) {
     total = Add(x, b)
     [choose] y = If(c) <

@@ -10,6 +10,8 @@ import rocm_ep
 from rocm_ep._profile import recorder
 from tests.support.small_models import CPU, SPLIT, WHOLE, assert_runs_as_reference, feeds, on_cpu, on_device
 
+pytestmark = pytest.mark.host_code
+
 
 @pytest.fixture
 def options(tmp_path):

@@ -73,6 +73,7 @@ def test_a_wrong_atom_is_caught_and_the_model_still_gives_right_answers(device, 
 @pytest.mark.parametrize(
     ("members", "cause"), [(faults.TRAPS, "failed"), (faults.DOES_NOT_COMPILE, "not compile")], ids=["trap", "error"]
 )
+@pytest.mark.host_code
 def test_an_atom_that_faults_or_does_not_compile_gives_way(device, kernels, caplog, members, cause):
     kernels.change_half_atom(members)
     check_product(device)
@@ -82,6 +83,7 @@ def test_an_atom_that_faults_or_does_not_compile_gives_way(device, kernels, capl
 
 
 @pytest.mark.ci
+@pytest.mark.host_code
 def test_a_compiled_model_with_a_wrong_atom_runs_from_its_source(device, kernels, tmp_path, caplog):
     kernels.change_half_atom(faults.SWAPPED_ROWS)
     model = Builder()
@@ -94,6 +96,7 @@ def test_a_compiled_model_with_a_wrong_atom_runs_from_its_source(device, kernels
 
 
 @pytest.mark.ci
+@pytest.mark.host_code
 def test_wrong_wave_shuffles_keep_the_model_off_the_device(device, kernels):
     kernels.replace("wave.cuh", "word, distance)", "word, distance / 2)")
     with pytest.warns(UserWarning, match="even with scalar kernels. Wrong results came from the wave shuffle"):
@@ -103,6 +106,7 @@ def test_wrong_wave_shuffles_keep_the_model_off_the_device(device, kernels):
 
 
 @pytest.mark.parametrize(("ending", "remembered"), [("abort", True), ("kill", False), ("hang", False)])
+@pytest.mark.host_code
 def test_a_trial_that_ends_its_process(device, own_verdicts, monkeypatch, ending, remembered):
     endings = {"abort": (os.abort,), "kill": (exec, "import os; os.kill(os.getpid(), 9)"), "hang": (exec, "while 1: 0")}
     target, first = target_of(device), iter([endings[ending]])
@@ -119,6 +123,7 @@ def test_a_trial_that_ends_its_process(device, own_verdicts, monkeypatch, ending
     assert (verdict._recall(verdict._key(target)) is not None) == remembered
 
 
+@pytest.mark.host_code
 def test_a_test_that_cannot_run_says_so_and_decides_nothing(device, own_verdicts, monkeypatch, caplog):
     target = target_of(device)
     assert "device_id is 99" in examine(target, 99).obstacle
