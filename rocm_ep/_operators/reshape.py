@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import DeclinedError, operator
+from rocm_ep._operators.values import LARGEST_SIZE
 from rocm_ep._primitives.build import reshaped, transposed
 from rocm_ep._primitives.dtypes import STORABLE
 from rocm_ep._primitives.tensor import Tensor
@@ -44,7 +45,10 @@ def reshape(ctx: Context, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Te
     if 1 in inferred:
         _guess_leading_sizes(ctx, x.shape, given, inferred.index(1))
     elements, given_elements = (product(map(ctx.checks.simplest, sizes)) for sizes in (x.shape, given))
-    rest = dims.exact_quotient(elements, given_elements) or dims.floor_div(elements, given_elements)
+    # Without the limit, the bounds of a size would gain digits exponentially from one reshape to the next.
+    rest = dims.exact_quotient(elements, given_elements) or dims.minimum(
+        dims.floor_div(elements, given_elements), LARGEST_SIZE
+    )
     result = [dims.select(is_inferred, rest, size) for is_inferred, size in zip(inferred, given, strict=True)]
     ctx.require_equal(elements, product(map(ctx.checks.simplest, result)), "{} elements cannot fill a shape of {}")
     return reshaped(x, result)

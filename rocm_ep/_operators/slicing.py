@@ -85,6 +85,8 @@ def _position(ctx: Context, bound: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
         bound >= LARGEST_SIZE or (bound >= _INT32_MAX and ctx.checks.assume(dims.less(size, bound)))
     ):
         return high
+    if bound == -1 and ctx.checks.assume(dims.at_least(size, 1)):  # so that the last element alone has length 1
+        return size - 1
     bound = dims.clamp(bound, -2 * LARGEST_SIZE, 2 * LARGEST_SIZE)
     position = dims.maximum(dims.select(dims.less(bound, 0), bound + size, bound), low)
     # Cutting a table of positions to a sequence's length is common, and should give exactly that length.

@@ -1,5 +1,7 @@
 from rocm_ep._graph.load import load_model
 from rocm_ep._lowering.lower import lower
+from rocm_ep._operators.values import LARGEST_SIZE
+from rocm_ep._symbolic.polynomial import bounds
 from tests.support.operators import Builder, noise
 
 
@@ -10,3 +12,13 @@ def test_heads_are_known_when_a_reshape_takes_its_batch_from_another_input(devic
     (dataflow,) = lower(load_model(model.proto(heads).SerializeToString()).graph, optimistic=True)
     assert dataflow.region.results[0].shape[2] == 2
     model.check(device, heads, also=[[noise(1, 6, 8), noise(3, 1)]])  # which breaks the guess
+
+
+def test_the_bounds_of_an_inferred_size_do_not_grow_from_layer_to_layer():
+    model = Builder()
+    x, other = model.input(noise(4, 6), free=True), model.input(noise(2), free=True)
+    for _ in range(4):
+        x = model.Relu(model.Reshape(x, model.Concat([-1], model.Shape(other), axis=0)))
+        x = model.MatMul(x, model.Transpose(x))
+    (dataflow,) = lower(load_model(model.proto(x).SerializeToString()).graph, optimistic=False)
+    assert bounds(dataflow.region.results[0].shape[0])[1] <= LARGEST_SIZE
