@@ -29,9 +29,10 @@ struct Attention {
   static constexpr int THREAD_KEYS = KEYS / ROW_THREADS;
   static_assert(ROW_THREADS <= WAVE, "a row's softmax must fit in one wave");
 
-  using CopyQ = TileCopy<T, typename Problem::Fetched_query, Transport, QUERIES, HEAD, THREADS>;
-  using CopyK = TileCopy<T, typename Problem::Fetched_key, Transport, KEYS, HEAD, THREADS>;
-  using CopyV = TileCopy<T, typename Problem::Fetched_value, Transport, KEYS, VALUE_HEAD, THREADS>;
+  using CopyQ = TileCopy<T, typename Problem::Fetched_query, Transport, QUERIES, HEAD, THREADS, IS_SWIZZLED<Atom, Transport, HEAD>>;
+  using CopyK = TileCopy<T, typename Problem::Fetched_key, Transport, KEYS, HEAD, THREADS, IS_SWIZZLED<Atom, Transport, HEAD>>;
+  using CopyV = TileCopy<T, typename Problem::Fetched_value, Transport, KEYS, VALUE_HEAD, THREADS,
+                         IS_SWIZZLED<Atom, Transport, VALUE_HEAD, true>>;
   static constexpr int SCORE_STRIDE = sums_stride(KEYS);
   static constexpr int WEIGHT_STRIDE = KEYS + LENGTH;
   static constexpr int OUTPUT_STRIDE = sums_stride(VALUE_HEAD);
@@ -62,7 +63,7 @@ struct Attention {
   }
 
   static ROCM_EP_INLINE void run(const Problem& p) {
-    Lds& lds = *reinterpret_cast<Lds*>(shared_memory);
+    Lds& lds = *reinterpret_cast<Lds*>(WaveTile<Atom, 16, 16>::lds());
     Tiles& tiles = lds.tiles;
     const u32 blocks_down = ceil_div(p.queries, QUERIES);
     const Index batch = blockIdx.x / blocks_down;

@@ -34,9 +34,10 @@ struct Gemm {
   static constexpr int WAVE_ROWS = ROWS / WAVES_DOWN;
   static constexpr int WAVE_COLUMNS = COLUMNS / WAVES_ACROSS;
   static constexpr int WAVE_DEPTH = DEPTH / WAVES_DEEP;
-  using CopyA = TileCopy<T, typename Problem::Fetched_a, Transport, ROWS, DEPTH, THREADS, GROUPED>;
+  static constexpr int B_ROW = TRANSPOSED ? COLUMNS : DEPTH;
+  using CopyA = TileCopy<T, typename Problem::Fetched_a, Transport, ROWS, DEPTH, THREADS, IS_SWIZZLED<Atom, Transport, DEPTH>>;
   using CopyB = TileCopy<T, typename Problem::Fetched_b, Transport, TRANSPOSED ? DEPTH : COLUMNS,
-                         TRANSPOSED ? COLUMNS : DEPTH, THREADS, GROUPED>;
+                         B_ROW, THREADS, IS_SWIZZLED<Atom, Transport, B_ROW, TRANSPOSED>>;
   using Tile = WaveTile<Atom, WAVE_ROWS, WAVE_COLUMNS>;
   static constexpr int STAGE_SIZE = CopyA::SIZE + CopyB::SIZE;
   // A group atom may still be reading one step while the next starts, if there are stages to spare.

@@ -26,6 +26,16 @@ constexpr bool IS_SOURCE = false;
 template <class T>
 constexpr bool IS_SOURCE<Source<T>> = true;
 
+template <class Atom, class = bool>
+constexpr bool READS_SWIZZLED = false;
+template <class Atom>
+constexpr bool READS_SWIZZLED<Atom, decltype(!Atom::READS_SWIZZLED)> = true;
+
+// Direct copies are twice as fast into whole lines of LDS as into padded rows. Only halves are read across K so.
+template <class Atom, class Transport, int COLUMNS, bool ACROSS_K = false>
+constexpr bool IS_SWIZZLED = Transport::DIRECT && READS_SWIZZLED<Atom> && COLUMNS * sizeof(typename Atom::Element) % 128 == 0 &&
+                             (!ACROSS_K || sizeof(typename Atom::Element) == 2);
+
 // A block's copy of a ROWS x COLUMNS tile, a chunk at a time. `issue` starts the loads and `commit`
 // finishes them, so arithmetic placed between the two hides their latency.
 template <class T, class Fetched, class Transport, int ROWS, int COLUMNS, int THREADS, bool SWIZZLED = false>
@@ -33,7 +43,6 @@ struct TileCopy {
   static constexpr int LENGTH = CHUNK_LENGTH<T>;
   // Consecutive rows lie in different banks: through an odd number of chunks, or through a swizzle of eight.
   static constexpr int STRIDE = SWIZZLED ? COLUMNS : (COLUMNS / LENGTH | 1) * LENGTH;
-  static_assert(!SWIZZLED || (COLUMNS == 8 * LENGTH && THREADS % 64 == 0));
   static constexpr int SIZE = ROWS * STRIDE;
   static constexpr int ROW_CHUNKS = COLUMNS / LENGTH;
   static constexpr int PASSES = ceil_div(ROWS * ROW_CHUNKS, THREADS);
@@ -51,7 +60,8 @@ struct TileCopy {
   }
   static ROCM_EP_INLINE bool takes_part(int pass) { return (pass + 1) * THREADS <= ROWS * ROW_CHUNKS || row(pass) < ROWS; }
   static ROCM_EP_INLINE T* place(T* tile, int pass) {
-    return tile + row(pass) * STRIDE + (SWIZZLED ? chunk(0) ^ row(0) % 8 : chunk(pass)) * LENGTH;
+    const u32 turn = SWIZZLED ? row(THREADS % (8 * ROW_CHUNKS) == 0 ? 0 : pass) % 8u : 0;
+    return tile + row(pass) * STRIDE + (chunk(pass) ^ turn) * LENGTH;
   }
 
   // `inside(pass)` says whether the chunk exists. `fetch(pass)` must be safe to call either way.
@@ -100,7 +110,7 @@ struct WaveTile {
   typename Atom::Sums sums[DOWN][ACROSS] = {};
 
   static ROCM_EP_INLINE Chunk* lds() {
-    if constexpr (IS_GROUP_ATOM<Atom>) return Atom::lds();
+    if constexpr (READS_SWIZZLED<Atom>) return Atom::lds();
     else return shared_memory;
   }
   // The first row of the left tile that the wave's atoms address.

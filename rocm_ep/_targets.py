@@ -21,6 +21,10 @@ class Atom:
     name: str  # its class in kernels/
     depth: int  # the extent along K of one step
 
+    @property
+    def reads_swizzled(self) -> bool:
+        return self.name.startswith(("Mma", "Wgmma"))
+
 
 @dataclass(frozen=True)
 class Target:

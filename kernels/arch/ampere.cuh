@@ -2,6 +2,9 @@
 #pragma once
 #include "arch/nvidia.cuh"
 
+// The same memory as shared_memory. The swizzle is of the address, so tiles must start at a multiple of its period.
+extern __shared__ __align__(1024) rocm_ep::Chunk aligned_shared_memory[];
+
 namespace rocm_ep {
 
 ROCM_EP_INLINE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
@@ -30,23 +33,30 @@ struct MmaLayout {
   static constexpr int DEPTH = 2 * CHUNK_LENGTH<T>;
   static constexpr int SUMS = 8;
   static constexpr int NEIGHBOURS = 2;
+  static constexpr bool READS_SWIZZLED = true;
+
+  static ROCM_EP_INLINE Chunk* lds() { return aligned_shared_memory; }
 
   static ROCM_EP_INLINE int row(int lane, int i) { return lane / 4 + (i & 2) * 4; }
   static ROCM_EP_INLINE int column(int lane, int i) { return lane % 4 * 2 + (i & 1) + (i & 4) * 2; }
 
-  static ROCM_EP_INLINE Vec<u32, 4> load_matrices(const T* lane_row) {
+  // A stride of whole 128-byte lines marks a swizzled tile. A lane's row is always the lane itself, modulo 8.
+  static ROCM_EP_INLINE u32 locate(const T* lane_row, int stride, int lane) {
+    return shared_address(lane_row) ^ (stride * sizeof(T) % 128 == 0 ? lane % 8 * 16 : 0);
+  }
+  static ROCM_EP_INLINE Vec<u32, 4> load_matrices(u32 address) {
     Vec<u32, 4> f;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
-                 : "r"(shared_address(lane_row))
+                 : "r"(address)
                  : "memory");
     return f;
   }
   static ROCM_EP_INLINE Left load_left(const T* tile, int stride, int lane) {
-    return load_matrices(tile + lane % 16 * stride + lane / 16 * CHUNK_LENGTH<T>);
+    return load_matrices(locate(tile + lane % 16 * stride + lane / 16 * CHUNK_LENGTH<T>, stride, lane));
   }
   static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) {
-    return load_matrices(tile + (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * CHUNK_LENGTH<T>);
+    return load_matrices(locate(tile + (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * CHUNK_LENGTH<T>, stride, lane));
   }
 };
 
@@ -62,7 +72,7 @@ struct MmaHalf : MmaLayout<f16> {
     Right f;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
-                 : "r"(shared_address(tile + lane % 16 * stride + lane / 16 * 8))
+                 : "r"(locate(tile + lane % 16 * stride + lane / 16 * 8, stride, lane))
                  : "memory");
     return f;
   }

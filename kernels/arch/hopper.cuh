@@ -2,9 +2,6 @@
 #pragma once
 #include "arch/ampere.cuh"
 
-// The same memory as shared_memory. The swizzle is of the address, so tiles must start at a multiple of its period.
-extern __shared__ __align__(1024) rocm_ep::Chunk aligned_shared_memory[];
-
 // Operand numbers and operands for 16 to 128 sums, after the two descriptors.
 #define ROCM_EP_NUMBERS_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
 #define ROCM_EP_NUMBERS_64 ROCM_EP_NUMBERS_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
@@ -43,8 +40,6 @@ struct WgmmaHalf : MmaLayout<f16> {
   ROCM_EP_WGMMA(128)
   ROCM_EP_WGMMA(192)
   ROCM_EP_WGMMA(256)
-
-  static ROCM_EP_INLINE Chunk* lds() { return aligned_shared_memory; }
 
   // Rows of 128 bytes, swizzled, with 1024 bytes from each eight to the next.
   static ROCM_EP_INLINE u64 describe(const f16* tile) {

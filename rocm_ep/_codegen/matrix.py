@@ -15,6 +15,7 @@ from rocm_ep._targets import Atom
 
 ATOM_SIZE = 16
 SUM_BYTES = 4
+_LINE_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,13 @@ class MatrixUnit:
         """The elements that a tile's copy moves at once."""
         return CHUNK_BYTES // self.dtype.itemsize
 
-    def tile_bytes(self, rows: int, columns: int) -> int:
-        """As TileCopy pads it."""
+    def tile_bytes(self, rows: int, columns: int, *, across_k: bool = False) -> int:
+        """As TileCopy lays it out: swizzled, or else padded."""
+        whole_lines = columns * self.dtype.itemsize % _LINE_BYTES == 0 and (not across_k or self.dtype == FLOAT16)
+        is_swizzled = whole_lines and self.atom.reads_swizzled and not self.is_staged
+        return rows * columns * self.dtype.itemsize if is_swizzled else self.padded_bytes(rows, columns)
+
+    def padded_bytes(self, rows: int, columns: int) -> int:
         return rows * (columns // self.chunk | 1) * CHUNK_BYTES
 
 

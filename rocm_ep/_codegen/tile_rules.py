@@ -32,7 +32,7 @@ _DIRECT_HALF = Rules(
     (Rule(Tile(128, 128, 8, 3, threads=128), 2), Rule(Tile(64, 64, 8, 4, 2), 4)), Tile(32, 32, 16, 4, 4), 8, 96
 )
 _DIRECT_FLOAT = Rules(
-    (Rule(Tile(128, 128, 8, 3, threads=128), 6), Rule(Tile(64, 64, 8, 4, 2), 5)), Tile(64, 32, 16, 4, 4), 8, 64
+    (Rule(Tile(128, 128, 8, 3, threads=128), 4), Rule(Tile(64, 64, 8, 4, 2), 3)), Tile(64, 32, 8, 4, 2), 6, 64
 )
 _STAGED_HALF = Rules(
     (Rule(Tile(128, 128, 8, 1, resident=2), 8), Rule(Tile(64, 64, 8, 1, threads=128), 12)),

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from rocm_ep._codegen.loops import power_of_two_at_least
 from rocm_ep._codegen.matrix import ATOM_SIZE, MatrixUnit, sums_bytes
-from rocm_ep._codegen.vectors import CHUNK_BYTES
 from rocm_ep._primitives.dtypes import FLOAT16
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.polynomial import Dim, bounds
@@ -76,11 +75,8 @@ class Tile:
 
     def lds_bytes(self, product: Product) -> int:
         unit, depth = product.unit, self.chunks * product.unit.chunk
-        if self.grouped:
-            stage = (self.rows + self.columns) * self.chunks * CHUNK_BYTES
-        else:
-            right = (depth, self.columns) if product.transposed else (self.columns, depth)
-            stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right)
+        right = (depth, self.columns) if product.transposed else (self.columns, depth)
+        stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right, across_k=product.transposed)
         slices = (
             self.rows // _SLICE_ROWS if unit.is_staged and min(self.rows, self.columns) >= _SMALLEST_SLICED_TILE else 1
         )
@@ -123,7 +119,9 @@ _DIRECT_TILES = (
     Tile(128, 64, 8, 3),
     Tile(64, 64, 8, 3, threads=128),
     Tile(64, 64, 8, 4, 2),
+    Tile(64, 64, 8, 6, 2),
     Tile(64, 32, 8, 4, 2),
+    Tile(64, 32, 8, 8, 2),
     Tile(64, 32, 16, 4, 4),
     Tile(32, 32, 16, 4, 4),
     Tile(32, 16, 16, 4, 4),

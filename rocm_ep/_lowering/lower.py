@@ -117,7 +117,8 @@ class _Explorer:
         self._lowerings += 1
         if self._lowerings > _MOST_LOWERINGS:
             raise CompileError(
-                "The ranks of the model's values depend on too many conditions and sizes. Declare the shapes of its inputs."
+                "The ranks of the model's values depend on too many conditions and sizes. "
+                "Declare the shapes of its inputs."
             )
         try:
             return [self._lower(answers)]

@@ -29,8 +29,8 @@ class _Tile:
 
     def lds_bytes(self, unit: MatrixUnit, head: int, value_head: int) -> int:
         head, value_head = (size + -size % ATOM_SIZE for size in (head, value_head))
-        shapes = ((self.queries + self.keys, head), (self.keys, value_head), (self.queries, self.keys))
-        tiles = sum(unit.tile_bytes(*shape) for shape in shapes) + sums_bytes(self.queries, self.keys)
+        tiles = unit.tile_bytes(self.queries + self.keys, head) + unit.tile_bytes(self.keys, value_head, across_k=True)
+        tiles += unit.padded_bytes(self.queries, self.keys) + sums_bytes(self.queries, self.keys)
         return max(tiles, sums_bytes(self.queries, value_head)) + self.queries * SUM_BYTES
 
 
