@@ -193,7 +193,7 @@ _API_WORDS = """
     Invalid Ipc Jit Kernel Launch Library Limit Link Log Logs Malloc Mem Memcpy Memory Memset Mipmapped Module
     Multicast Nv Occupancy Offset Output Param Peek Peer Pitched Pointer Pos Prefer Process Profiler Read Res Resource
     Round Runtime Set Shared Sharedmem Signal Stream Surf Surface Sync Synchronization Tensor Tex Texture Thread User
-    UUID VDPAU Wait
+    UUID VDPAU Wait Clique Execution Fabric Logical Workqueue
 """
 _WORD = "|".join(_API_WORDS.split())
 
@@ -203,6 +203,7 @@ VENDOR_NAME = re.compile(
     | CU(?:{_WORD}|{_WORD.lower()})
     | CU_(?:{_WORD.upper()}|AD|MEM[A-Z]+|OUT|TARGET|TR|TRSA|TRSF)_
     | CUDA_(?:ARRAY3D|ARRAY|COOPERATIVE|EGL|EMULATION|ERROR|EXTERNAL|GRAPH|IPC|NVSCISYNC|POINTER|RESOURCE|TEXTURE)_
+    | CUDA_FABRIC_
     | CUDA_(?:[RC]_\d|MEMCPY[23]D|VERSION$|[A-Z_]+_PARAMS) | CUDART_VERSION$ | cuuint\d
     | (?:nvrtc|cublas|cudnn|cufft|curand|cusparse|cusolver|nvtx|nvml)[A-Z]
     | NVRTC_(?:SUCCESS|ERROR_) | CUBLASLT_
