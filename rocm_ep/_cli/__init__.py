@@ -7,7 +7,21 @@ from collections.abc import Sequence
 
 import typer
 
-from rocm_ep._cli import bench, cache, compile, conformance, doctor, exec, explain, hipify, profile, run, verify, zoo
+from rocm_ep._cli import (
+    bench,
+    cache,
+    compile,
+    conformance,
+    doctor,
+    exec,
+    explain,
+    hipify,
+    profile,
+    run,
+    tune,
+    verify,
+    zoo,
+)
 from rocm_ep._cli.interrupts import ending_on_interrupt
 from rocm_ep._cli.output import log
 from rocm_ep._errors import Error
@@ -32,6 +46,7 @@ for _command in (
     conformance.conformance,
     compile.compile,
     bench.bench,
+    tune.tune,
     doctor.doctor,
     explain.explain,
     verify.verify,

@@ -52,7 +52,9 @@ def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Enviro
         if symbol in elements.symbols:
             program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, elements.symbols))
     for draw in dataflow.draws:
-        if draw.symbol is symbol:
+        if draw.symbol is symbol and environment.tuning.observed:
+            program.emit(Op.ADD, program.symbol(symbol), program.value(0), program.value(0))
+        elif draw.symbol is symbol:
             program.emit(Op.DRAW, program.symbol(symbol), program.value(int(draw.seeded)))
 
 
@@ -191,7 +193,8 @@ class _Assembler:
         kernels, value = self._library.kernels, self._program.value
         kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
         operands = (value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments))
-        self._program.emit(Op.LABEL, self._program.message(launch.label))
+        shown = () if launch.label_value is None else (value(launch.label_value),)
+        self._program.emit(Op.LABEL, self._program.message(launch.label), *shown)
         self._program.emit(Op.LAUNCH, kernel, *operands)
 
     def _argument(self, argument: Argument) -> int:

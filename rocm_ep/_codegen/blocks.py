@@ -73,10 +73,8 @@ def _block(schedule: Schedule, outer: Environment, labels: Mapping[int, str]) ->
                 growths = tuple(_growth(flow, stack, blocks[0].environment) for stack in flow.stacks)
             steps.append(Nested(step, blocks, growths))
         elif step.root.size != 0:
-            launches = generator.launches(step)
-            steps += (
-                replace(launch, label=launch.label or labels[id(step)]) for launch in launches if launch.blocks != 0
-            )
+            launches, nodes = generator.launches(step), "" if environment.tuning.observed else labels[id(step)]
+            steps += (replace(launch, label=launch.label or nodes) for launch in launches if launch.blocks != 0)
     return Block(schedule.region, environment, tuple(steps))
 
 

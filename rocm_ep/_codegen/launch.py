@@ -53,6 +53,7 @@ class Launch:
     arguments: tuple[Argument, ...]
     assumes: tuple[Dim, ...] = ()  # the guards that its source relies on
     label: str = ""  # names the nodes whose work it does
+    label_value: Dim | None = None  # takes the place of "{}" in the label
 
 
 Generator = Callable[[Environment, Group, Any], Sequence[Launch]]

@@ -83,6 +83,11 @@ class _Outline:
         return self._factors[factor]
 
 
+def outline_of(environment: Environment, group: Group) -> object:
+    """Equal for groups that share their kernels."""
+    return _Outline(environment, group).key
+
+
 @dataclass(frozen=True)
 class _Generated:
     outline: _Outline
@@ -129,6 +134,7 @@ def _adapted(earlier: _Generated, outline: _Outline) -> list[Launch]:
         replace(
             launch,
             blocks=substitute(launch.blocks),
+            label_value=None if launch.label_value is None else substitute(launch.label_value),
             arguments=tuple(map(counterpart, launch.arguments)),
             assumes=tuple(map(substitute, launch.assumes)),
         )

@@ -16,6 +16,7 @@ from rocm_ep._graph.order import sort_nodes
 from rocm_ep._graph.raw import decode_text
 from rocm_ep._graph.splice import splice
 from rocm_ep._registry import Provider
+from rocm_ep._registry.host import wants_tuning
 from rocm_ep._targets import PROVIDER_NAMES, find_target
 
 OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
@@ -56,6 +57,8 @@ class Context:
             _log.warning(
                 "The model was compiled %s, so its source is used. Run `rocm-ep compile` on it again.", causes[0]
             )
+        if wants_tuning(options):
+            return True
         return bool(causes) or rejects_compiled_plans(find_target(target), int(options.get("device_id", 0)))
 
     @functools.cached_property

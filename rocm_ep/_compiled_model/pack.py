@@ -17,6 +17,7 @@ from rocm_ep._targets import Target
 def pack_container(graph: Graph, plans: Mapping[Target, Piece], options: CompileOptions) -> list[Piece]:
     has_effect = {
         "use_tf32": any(target.tf32_atom for target in plans),
+        "tunable_op_enable": False,  # the plans keep the tilings that they were compiled with
         "stage_tiles": any(target.async_copy for target in plans),
     }
     recorded = {key: str(int(value)) for key, value in asdict(options).items() if has_effect.get(key, True)}

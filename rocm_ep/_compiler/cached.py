@@ -13,6 +13,7 @@ from rocm_ep._graph.model import Graph
 from rocm_ep._targets import Target
 from rocm_ep._toolchain.build import toolchain_identity
 from rocm_ep._toolchain.source import Progress
+from rocm_ep._tuning_file import Record, read_records
 
 _STAGES = (
     "_codegen",
@@ -24,6 +25,7 @@ _STAGES = (
     "_schedule",
     "_simplify",
     "_symbolic",
+    "_tuning_file",
 )
 
 
@@ -58,21 +60,25 @@ def get_capability(graph: Graph, target: Target, options: CompileOptions) -> tup
     return reasons
 
 
+def tuned_for(target: Target, options: CompileOptions) -> tuple[Record, ...]:
+    return read_records(target.name) if options.tunable_op_enable else ()
+
+
 def compile_partition(
     graph: Graph, target: Target, options: CompileOptions, *, complete: bool = False, progress: Progress | None = None
 ) -> CompiledPartition:
     """A complete plan from the cache serves either request."""
-    keys = {
-        is_complete: repr((compiler_version(), toolchain_identity(target), options, graph.digest, is_complete))
-        for is_complete in (True, complete)
-    }
+    records = tuned_for(target, options)
+    choices = [(record.product, record.rows, record.tiling, record.splits) for record in records]
+    identity = (compiler_version(), toolchain_identity(target), options, choices, graph.digest)
+    keys = {is_complete: repr((*identity, is_complete)) for is_complete in (True, complete)}
     for key in keys.values() if graph.digest else ():
         if (entry := _cache.read_entry("plans", key)) is not None:
             return CompiledPartition(entry, 0)
     from rocm_ep._compiler.pipeline import draft_plan
     from rocm_ep._plan.encoding import encode_plan
 
-    plan, compiled = draft_plan(graph, target, options, complete=complete).build(progress)
+    plan, compiled = draft_plan(graph, target, options, complete=complete, records=records).build(progress)
     blob = encode_plan(plan)
     if graph.digest:
         _cache.write_entry("plans", keys[complete], blob)

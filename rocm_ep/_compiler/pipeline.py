@@ -1,10 +1,11 @@
 """Runs the stages in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
-from rocm_ep._codegen.tuning import Tuning
+from rocm_ep._codegen.tuning import Tuning, winners_among
 from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._errors import ModelError
@@ -15,11 +16,13 @@ from rocm_ep._primitives.dataflow import Dataflow, InputElements
 from rocm_ep._primitives.dtypes import INT64
 from rocm_ep._primitives.tensor import Input, Tensor
 from rocm_ep._schedule.schedule import schedule
+from rocm_ep._schedule.steps import Schedule
 from rocm_ep._simplify import simplify
 from rocm_ep._symbolic.polynomial import Symbol
 from rocm_ep._targets import Target
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource, Progress
+from rocm_ep._tuning_file import Record
 
 _MOST_COMPUTE_UNITS = 1 << 16
 
@@ -63,41 +66,69 @@ class Draft:
 
 
 @collector_paused()
-def draft_plan(graph: Graph, target: Target, options: CompileOptions, *, complete: bool, trial: bool = False) -> Draft:
+def draft_plan(
+    graph: Graph,
+    target: Target,
+    options: CompileOptions,
+    *,
+    complete: bool,
+    trial: bool = False,
+    records: Sequence[Record] = (),
+) -> Draft:
     """Unless `complete`, it has only the optimistic variant: most models never need the other.
 
     A plan for a `trial` takes one more input, last: two int64 values, as `Tuning.trial` describes.
     """
-    if options.stage_tiles:
-        target = replace(target, async_copy=False, group_atom=None)
-    graph = simplify(graph)
+    graph, target = simplify(graph), as_staged(target, options)
     library = Library()
+
+    def variant(dataflow: Dataflow) -> Variant:
+        names, tuning = graph.inputs, Tuning(winners_among(records))
+        if trial:
+            names, dataflow, tuning = with_trial_input(names, dataflow, tuning)
+        scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable)
+        environment = environment_for(scheduled, target, options, tuning)
+        return assemble_variant(names, graph.outputs, dataflow, scheduled, environment, library)
+
     variants: list[Variant] = []
     try:
-        variants += (_variant(graph, flow, target, options, library, trial) for flow in lower(graph, optimistic=True))
+        variants += map(variant, lower(graph, optimistic=True))
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
         library, variants = Library(), []
     if not variants or (complete and variants[-1].has_guards):
-        variants += (_variant(graph, flow, target, options, library, trial) for flow in lower(graph, optimistic=False))
+        variants += map(variant, lower(graph, optimistic=False))
     return Draft(target, tuple(variants), library)
 
 
-def _variant(
-    graph: Graph, dataflow: Dataflow, target: Target, options: CompileOptions, library: Library, trial: bool
+def as_staged(target: Target, options: CompileOptions) -> Target:
+    """The target as `stage_tiles` leaves it."""
+    return replace(target, async_copy=False, group_atom=None) if options.stage_tiles else target
+
+
+def with_trial_input(
+    names: tuple[str, ...], dataflow: Dataflow, tuning: Tuning
+) -> tuple[tuple[str, ...], Dataflow, Tuning]:
+    knobs = InputElements(len(names), (Symbol("tiling", 0, 1 << 16), Symbol("splits", 1, 1 << 16)))
+    extra = Tensor((2,), INT64, Input(knobs.position), (0,))
+    dataflow = replace(dataflow, inputs=(*dataflow.inputs, extra), input_elements=(*dataflow.input_elements, knobs))
+    return (*names, "#trial"), dataflow, replace(tuning, trial=(knobs.symbols[0].dim, knobs.symbols[1].dim))
+
+
+def environment_for(scheduled: Schedule, target: Target, options: CompileOptions, tuning: Tuning) -> Environment:
+    units, checks = Symbol("compute units", 1, _MOST_COMPUTE_UNITS), scheduled.region.checks
+    return Environment(target, options.fp16_enable, options.use_tf32, checks, scheduled.narrowed, units, tuning)
+
+
+def assemble_variant(
+    input_names: Sequence[str],
+    output_names: Sequence[str],
+    dataflow: Dataflow,
+    scheduled: Schedule,
+    environment: Environment,
+    library: Library,
 ) -> Variant:
-    tuning, names = Tuning(), graph.inputs
-    if trial:
-        knobs = InputElements(len(names), (Symbol("tiling", 0, 1 << 16), Symbol("splits", 1, 1 << 16)))
-        tuning, names = Tuning(trial=(knobs.symbols[0].dim, knobs.symbols[1].dim)), (*names, "#trial")
-        extra = Tensor((2,), INT64, Input(knobs.position), (0,))
-        dataflow = replace(dataflow, inputs=(*dataflow.inputs, extra), input_elements=(*dataflow.input_elements, knobs))
-    scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable)
-    compute_units = Symbol("compute units", 1, _MOST_COMPUTE_UNITS)
-    environment = Environment(
-        target, options.fp16_enable, options.use_tf32, dataflow.region.checks, scheduled.narrowed, compute_units, tuning
-    )
     inputs, outputs = (
-        tuple(Port(name, tensor.dtype, tensor.rank) for name, tensor in zip(labels, tensors, strict=True))
-        for labels, tensors in ((names, dataflow.inputs), (graph.outputs, dataflow.region.results))
+        tuple(Port(name, environment.storage(tensor), tensor.rank) for name, tensor in zip(names, tensors, strict=True))
+        for names, tensors in ((input_names, dataflow.inputs), (output_names, dataflow.region.results))
     )
     return Variant(assemble(dataflow, scheduled, environment, library), inputs, outputs)

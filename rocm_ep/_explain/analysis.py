@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rocm_ep._compiler import get_capability
+from rocm_ep._compiler.cached import tuned_for
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, draft_plan
 from rocm_ep._errors import CompileError, NeedsInputShapesError
@@ -102,13 +103,14 @@ class _Analysis:
         self.partitions.append(report)
 
     def _plan(self, graph: Graph, target: Target, options: CompileOptions) -> tuple[Draft, Course]:
+        records = tuned_for(target, options)
         try:
-            draft = draft_plan(graph, target, options, complete=False)
+            draft = draft_plan(graph, target, options, complete=False, records=records)
         except NeedsInputShapesError:
             graph = replace(graph, types={**graph.types, **{name: self._types[name] for name in graph.inputs}})
-            draft = draft_plan(graph, target, options, complete=False)
+            draft = draft_plan(graph, target, options, complete=False, records=records)
         if (course := self._follow(draft)) is None:
-            draft = draft_plan(graph, target, options, complete=True)
+            draft = draft_plan(graph, target, options, complete=True, records=records)
             course = self._follow(draft)
         assert course is not None, "a complete plan ends with a variant that has no guard"
         return draft, course

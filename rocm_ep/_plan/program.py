@@ -50,7 +50,7 @@ class Op(enum.IntEnum):
     # #kernel, grid x, grid y, grid z, arguments...: each argument is one 8-byte kernel parameter.
     # An empty grid launches nothing, which is also how a program picks among tilings.
     LAUNCH = 23
-    LABEL = 24  # #message: names the nodes whose work the launches after it do, for profiles
+    LABEL = 24  # #message, [value]: names the work of the launches after it, for timing; a value fills "{}"
     # d, seeded: a number that differs each time. Unless `seeded` is 0, each loaded plan counts up from 0.
     DRAW = 25
     COUNTERS = 26  # d: COUNTER_COUNT uint32 values, which every launch finds zero and leaves zero

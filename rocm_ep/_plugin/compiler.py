@@ -30,7 +30,7 @@ from rocm_ep._plugin import late
 from rocm_ep._plugin.graph import read_graph, view_bytes
 from rocm_ep._plugin.groups import find_groups
 from rocm_ep._registry.abi import encode_text
-from rocm_ep._registry.host import capability_for, compile_for, read_compile_options
+from rocm_ep._registry.host import capability_for, compile_for, read_compile_options, wants_tuning
 from rocm_ep._targets import find_target
 
 Parts = Iterator[tuple[str, Piece]]
@@ -102,6 +102,10 @@ def _refresh(question: Question) -> Parts:
 
 def _compile_graph(graph: Graph, options: Mapping[str, str], question: Question, writes_context: bool) -> Parts:
     graph, target = Digester().stamp(without_dead_nodes(graph)), question["target"]
+    if wants_tuning(options):
+        from rocm_ep._tuner.ahead import tune_ahead
+
+        tune_ahead(graph, target, options)
     try:
         plan = compile_for(graph, target, options, complete=bool(writes_context)).blob
         yield "plan", plan

@@ -32,6 +32,10 @@ _READ_TYPE_AND_RANK = struct.Struct("8xi4xq").unpack_from
 _READ_DIMS = {rank: struct.Struct(f"24x{rank}q").unpack_from for rank in range(abi.MAX_RANK + 1)}
 
 
+class DeclinedInputsError(ProviderError):
+    """The blob's guesses about its inputs were wrong, and there is no complete one."""
+
+
 class _Frame:
     """A RocmEpRun with its tensors, reused from run to run."""
 
@@ -167,9 +171,18 @@ class Executable:
             if started:
                 self._cancel(loaded.handle, frame.pointer)
         error = self.provider.library.error(status)
-        if status == abi.Status.NEEDS_COMPLETE and self._load_complete(loaded):
-            return self._execute(frame, place_outputs)
-        raise error
+        if status != abi.Status.NEEDS_COMPLETE:
+            raise error
+        if not self._load_complete(loaded):
+            raise DeclinedInputsError(str(error))
+        return self._execute(frame, place_outputs)
+
+    def reload(self, compile_again: "Callable[[bool], Compiled]") -> None:
+        """Replaces the blob. `compile_again` takes whether it must be complete, as the present one may be."""
+        with self._completing:
+            compiled = compile_again(self._compile_complete is None)
+            self._loaded = _Loaded(self.provider, compiled)
+            self.kernels_compiled += compiled.kernels_compiled
 
     def _load_complete(self, declined: _Loaded) -> bool:
         """Whether there is now another blob to try."""

@@ -195,6 +195,11 @@ def read_compile_options(options: Mapping[str, str]) -> "CompileOptions":
     return CompileOptions(**{name: flags[name] for name in CompileOptions.__dataclass_fields__ if name in flags})
 
 
+def wants_tuning(options: Mapping[str, str]) -> bool:
+    """As in ONNX Runtime, nothing is timed while winners are not used."""
+    return options.get("tunable_op_enable") == options.get("tunable_op_tuning_enable") == "1"
+
+
 def _callback(method: Callable[..., None]) -> Callable[..., int]:
     def call(handle: int, *arguments: object) -> int:
         view = _views.get(handle)

@@ -13,6 +13,7 @@ from rocm_ep._graph.model import Graph, ValueType
 from rocm_ep._partition import with_input_shapes
 from rocm_ep._profile.recorder import recording_partition
 from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
+from rocm_ep._registry.host import wants_tuning
 from rocm_ep._registry.timing import launch_reporter
 from rocm_ep._session.progress import current_progress
 from rocm_ep._session.providers import CPU, Opened
@@ -83,15 +84,19 @@ class ProviderStep:
         folder.check_unchanged()
         graph = self._model.digester.stamp(graph)
 
-        def compile_complete() -> Compiled:
+        def compile_again(complete: bool = True) -> Compiled:
             folder.check_unchanged()
-            return provider.compile(graph, complete=True, progress=current_progress.get())
+            return provider.compile(graph, complete=complete, progress=current_progress.get())
 
         try:
             compiled = provider.compile(graph, progress=current_progress.get())
         except NeedsInputShapesError:
             return None
-        return Executable(provider, compiled, len(graph.outputs), compile_complete)
+        if wants_tuning(provider.options):
+            from rocm_ep._tuner.executable import TuningExecutable
+
+            return TuningExecutable(provider, compiled, graph, compile_again, current_progress.get)
+        return Executable(provider, compiled, len(graph.outputs), compile_again)
 
 
 class CpuStep:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "device.h"
 #include "plan.h"
@@ -16,6 +17,7 @@ struct Launch {
   std::uint32_t first_argument;  // index into Binding::arguments
   std::uint32_t argument_count;
   std::uint32_t label;  // index into Program::messages, or kNoLabel
+  std::optional<std::int64_t> label_value;
 };
 
 struct BoundOutput {

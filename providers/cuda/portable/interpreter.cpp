@@ -33,6 +33,7 @@ void Interpreter::start(const Program& program, std::span<const std::int64_t> de
   registers_ = program.registers;
   next_ = 0;
   label_ = kNoLabel;
+  label_value_.reset();
   destinations_ = destinations;
   binding_ = &binding;
   binding.program = &program;
@@ -74,7 +75,7 @@ Interpreter::Stop Interpreter::resume() {
       case Op::kFree: arena_.free(r[o[0]]); break;
       case Op::kOutput: make_output(o); break;
       case Op::kLaunch: add_launch(o); break;
-      case Op::kLabel: label_ = o[0]; break;
+      case Op::kLabel: label_ = o[0]; label_value_ = o.size() > 1 ? std::optional(r[o[1]]) : std::nullopt; break;
       case Op::kRequire: if (!r[o[0]]) reject(o); break;
       case Op::kGuard: if (!r[o[0]]) return Stop::kDeclined; break;
       case Op::kRead: next_ = next; return Stop::kRead;
@@ -137,8 +138,8 @@ void Interpreter::add_launch(Operands operands) {
   arguments.resize(first + sources.size());
   for (size_t i = 0; i < sources.size(); ++i) arguments[first + i] = registers_[sources[i]];
   const Grid grid{static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
-  binding_->launches.push_back(
-      {operands[0], grid, static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(sources.size()), label_});
+  binding_->launches.push_back({operands[0], grid, static_cast<std::uint32_t>(first),
+                                static_cast<std::uint32_t>(sources.size()), label_, label_value_});
 }
 
 void Interpreter::reject(Operands operands) const {

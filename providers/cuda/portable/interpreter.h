@@ -45,6 +45,7 @@ class Interpreter {
   std::vector<std::int64_t> registers_;
   size_t next_ = 0;
   std::uint32_t label_ = kNoLabel;
+  std::optional<std::int64_t> label_value_;
   std::vector<std::int64_t> values_read_;
 };
 

@@ -119,7 +119,7 @@ Signature signature_of(Op op) {
     case Op::kOutput: return {"ro", ROCM_EP_MAX_RANK};
     case Op::kAllocate: case Op::kDraw: return {"rr"};
     case Op::kLaunch: return {"krrr", kMaxArguments};
-    case Op::kLabel: return {"m"};
+    case Op::kLabel: return {"m", 1};
   }
   // clang-format on
   return {};

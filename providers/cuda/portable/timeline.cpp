@@ -16,10 +16,13 @@ void Timeline::start(const RocmEpRun& run) {
 void Timeline::before_launch(const Binding& binding, const Launch& launch, CUstream stream) {
   timing_ = used_ < kMaxTimedLaunches;
   if (!timing_) return;
-  if (used_ == spans_.size()) spans_.push_back({create_event(), create_event(), nullptr, nullptr});
+  if (used_ == spans_.size()) spans_.push_back({create_event(), create_event(), nullptr, {}});
   Span& span = spans_[used_];
   span.kernel = loaded_.plan.kernels[launch.kernel].symbol.c_str();
   span.label = launch.label == kNoLabel ? "" : binding.program->messages[launch.label].c_str();
+  if (const size_t gap = span.label.find("{}"); launch.label_value && gap != std::string::npos) {
+    span.label.replace(gap, 2, std::to_string(*launch.label_value));
+  }
   ROCM_EP_CALL(driver_, cuEventRecord, span.start.get(), stream);
 }
 
@@ -30,7 +33,8 @@ void Timeline::after_launch(CUstream stream) {
 void Timeline::report() const {
   for (size_t i = 0; i < used_; ++i) {
     const Span& span = spans_[i];
-    report_(span.kernel, span.label, microseconds(spans_[0].start, span.start), microseconds(span.start, span.end));
+    const double start = microseconds(spans_[0].start, span.start);
+    report_(span.kernel, span.label.c_str(), start, microseconds(span.start, span.end));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <rocm_ep_provider.h>
 
+#include <string>
 #include <vector>
 
 #include "binding.h"
@@ -26,7 +27,8 @@ class Timeline {
  private:
   struct Span {
     Owned<CUevent> start, end;
-    const char *kernel, *label;
+    const char* kernel;
+    std::string label;
   };
 
   Owned<CUevent> create_event() const;

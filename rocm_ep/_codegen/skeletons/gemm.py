@@ -62,9 +62,17 @@ def gemm(environment: Environment, group: Group, primitive: Contraction) -> list
             launch = _tiled(problem, product, choice.tiling, choice.splits)
         else:
             launch = _gemv(problem, product, choice.tiling, columns.width)
-        label = f"{product.key}|{product.batch * product.rows}|{choice.name}" if environment.tuning.trial else ""
-        launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=label))
+        if environment.tuning.trial or environment.tuning.observed:
+            launch = _labelled(launch, product, choice)
+        launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0)))
     return launches
+
+
+def _labelled(launch: Launch, product: Product, choice: Choice) -> Launch:
+    rows = product.batch * product.rows
+    if isinstance(rows, int):
+        return replace(launch, label=f"{product.key}|{rows}|{choice.name}")
+    return replace(launch, label=f"{product.key}|{{}}|{choice.name}", label_value=rows)
 
 
 def _add_splitting(problem: Problem, product: Product, choices: Sequence[tuple[Choice, Dim]]) -> None:
