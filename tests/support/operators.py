@@ -27,8 +27,8 @@ def noise(*shape, dtype=np.float32, seed=None):
 class Builder:
     """`model.Add(x, array, ...)` adds a node and gives its output's name. An array becomes a constant."""
 
-    def __init__(self, opset=21):
-        self.opsets = {"": opset}
+    def __init__(self, opset=21, prefix=""):
+        self.opsets, self.prefix, self.bodies = {"": opset}, prefix, 0
         self.nodes, self.inputs, self.constants, self.feeds = [], [], [], {}
 
     def input(self, array, free=()):
@@ -43,7 +43,7 @@ class Builder:
     def node(self, op_type, *inputs, outputs=1, domain="", **attributes):
         """Gives a list where there are several outputs. None omits an input."""
         self.opsets.setdefault(domain, 1)
-        names = [f"y{len(self.nodes)}_{op_type}_{i}" for i in range(outputs)]
+        names = [f"{self.prefix}y{len(self.nodes)}_{op_type}_{i}" for i in range(outputs)]
         self.nodes.append(helper.make_node(op_type, [*map(self._name, inputs)], names, domain=domain, **attributes))
         return names[0] if outputs == 1 else names
 
@@ -56,8 +56,24 @@ class Builder:
         if value is None or isinstance(value, str):
             return value or ""
         array = np.asarray(value, np.float32 if isinstance(value, float) else None)
-        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        self.constants.append(numpy_helper.from_array(array, f"{self.prefix}c{len(self.constants)}"))
         return self.constants[-1].name
+
+    def body(self):
+        """A builder of a subgraph, which may use this one's names."""
+        self.bodies += 1
+        return Builder(self.opsets[""], f"{self.prefix}b{self.bodies}_")
+
+    def parameter(self, dtype, shape=None):
+        """An input of a subgraph."""
+        name = f"{self.prefix}x{len(self.inputs)}"
+        self.inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape))
+        return name
+
+    def graph(self, *outputs):
+        """The subgraph, as an attribute."""
+        results = [onnx.ValueInfoProto(name=self.Identity(name)) for name in outputs]
+        return helper.make_graph(self.nodes, self.prefix, self.inputs, results, self.constants)
 
     def proto(self, *outputs):
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
@@ -96,6 +112,32 @@ def onnx_reference(proto):
     """A reference: ONNX's own evaluator."""
     evaluator = ReferenceEvaluator(proto)
     return lambda feeds: evaluator.run(None, feeds)
+
+
+def in_float32(proto):
+    """A reference for a model of one short float: the CPU provider in float32, with its results rounded."""
+    wide, short = onnx.ModelProto(), (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+    wide.CopyFrom(proto)
+    dtypes = []
+    for value in wide.graph.input:
+        if value.type.tensor_type.elem_type in short:
+            dtypes.append(helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type))
+            value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    for tensor in wide.graph.initializer:
+        if tensor.data_type in short:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    run, dtype = cpu_provider(wide), dtypes[0] if dtypes else np.float32
+
+    def expect(feeds):
+        results = run({name: x.astype(np.float32) if x.dtype == dtype else x for name, x in feeds.items()})
+        return [y.astype(dtype) if y.dtype == np.float32 else y for y in results]
+
+    return expect
+
+
+def known(*arrays):
+    """A reference: results that were worked out some other way."""
+    return lambda proto: lambda feeds: arrays
 
 
 def assert_close(actual, expected, name="", precision=None):
