@@ -77,6 +77,7 @@ def main() -> None:
         fn_constructor_args=(ray.put(compiled), (arguments.model / "tokenizer.json").read_text()),
         compute=ray.data.ActorPoolStrategy(size=gpus),
         num_gpus=1,
+        num_cpus=0,  # or on a small machine the actors leave no core for reading, and nothing ever starts
         batch_size=arguments.batch_size,
     ).write_parquet(str(arguments.output.absolute()))
 

@@ -157,6 +157,8 @@ typedef struct RocmEpRun {
   uint64_t launches;    /* these two are set by finish_run */
   uint64_t arena_bytes;
   RocmEpReportLaunch report_launch; /* NULL unless the host is profiling; finish_run may call it for each launch */
+  int32_t (*should_stop)(
+      void); /* may be NULL; a long start_run may call it, on its own thread, and fail if it is true */
 } RocmEpRun;
 
 typedef struct RocmEpProviderApi {

@@ -138,6 +138,7 @@ class Run(Structure):
         ("launches", c_uint64),
         ("arena_bytes", c_uint64),
         ("report_launch", c_void_p),
+        ("should_stop", c_void_p),
     )
 
 

@@ -16,6 +16,7 @@ from rocm_ep._registry import abi
 from rocm_ep._registry.abi import Memory, address_of, first_byte
 from rocm_ep._registry.library import release_with
 from rocm_ep._registry.memory import DeviceArray, dense
+from rocm_ep._registry.stopping import stop_check
 from rocm_ep._registry.timing import launch_reporter
 
 if TYPE_CHECKING:
@@ -123,6 +124,7 @@ class Executable:
         frame = self._take_frame(self._bound_frames, len(inputs))
         frame.run.stream = self._choose_stream(stream, (*inputs, *outputs))
         frame.run.report_launch = launch_reporter()
+        frame.run.should_stop = stop_check()
         kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
         for tensor, output in zip(frame.outputs, outputs, strict=True):
             tensor.memory = self._memory_of(output)

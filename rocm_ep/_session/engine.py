@@ -5,6 +5,7 @@ import logging
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from rocm_ep._compiled_model.contexts import Context, with_compiled_options
 from rocm_ep._graph.loaded import Model
 from rocm_ep._profile.recorder import recording_run
+from rocm_ep._registry.stopping import stopping_when
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_requested
@@ -61,7 +63,7 @@ class Engine:
             and type(feeds) is dict
             and len(feeds) == self._input_count
             and (names is None or (type(names) is list and names == self._output_names))
-            and (run_options is None or not run_options.terminate)
+            and run_options is None
         ):
             arrays = []
             for name, dtype, valid_shapes in self._direct_inputs:
@@ -89,7 +91,8 @@ class Engine:
                 if len(valid_shapes) >= _SHAPES_REMEMBERED:
                     valid_shapes.clear()
                 valid_shapes.add(values[name].shape)
-        with recording_run(self._settings.recorder):
+        stopping = nullcontext() if run_options is None else stopping_when(lambda: bool(run_options.terminate))
+        with recording_run(self._settings.recorder), stopping:
             return pipeline.run(values, names, destinations, run_options)
 
     def stats(self) -> dict[str, int]:

@@ -11,6 +11,7 @@ from rocm_ep._profile.recorder import Recorder
 DISABLE_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _SPINNING = "session.intra_op.allow_spinning"
+_WRITE_CONTEXTS = "ep.context_enable"
 _ERRORS_ONLY = 3
 
 # onnxruntime's own SessionOptions cannot list its entries, so it is asked for these.
@@ -18,6 +19,7 @@ _KNOWN_ENTRIES = (
     DISABLE_CPU_FALLBACK,
     DATA_FOLDER,
     _SPINNING,
+    _WRITE_CONTEXTS,
     "session.inter_op.allow_spinning",
     "session.intra_op_thread_affinities",
     "session.disable_prepacking",
@@ -46,7 +48,7 @@ class Settings:
     sizes_by_name: Mapping[str, int] = field(default_factory=dict)
     sizes_by_denotation: Mapping[str, int] = field(default_factory=dict)
     operator_libraries: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()  # attributes that are set, and have no effect here
+    ignored: tuple[str, ...] = ()  # settings that are made, and have no effect here
     recorder: Recorder | None = None  # where enable_profiling is set
 
     @property
@@ -101,12 +103,16 @@ def read_settings(options: Any) -> Settings:
             entries[key] = options.get_session_config_entry(key)
     if entries.get(DISABLE_CPU_FALLBACK, "0") not in ("0", "1"):
         raise InputError(f"{DISABLE_CPU_FALLBACK} is {entries[DISABLE_CPU_FALLBACK]!r}. Set it to '0' or '1'.")
+    ignored = {
+        "optimized_model_filepath": options.optimized_model_filepath,
+        _WRITE_CONTEXTS: entries.get(_WRITE_CONTEXTS) == "1",
+    }
     return Settings(
         entries,
         {name: getattr(options, name) for name in _CPU_ATTRIBUTES},
         dict(getattr(options, "_sizes_by_name", {})),
         dict(getattr(options, "_sizes_by_denotation", {})),
         tuple(getattr(options, "_operator_libraries", ())),
-        tuple(name for name in ("optimized_model_filepath",) if getattr(options, name)),
+        tuple(name for name, is_set in ignored.items() if is_set),
         Recorder(options.profile_file_prefix) if options.enable_profiling else None,
     )

@@ -14,6 +14,7 @@ from rocm_ep._partition import with_input_shapes
 from rocm_ep._profile.recorder import recording_partition
 from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
 from rocm_ep._registry.host import wants_tuning
+from rocm_ep._registry.stopping import stop_check
 from rocm_ep._registry.timing import launch_reporter
 from rocm_ep._session.progress import current_progress
 from rocm_ep._session.providers import CPU, Opened
@@ -53,7 +54,7 @@ class ProviderStep:
         self.last_executable = executable
         on_host = all(output is Memory.HOST for output in outputs) and all(type(v) is np.ndarray for v in inputs)
         with recording_partition(self.provider.name, self.provider.target, self._graph.nodes):
-            if on_host and not self.stream and not launch_reporter():
+            if on_host and not self.stream and not launch_reporter() and not stop_check():
                 return executable.run(inputs)
             return executable.run_bound(inputs, outputs, self.stream)
 

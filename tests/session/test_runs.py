@@ -1,6 +1,7 @@
 import gc
 import subprocess
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -146,6 +147,17 @@ def test_terminate_stops_a_gpu_run(device):
     options.terminate = True
     with pytest.raises(ProviderError, match="terminate"):
         session.run(None, feeds(), options)
+
+
+@pytest.mark.timeout(120)
+def test_terminate_stops_a_loop_on_the_gpu(device):
+    text = """g (float[3] x, int64 turns) => (float[3] y) { y = Loop(turns, , x) <
+        body = turn (int64 i, bool go, float[3] a) => (bool more, float[3] b) { more = Identity(go) b = Neg(a) }> }"""
+    session, options = on_device(text, device, no_fallback()), rocm_ep.RunOptions()
+    threading.Timer(0.1, setattr, (options, "terminate", True)).start()
+    with pytest.raises(ProviderError, match="terminate"):
+        session.run(None, {"x": feeds()["b"], "turns": np.array(2**40)}, options)
+    assert_runs_as_reference(session, text, {"x": feeds()["b"], "turns": np.array(3)})
 
 
 def test_a_callers_stream(device):

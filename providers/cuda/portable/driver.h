@@ -32,7 +32,7 @@
   X(cuMemHostAlloc, void**, size_t, unsigned)                                                                      \
   X(cuMemFreeHost, void*)                                                                                          \
   X(cuMemHostGetDevicePointer_v2, CUdeviceptr*, void*, unsigned)                                                   \
-  X(cuPointerGetAttribute, void*, int, CUdeviceptr)                                                                \
+  X(cuPointerGetAttributes, unsigned, int*, void**, CUdeviceptr)                                                   \
   X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream)                                              \
   X(cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream)                                                    \
   X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                              \

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <iterator>
 
 namespace rocm_ep {
 namespace {
@@ -13,14 +14,13 @@ constexpr RocmEpLocation kHost = {ROCM_EP_MEMORY_HOST, -1};
 RocmEpLocation ask_runtime(const Driver& driver, CUdeviceptr address) {
   unsigned type = 0, managed = 0;  // HIP writes only the first byte of the second
   int device = -1;
-  if (driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) != CUDA_SUCCESS) {
-    platform::forget_error(driver);
-    return kHost;
-  }
+  int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  void* answers[] = {&type, &managed, &device};
+  // Unlike the call for one attribute, it succeeds for memory that it does not know, and leaves no error behind.
+  ROCM_EP_CALL(driver, cuPointerGetAttributes, std::size(attributes), attributes, answers, address);
   if (type == 0) return kHost;
-  ROCM_EP_CALL(driver, cuPointerGetAttribute, &managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, address);
   if (!managed && type == CU_MEMORYTYPE_HOST) return {ROCM_EP_MEMORY_PINNED, -1};
-  ROCM_EP_CALL(driver, cuPointerGetAttribute, &device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
   return {managed ? ROCM_EP_MEMORY_MANAGED : ROCM_EP_MEMORY_DEVICE, device};
 }
 

@@ -49,6 +49,7 @@ void Runner::start(RocmEpRun& run) {
     fail(ROCM_EP_INVALID_INPUT, "The run has ", outputs.size(), " outputs, and must have ", ports.size(), ".");
   }
   launcher_.timeline.start(run);
+  stop_check_ = StopCheck(run.should_stop);
   fault_word() = 0;
   key_.clear();
   inputs_.accept({run.inputs, run.input_count}, queue_, key_);
@@ -138,6 +139,7 @@ bool Runner::run_live(const Program& program) {
     scratch_.launches.clear();
     scratch_.arguments.clear();
     if (stop == Stop::kFinished) break;
+    stop_check_.throw_if_stopped();
     if (stop == Stop::kRead) {
       interpreter_.read(queue_);
       check_fault();  // what a faulting kernel left is no size to go on with

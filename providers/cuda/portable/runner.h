@@ -3,6 +3,7 @@
 
 #include "interpreter.h"
 #include "launcher.h"
+#include "stop_check.h"
 
 namespace rocm_ep {
 
@@ -51,6 +52,7 @@ class Runner {
   CachedBinding* cached_ = nullptr;  // null for a live run
   bool awaits_outputs_ = false;      // the launches wait until the host has placed the outputs on the device
   size_t launches_ = 0;
+  StopCheck stop_check_;
   std::vector<Segment> downloads_;
 };
 

@@ -179,4 +179,17 @@ HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attr
   });
 }
 
+// As in HIP, memory that the runtime does not know is no error here, and has the type 0.
+HIP_API hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attributes, void** values,
+                                              void* pointer) {
+  return api([&] {
+    if (count == 0 || !attributes || !values || !pointer) fail(hipErrorInvalidValue, "an argument is null");
+    const bool is_known = find_allocation(pointer) != nullptr;
+    for (unsigned i = 0; i < count; ++i) {
+      if (is_known) hipPointerGetAttribute(values[i], attributes[i], pointer);
+      if (!is_known && attributes[i] == HIP_POINTER_ATTRIBUTE_MEMORY_TYPE) required(static_cast<int*>(values[i])) = 0;
+    }
+  });
+}
+
 }  // namespace emulator

@@ -151,7 +151,7 @@ CUresult cuMemFree(CUdeviceptr a) { return in_context("hipFree", a); }
 CUresult cuMemHostAlloc(void** a, size_t b, unsigned c) { return in_context("hipHostMalloc", a, b, c); }
 CUresult cuMemFreeHost(void* a) { return in_context("hipHostFree", a); }
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* a, void* b, unsigned c) { return in_context("hipHostGetDevicePointer", a, b, c); }
-CUresult cuPointerGetAttribute(void* a, CUpointer_attribute b, CUdeviceptr c) { return forward("hipPointerGetAttribute", a, b, c); }
+CUresult cuPointerGetAttributes(unsigned a, CUpointer_attribute* b, void** c, CUdeviceptr d) { return forward("hipDrvPointerGetAttributes", a, b, c, d); }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr a, const void* b, size_t c, CUstream d) { return in_context("hipMemcpyHtoDAsync", a, b, c, d); }
 CUresult cuMemcpyDtoHAsync(void* a, CUdeviceptr b, size_t c, CUstream d) { return in_context("hipMemcpyDtoHAsync", a, b, c, d); }
 CUresult cuMemcpyDtoDAsync(CUdeviceptr a, CUdeviceptr b, size_t c, CUstream d) { return in_context("hipMemcpyDtoDAsync", a, b, c, d); }
