@@ -27,6 +27,7 @@ struct Attention {
   static constexpr int WAVE_COLUMNS = VALUE_HEAD / OUTPUT_WAVES;
   static constexpr int ROW_THREADS = THREADS / QUERIES;
   static constexpr int THREAD_KEYS = KEYS / ROW_THREADS;
+  static constexpr int RUN = lesser(THREAD_KEYS, 4);  // neighbouring keys that a thread moves through LDS at once
   static_assert(ROW_THREADS <= WAVE, "a row's softmax must fit in one wave");
 
   using CopyQ = TileCopy<T, typename Problem::Fetched_query, Transport, QUERIES, HEAD, THREADS, IS_SWIZZLED<Atom, Transport, HEAD>>;
@@ -94,7 +95,8 @@ struct Attention {
 
 #pragma unroll 1
     for (Index first = 0; first < p.keys; first += KEYS) {
-      const auto key_at = [&](int i) { return first + row_thread + i * ROW_THREADS; };
+      const auto column_at = [&](int i) { return (row_thread + i / RUN * ROW_THREADS) * RUN + i % RUN; };
+      const auto key_at = [&](int i) { return first + column_at(i); };
       const bool more = first + KEYS < p.keys;
       if (first > 0) __syncthreads();  // every wave is done with the last values
       issue_rows(copy_v, tiles.values, first, p.keys, Problem::VALUE_HEAD,
@@ -108,9 +110,7 @@ struct Attention {
       WaveTile<Atom, WAVE_ROWS, WAVE_KEYS> products;
       products.template multiply<HEAD, CopyQ::STRIDE, CopyK::STRIDE, false>(
           tiles.queries + wave_top * CopyQ::STRIDE, tiles.keys + wave_across * WAVE_KEYS * CopyK::STRIDE);
-      products.for_each([&](int r, int c, float product) {
-        tiles.scores[(wave_top + r) * SCORE_STRIDE + wave_across * WAVE_KEYS + c] = product;
-      });
+      products.spill(tiles.scores + wave_top * SCORE_STRIDE + wave_across * WAVE_KEYS, SCORE_STRIDE);
       copy_v.commit(tiles.values);
       __syncthreads();
       if (more) {
@@ -121,9 +121,11 @@ struct Attention {
 
       float scores[THREAD_KEYS];
       float new_peak = peak;
+      Vec<float, RUN> run;
 #pragma unroll
       for (int i = 0; i < THREAD_KEYS; ++i) {
-        const Vec<float, 1> product = {tiles.scores[row * SCORE_STRIDE + row_thread + i * ROW_THREADS]};
+        if (i % RUN == 0) run = load<RUN>(tiles.scores + row * SCORE_STRIDE + column_at(i));
+        const Vec<float, 1> product = {run.at[i % RUN]};
         const float score = p.score(inputs[i], batch, query, lesser<Index>(key_at(i), p.keys - 1), product).at[0];
         scores[i] = key_at(i) < p.keys ? score : -infinity<float>();
         new_peak = fmaxf(new_peak, scores[i]);
@@ -135,10 +137,14 @@ struct Attention {
       peak = new_peak;
       total *= factor;
 #pragma unroll
-      for (int i = 0; i < THREAD_KEYS; ++i) {
-        const T weight = narrow<T>(exp2f((scores[i] - offset) * LOG2_E));
-        total += widen(weight);  // as rounded, so that the weights that are used add up to one
-        tiles.weights[row * WEIGHT_STRIDE + row_thread + i * ROW_THREADS] = weight;
+      for (int i = 0; i < THREAD_KEYS; i += RUN) {
+        Vec<T, RUN> weights;
+#pragma unroll
+        for (int k = 0; k < RUN; ++k) {
+          weights.at[k] = narrow<T>(exp2f((scores[i + k] - offset) * LOG2_E));
+          total += widen(weights.at[k]);  // as rounded, so that the weights that are used add up to one
+        }
+        store(tiles.weights + row * WEIGHT_STRIDE + column_at(i), weights);
       }
       if (row_thread == 0) lds.row_factors[row] = factor;
       Transport::template wait<1>();
@@ -156,9 +162,7 @@ struct Attention {
     Transport::template wait<0>();
     __syncthreads();
     if (wave_across < OUTPUT_WAVES)
-      output.for_each([&](int r, int c, float sum) {
-        lds.output[(wave_top + r) * OUTPUT_STRIDE + wave_across * WAVE_COLUMNS + c] = sum;
-      });
+      output.spill(lds.output + wave_top * OUTPUT_STRIDE + wave_across * WAVE_COLUMNS, OUTPUT_STRIDE);
     __syncthreads();
 
     if (top + row >= p.queries) return;

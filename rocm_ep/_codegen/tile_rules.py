@@ -31,16 +31,14 @@ _GROUPED = (Rule(group_tile(128, 128, 3, 2), 8), Rule(group_tile(128, 128, 6), 2
 _DIRECT_HALF = Rules(
     (Rule(Tile(128, 128, 8, 3, threads=128), 2), Rule(Tile(64, 64, 8, 4, 2), 4)), Tile(32, 32, 16, 4, 4), 8, 96
 )
-_DIRECT_FLOAT = Rules(
-    (Rule(Tile(128, 128, 8, 3, threads=128), 4), Rule(Tile(64, 64, 8, 4, 2), 3)), Tile(64, 32, 8, 4, 2), 6, 64
-)
+_DIRECT_FLOAT = Rules((Rule(Tile(128, 64, 8, 3), 6), Rule(Tile(64, 32, 16, 4, 4), 4)), Tile(32, 32, 16, 4, 4), 8, 96)
 _STAGED_HALF = Rules(
-    (Rule(Tile(128, 128, 8, 1, resident=2), 8), Rule(Tile(64, 64, 8, 1, threads=128), 12)),
-    Tile(64, 32, 16, 2, 2),
-    16,
-    48,
+    (Rule(Tile(128, 128, 8, 1, threads=128), 32), Rule(Tile(128, 64, 8, 1, threads=128), 8)),
+    Tile(32, 32, 16, 2, 4),
+    24,
+    72,
 )
-_STAGED_FLOAT = Rules((Rule(Tile(128, 64, 8, 1), 8),), Tile(32, 32, 16, 2, 4), 16, 96)
+_STAGED_FLOAT = Rules((Rule(Tile(128, 64, 8, 1, threads=128), 8),), Tile(32, 32, 16, 2, 4), 16, 96)
 
 
 def find_rules(target: Target, product: Product) -> Rules:

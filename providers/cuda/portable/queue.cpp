@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+
+#include "host_copy.h"
 
 namespace rocm_ep {
 namespace {
@@ -88,7 +89,7 @@ void Queue::upload(std::vector<Segment>& segments) {
   cut(segments);
   for (size_t i = 0; i < pieces_.size(); ++i) {
     if (i >= kSlots) ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));
-    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { std::memcpy(pinned, host, bytes); });
+    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(pinned, host, bytes); });
     ROCM_EP_CALL(driver_, cuMemcpyHtoDAsync_v2, pieces_[i].device, slot_of(i), pieces_[i].bytes, stream_);
     if (i + kSlots < pieces_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(i), stream_);
   }
@@ -114,7 +115,7 @@ void Queue::finish_download(const std::vector<Segment>& segments) {
     } else {
       wait();
     }
-    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { std::memcpy(host, pinned, bytes); });
+    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(host, pinned, bytes); });
     if (i + kSlots < pieces_.size()) fetch(i + kSlots);
   }
 }

@@ -1,0 +1,11 @@
+// Copies between host buffers. One core moves a large tensor several times more slowly than the bus does.
+#pragma once
+
+#include <cstddef>
+
+namespace rocm_ep {
+
+// As memcpy. For a large copy, a few threads help if the process has cores to spare and they are free.
+void copy_on_host(char* to, const char* from, size_t bytes);
+
+}  // namespace rocm_ep
