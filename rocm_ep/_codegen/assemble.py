@@ -50,7 +50,9 @@ def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Enviro
             program.emit(Op.INPUT_DIM, program.symbol(symbol), size.position, size.axis)
     for elements in dataflow.input_elements:
         if symbol in elements.symbols:
-            program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, elements.symbols))
+            # No further: only a branch that is not taken may need the input to be longer.
+            needed = elements.symbols[: elements.symbols.index(symbol) + 1]
+            program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, needed))
     for draw in dataflow.draws:
         if draw.symbol is symbol and environment.tuning.observed:
             program.emit(Op.ADD, program.symbol(symbol), program.value(0), program.value(0))

@@ -105,8 +105,9 @@ def swish(x: Expression, *, alpha: float = 1.0) -> Expression:
 @_activation("Shrink", 9, NUMBERS)
 def shrink(x: Expression, *, bias: float = 0.0, lambd: float = 0.5) -> Expression:
     real = x if x.dtype in FLOATS else scalar.cast(x, FLOAT64)
-    above = scalar.where(scalar.less(lambd, real), scalar.subtract(real, bias), 0)
-    return scalar.cast(scalar.where(scalar.less(real, -lambd), scalar.add(real, bias), above), x.dtype)
+    exact = x if bias.is_integer() else real  # float64 cannot hold every 64-bit integer
+    above = scalar.where(scalar.less(lambd, real), scalar.subtract(exact, bias), 0)
+    return scalar.cast(scalar.where(scalar.less(real, -lambd), scalar.add(exact, bias), above), x.dtype)
 
 
 # ONNX has withdrawn the next three as operators, and ONNX Runtime has kept them.

@@ -1,5 +1,7 @@
 """Reading at indices that come from data."""
 
+from collections.abc import Callable, Sequence
+
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
 from rocm_ep._primitives import scalar
@@ -9,6 +11,14 @@ from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Tensor
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.indexing import Index, replaced
+from rocm_ep._symbolic.polynomial import Dim
+
+
+def _gathered(ctx: Context, x: Tensor, shape: Sequence[Dim], element: Callable[[Index], Expression]) -> Tensor:
+    y = compute(shape, x.dtype, element)
+    if x.size == 0:  # no kernel reads it, so none would check the indices
+        ctx.require(dims.equal(y.size, 0), "an index is out of range")
+    return y
 
 
 @operator("Gather")
@@ -20,7 +30,7 @@ def gather(ctx: Context, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor
         position, valid = ctx.checked_index(read(indices, index[axis:end]), x.shape[axis])
         return read(x, (*index[:axis], position, *index[end:]), valid)
 
-    return compute((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype, element)
+    return _gathered(ctx, x, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), element)
 
 
 @operator("GatherElements", since=11)
@@ -35,7 +45,7 @@ def gather_elements(ctx: Context, x: Tensor, indices: Tensor, *, axis: int = 0) 
         position, valid = ctx.checked_index(read(indices, index), x.shape[axis])
         return read(x, replaced(index, axis, position), valid)
 
-    return compute(indices.shape, x.dtype, element)
+    return _gathered(ctx, x, indices.shape, element)
 
 
 @operator("GatherND", since=11)
@@ -54,4 +64,4 @@ def gather_nd(ctx: Context, x: Tensor, indices: Tensor, *, batch_dims: int = 0) 
         positions = (*index[:batch_dims], *(position for position, _ in checked), *index[outer:])
         return read(x, positions, scalar.all_of(valid for _, valid in checked))
 
-    return compute((*indices.shape[:-1], *x.shape[batch_dims + length :]), x.dtype, element)
+    return _gathered(ctx, x, (*indices.shape[:-1], *x.shape[batch_dims + length :]), element)

@@ -39,8 +39,9 @@ def rounded_to(value: Expression, dtype: DType) -> Expression:
 
 def split(coordinate: Expression) -> tuple[Expression, Expression]:
     """The integer at or below it, and the fraction that is left."""
+    coordinate = scalar.clamp(coordinate, -_FARTHEST, _FARTHEST)
     below = scalar.call(functions.FLOOR, coordinate)
-    return scalar.cast(scalar.clamp(below, -_FARTHEST, _FARTHEST), INT64), scalar.subtract(coordinate, below)
+    return scalar.cast(below, INT64), scalar.subtract(coordinate, below)
 
 
 def linear_weight(distance: Expression) -> Expression:

@@ -46,34 +46,36 @@ def tf_idf(
     )
     ctx.require(min(ngram_indexes) >= 0 and max_skip_count >= 0, "an index or max_skip_count is negative")
     columns, longest = max(ngram_indexes) + 1, max(min(max_gram_length, len(ngram_counts)), 1)
-    ctx.require(not weights or len(weights) >= columns, "there are {} weights for {} outputs", len(weights), columns)
-    counted = [
-        (at, gram) for at, gram in zip(ngram_indexes, pool, strict=True) if min_gram_length <= len(gram) <= longest
-    ]
+    ctx.require(len(weights) in (0, len(pool)), "there are {} weights for {} n-grams", len(weights), len(pool))
+    counted = [place for place, gram in enumerate(pool) if min_gram_length <= len(gram) <= longest]
     # Several n-grams may share an output. Each row has a length, 0 where unused, and then the tokens.
-    sharing = int(np.bincount([at for at, _ in counted], minlength=1).max(initial=1))
-    rows = np.zeros((columns, sharing, 1 + longest), np.int64)
-    for at, gram in counted:
-        rows[at, np.count_nonzero(rows[at, :, 0]), : 1 + len(gram)] = (len(gram), *gram)
-    table = from_array(rows)
+    sharing = int(np.bincount([ngram_indexes[place] for place in counted], minlength=1).max(initial=1))
+    rows, gains = np.zeros((columns, sharing, 1 + longest), np.int64), np.zeros((columns, sharing), np.float32)
+    for place in counted:
+        gram, at = pool[place], ngram_indexes[place]
+        free = np.count_nonzero(rows[at, :, 0])
+        rows[at, free, : 1 + len(gram)] = (len(gram), *gram)
+        gains[at, free] = weights[place] if weights and mode != "TF" else 1
+    table, scales = from_array(rows), from_array(gains)
 
     def occurs(index: Index, where: Index) -> Expression:
-        share, skip, start = where
-        length = read(table, (index[-1], share, 0))
+        (*row, column, share), (skip, start) = index, where
+        length = read(table, (column, share, 0))
         tests = [scalar.less(scalar.number(dims.minimum(skip, 1), INT64), length)]  # one token has nothing to skip
         for i in range(longest):
             position = start + i * (skip + 1)
             inside = scalar.inside(position, x.shape[-1])
             same = scalar.equal(
-                scalar.cast(read(x, (*index[:-1], position), inside), INT64), read(table, (index[-1], share, 1 + i))
+                scalar.cast(read(x, (*row, position), inside), INT64), read(table, (column, share, 1 + i))
             )
             tests.append(scalar.any_of([scalar.at_least(i, length), scalar.all_of([inside, same])]))
         return scalar.cast(scalar.all_of(tests), INT64)
 
-    counts = reduce(Reducer.SUM, (*x.shape[:-1], columns), (sharing, max_skip_count + 1, x.shape[-1]), occurs)
-    scales = from_array(np.array(weights[:columns] if weights and mode != "TF" else [1], np.float32))
+    shape = (*x.shape[:-1], columns)
+    counts = reduce(Reducer.SUM, (*shape, sharing), (max_skip_count + 1, x.shape[-1]), occurs)
 
-    def weighted(count: Expression, scale: Expression) -> Expression:
+    def weighted(index: Index, share: Index) -> Expression:
+        count, scale = read(counts, (*index, *share)), read(scales, (index[-1], *share))
         return scalar.multiply(scalar.cast(scalar.minimum(count, 1) if mode == "IDF" else count, FLOAT32), scale)
 
-    return ctx.elementwise(weighted, counts, scales, dtype=FLOAT32)
+    return reduce(Reducer.MAXIMUM if mode == "IDF" else Reducer.SUM, shape, (sharing,), weighted)

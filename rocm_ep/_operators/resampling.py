@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocm_ep._operators.interpolation import (
     Tap,
@@ -15,7 +15,7 @@ from rocm_ep._operators.interpolation import (
 )
 from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.build import compute
-from rocm_ep._primitives.dtypes import FLOAT64, DType
+from rocm_ep._primitives.dtypes import FLOAT32, FLOAT64, DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.reduce import reduce
 from rocm_ep._primitives.rewrite import read
@@ -42,6 +42,7 @@ class Axis:
     denominator: Expression
     ratio: tuple[Dim, Dim] | None = None  # the same, where the plan knows them
     crop: tuple[Expression, Expression] | None = None
+    precision: DType = FLOAT64  # of a division by the scale
 
     @staticmethod
     def by_ratio(size: Dim, outputs: Dim, numerator: Dim, denominator: Dim) -> "Axis":
@@ -54,7 +55,8 @@ class Axis:
         return quotient if isinstance(quotient, int) and self.crop is None else None
 
     def unscaled(self, value: Expression) -> Expression:
-        return scalar.divide(scalar.multiply(value, self.denominator), self.numerator)
+        quotient = scalar.divide(scalar.multiply(value, self.denominator), self.numerator)
+        return scalar.cast(scalar.cast(quotient, self.precision), FLOAT64)
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Method:
         )
         if repeats and axis.repeats:
             return dims.floor_div(output, axis.repeats)
-        coordinate = self.coordinate(axis, output)
+        # A scale from data is a float32, and 3 / 0.6 is 5 only to that precision.
+        coordinate = self.coordinate(axis if axis.ratio else replace(axis, precision=FLOAT32), output)
         down = scalar.call(functions.FLOOR, scalar.add(coordinate, 0.5 * self.rounding.startswith("round")))
         up = scalar.call(functions.CEIL, scalar.subtract(coordinate, 0.5 * self.rounding.startswith("round")))
         if self.rounding == "simple":  # before opset 11
