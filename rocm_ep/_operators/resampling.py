@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rocm_ep._operators.interpolation import (
     Tap,
@@ -15,7 +15,7 @@ from rocm_ep._operators.interpolation import (
 )
 from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.build import compute
-from rocm_ep._primitives.dtypes import FLOAT32, FLOAT64, DType
+from rocm_ep._primitives.dtypes import FLOAT64, DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.reduce import reduce
 from rocm_ep._primitives.rewrite import read
@@ -42,21 +42,21 @@ class Axis:
     denominator: Expression
     ratio: tuple[Dim, Dim] | None = None  # the same, where the plan knows them
     crop: tuple[Expression, Expression] | None = None
-    precision: DType = FLOAT64  # of a division by the scale
+    precision: DType = FLOAT64  # of the scale
 
     @staticmethod
     def by_ratio(size: Dim, outputs: Dim, numerator: Dim, denominator: Dim) -> "Axis":
         return Axis(size, outputs, _real(numerator), _real(denominator), (numerator, denominator))
+
+    @staticmethod
+    def by_scale(size: Dim, outputs: Dim, scale: Expression, ratio: tuple[Dim, Dim] | None = None) -> "Axis":
+        return Axis(size, outputs, scalar.cast(scale, FLOAT64), _real(1), ratio, precision=scale.dtype)
 
     @property
     def repeats(self) -> int | None:
         """The scale, if it is known to be whole."""
         quotient = self.ratio and dims.exact_quotient(*self.ratio)
         return quotient if isinstance(quotient, int) and self.crop is None else None
-
-    def unscaled(self, value: Expression) -> Expression:
-        quotient = scalar.divide(scalar.multiply(value, self.denominator), self.numerator)
-        return scalar.cast(scalar.cast(quotient, self.precision), FLOAT64)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,11 @@ class Method:
     def weight(self, distance: Expression) -> Expression:
         return cubic_weight(distance, self.cubic_a) if self.mode == "cubic" else linear_weight(distance)
 
+    def unscaled(self, axis: Axis, value: Expression) -> Expression:
+        """3 / 0.6 is 5 only to the scale's own precision, and that decides which element is nearest."""
+        quotient = scalar.divide(scalar.multiply(value, axis.denominator), axis.numerator)
+        return scalar.cast(scalar.cast(quotient, axis.precision), FLOAT64) if self.mode == "nearest" else quotient
+
     def coordinate(self, axis: Axis, output: Dim) -> Expression:
         is_alone = scalar.condition(dims.equal(axis.outputs, 1))
         if self.transformation in ("align_corners", "tf_crop_and_resize"):
@@ -87,11 +92,11 @@ class Method:
             part = scalar.multiply(scalar.where(is_alone, 0.5, spread), scalar.subtract(end, start))
             return scalar.multiply(scalar.add(start, part), last)
         if self.transformation == "asymmetric":
-            return axis.unscaled(_real(output))
+            return self.unscaled(axis, _real(output))
         if self.transformation == "half_pixel_symmetric":
-            from_centre = axis.unscaled(scalar.multiply(_real(2 * output + 1 - axis.outputs), 0.5))
+            from_centre = self.unscaled(axis, scalar.multiply(_real(2 * output + 1 - axis.outputs), 0.5))
             return scalar.add(from_centre, scalar.multiply(_real(axis.size - 1), 0.5))
-        centre = axis.unscaled(scalar.add(_real(output), 0.5))
+        centre = self.unscaled(axis, scalar.add(_real(output), 0.5))
         if self.transformation == "tf_half_pixel_for_nn":
             return centre
         shifted = scalar.subtract(centre, 0.5)
@@ -103,8 +108,7 @@ class Method:
         )
         if repeats and axis.repeats:
             return dims.floor_div(output, axis.repeats)
-        # A scale from data is a float32, and 3 / 0.6 is 5 only to that precision.
-        coordinate = self.coordinate(axis if axis.ratio else replace(axis, precision=FLOAT32), output)
+        coordinate = self.coordinate(axis, output)
         down = scalar.call(functions.FLOOR, scalar.add(coordinate, 0.5 * self.rounding.startswith("round")))
         up = scalar.call(functions.CEIL, scalar.subtract(coordinate, 0.5 * self.rounding.startswith("round")))
         if self.rounding == "simple":  # before opset 11

@@ -108,7 +108,10 @@ def _by_scales(ctx: Context, lengths: Sequence[Dim], scales: Tensor) -> list[Axi
     if (known := ctx.constant(scales)) is not None:
         ctx.require(bool(np.all((known > 0) & (known < _FINEST_SCALE))), "a scale is not positive, or is too large")
         ratios = [_intended(scale).as_integer_ratio() for scale in known]
-        return [Axis.by_ratio(n, dims.floor_div(n * r[0], r[1]), *r) for n, r in zip(lengths, ratios, strict=True)]
+        return [
+            Axis.by_scale(n, dims.floor_div(n * r[0], r[1]), scalar.constant(scale, FLOAT32), r)
+            for n, scale, r in zip(lengths, known, ratios, strict=True)
+        ]
 
     def output_size(index: Index) -> Expression:
         scale = read(scales, index)
@@ -119,7 +122,7 @@ def _by_scales(ctx: Context, lengths: Sequence[Dim], scales: Tensor) -> list[Axi
     outputs = ctx.run_time.read_back(compute((len(lengths),), INT64, output_size), len(lengths), (-1, LARGEST_SIZE))
     ctx.require(dims.all_of(dims.at_least(size, 0) for size in outputs), "a scale is not positive, or is too large")
     return [
-        Axis(length, dims.maximum(size, 0), scalar.cast(read(scales, (i,)), FLOAT64), scalar.constant(1, FLOAT64))
+        Axis.by_scale(length, dims.maximum(size, 0), read(scales, (i,)))
         for i, (length, size) in enumerate(zip(lengths, outputs, strict=True))
     ]
 
