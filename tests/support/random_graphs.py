@@ -73,6 +73,7 @@ class RandomGraph:
     def __init__(self, seed, steps):
         self.choices, self.data = random.Random(seed), np.random.default_rng(seed)
         self.dtype = np.dtype(self.choices.choice([np.float32, np.float32, np.float16]))
+        self.freedom = self.choices.choice([0, 0.3, 0.45, 0.7])  # how often a size is free
         self.model = self.nodes = Builder(18)
         self.runs, self.pool, self.depth = [[] for _ in range(RUNS)], [], 0
         for _ in range(3):
@@ -89,7 +90,9 @@ class RandomGraph:
         return self.choices.random() < probability
 
     def size(self):
-        return self.choices.choice(_FREE_SIZES) if self.chance(0.45) else fixed(self.choices.choice(_FIXED_SIZES))
+        return (
+            self.choices.choice(_FREE_SIZES) if self.chance(self.freedom) else fixed(self.choices.choice(_FIXED_SIZES))
+        )
 
     def numbers(self, shape, bound=_SMALL):
         return self.data.integers(-bound, bound + 1, shape).astype(self.dtype)
@@ -259,6 +262,19 @@ class RandomGraph:
         name = self.nodes.Compress(x.name, self.feed(masks), axis=axis)
         return Value(name, put(x.shape, axis, each(np.sum, masks)), x.bound)
 
+    def move_resize(self, x):
+        if not x.rank or x.is_ever_empty:
+            return None
+        axis, scale = self.axis(x), self.choices.choice([2, 3, 0.5])
+        if scale * min(x.shape[axis]) < 1:
+            return None
+        scales = np.float32(put([1] * x.rank, axis, scale))
+        size = each(lambda n: n * scale, x.shape[axis])
+        return Value(self.nodes.Resize(x.name, None, scales), put(x.shape, axis, size), x.bound)
+
+    def move_triangle(self, x):
+        return replace(x, name=self.nodes.Trilu(x.name, upper=self.choices.randint(0, 1))) if x.rank > 1 else None
+
     def move_unary(self, x):
         return replace(x, name=self.nodes.node(self.choices.choice(["Relu", "Neg", "Abs", "Identity"]), x.name))
 
@@ -344,6 +360,33 @@ class RandomGraph:
         weights = self.constant([filters, fixed(channels // group), *[fixed(taps)] * space], 1)
         name = self.nodes.Conv(x.name, weights.name, self.constant([filters]).name, group=group, **window)
         return Value(name, (x.shape[0], filters, *pixels), x.bound * channels // group * taps**space + _SMALL)
+
+    def compute_transposed_window(self, x):
+        if x.rank not in (3, 4) or x.is_ever_empty or not is_fixed(x.shape[1]):
+            return None
+        space, taps, filters = x.rank - 2, self.choices.choice([2, 3]), fixed(self.choices.choice([1, 4]))
+        weights = self.constant([x.shape[1], filters, *[fixed(taps)] * space], 1)
+        pixels = [each(lambda n: 2 * n - 2 + taps, size) for size in x.shape[2:]]
+        name = self.nodes.ConvTranspose(x.name, weights.name, strides=[2] * space)
+        return Value(name, (x.shape[0], filters, *pixels), x.bound * x.shape[1][0] * 2**space)
+
+    def compute_scatter(self, x):
+        if not x.rank or x.is_ever_empty:
+            return None
+        count, limit = self.size(), min(x.shape[0])
+        indices = self.feed(self.data.integers(-limit, limit, (length, 1)) for length in count)
+        updates = self.operand([count, *x.shape[1:]])
+        return Value(self.nodes.ScatterND(x.name, indices, updates.name), x.shape, max(x.bound, _SMALL))
+
+    def compute_attention(self, x):
+        """The values are positive, so that no sum cancels."""
+        if x.rank < 2 or x.is_ever_empty or x.bound > 8:
+            return None
+        nodes, swap = self.nodes, [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+        scores = nodes.Mul(nodes.MatMul(x.name, nodes.Transpose(x.name, perm=swap)), self.dtype.type(1 / 256))
+        if self.chance(0.5):
+            scores = nodes.Add(scores, self.operand([x.shape[-2]]).name)
+        return Value(nodes.MatMul(nodes.Softmax(scores), nodes.Abs(x.name)), x.shape, None)
 
     def compute_softmax(self, x):
         if not x.rank or x.bound > 16:

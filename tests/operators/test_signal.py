@@ -1,0 +1,54 @@
+"""Fourier transforms and windows, against NumPy's."""
+
+import numpy as np
+import pytest
+
+from tests.support.operators import Builder, known, noise
+
+full = pytest.mark.full
+
+
+def parts(z, dtype=np.float32):
+    return np.stack([z.real, z.imag], axis=-1).astype(dtype)
+
+
+@pytest.mark.parametrize("length", [67, 400, *(pytest.param(n, marks=full) for n in (1, 1009, 2 * 3 * 101, 1 << 14))])
+@pytest.mark.host_code
+def test_long_and_prime_lengths(device, length):
+    model, x = Builder(20), noise(2, length, 2)
+    z = x[..., 0] + 1j * x[..., 1].astype(np.float64)
+    outputs = model.DFT(model.input(x), inverse=1), model.DFT(model.input(x[..., :1].copy()), onesided=1)
+    model.check(device, *outputs, reference=known(parts(np.fft.ifft(z)), parts(np.fft.rfft(z.real))))
+
+
+def test_a_length_and_an_axis_that_arrive_as_inputs(device):
+    def reference(proto):
+        return lambda feeds: [parts(np.fft.fft(feeds["x0"][..., 0], int(feeds["x1"]), feeds["x2"] % 3), np.float64)]
+
+    model, x = Builder(20), noise(6, 70, 1, dtype=np.float64)
+    y = model.DFT(model.input(x, free=[0, 1]), model.input(97), model.input(-2))
+    model.check(device, y, also=[[x, np.array(4), np.array(0)], [x[:0], np.array(5), np.array(1)]], reference=reference)
+
+
+@full
+@pytest.mark.host_code
+def test_the_inverse_of_a_one_sided_transform(device):
+    model, x = Builder(20), noise(2, 66, 2)
+    z, name = x[..., 0] + 1j * x[..., 1].astype(np.float64), model.input(x)
+    outputs = [model.DFT(name, length, inverse=1, onesided=1) for length in (None, 131)]
+    expected = (np.fft.irfft(z, length)[..., None].astype(np.float32) for length in (None, 131))
+    model.check(device, *outputs, reference=known(*expected))
+
+
+@pytest.mark.host_code
+def test_a_spectrogram_of_any_length(device):
+    def reference(proto):
+        def expect(feeds):
+            frames = np.lib.stride_tricks.sliding_window_view(feeds["x0"][..., 0], 200, axis=1)[:, ::80]
+            return [parts(np.fft.rfft(frames * np.hanning(201)[:-1]))]
+
+        return expect
+
+    model = Builder(17)
+    y = model.STFT(model.input(noise(2, 777, 1), free=[0, 1]), 80, model.HannWindow(200), 200)
+    model.check(device, y, also=[[noise(1, 200, 1)]], reference=reference)
