@@ -18,6 +18,13 @@ struct ScalarDot {
     for (int k = 0; k < N; ++k) sum = fmaf(widen(a.at[k]), widen(b.at[k]), sum);
     return sum;
   }
+  template <int N>
+  static ROCM_EP_INLINE i32 accumulate(i32 sum, const Vec<i8, N>& a, const Vec<i8, N>& b) {
+    u32 wrapping = sum;
+#pragma unroll
+    for (int k = 0; k < N; ++k) wrapping += a.at[k] * b.at[k];
+    return wrapping;
+  }
 };
 
 template <class T, class Dot = ScalarDot>
@@ -30,7 +37,7 @@ struct FmaAtom {
   using Element = T;
   using Left = Vec<Vec<T, DEPTH>, LANE_ROWS>;
   using Right = Vec<Vec<T, DEPTH>, LANE_COLUMNS>;
-  using Sums = Vec<float, SUMS>;
+  using Sums = Vec<typename Summed<T>::In, SUMS>;
 
   // Neighbouring lanes take neighbouring rows and columns, which lie in different LDS banks.
   static ROCM_EP_INLINE int row(int lane, int i) { return lane / 4 + i / LANE_COLUMNS * 8; }

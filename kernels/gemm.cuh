@@ -9,6 +9,7 @@
 // a counter for each tile that is zero before and after.
 #pragma once
 #include "tile.cuh"
+#include "unsigned_left.cuh"
 
 namespace rocm_ep {
 
@@ -17,6 +18,12 @@ ROCM_EP_INLINE Vec<T, N> added(Vec<T, N> total, const Vec<T, N>& part) {
 #pragma unroll
   for (int i = 0; i < N; ++i) total.at[i] += part.at[i];
   return total;
+}
+
+// Integer sums wrap round, which C++ promises only for unsigned ones.
+template <int N>
+ROCM_EP_INLINE Vec<i32, N> added(const Vec<i32, N>& total, const Vec<i32, N>& part) {
+  return bit_cast<Vec<i32, N>>(added(bit_cast<Vec<u32, N>>(total), bit_cast<Vec<u32, N>>(part)));
 }
 
 // A block computes ROWS x COLUMNS. Its waves form a grid over that tile, and WAVES_DEEP such grids share each

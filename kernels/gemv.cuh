@@ -7,7 +7,7 @@
 namespace rocm_ep {
 
 // LANES threads share K for one vector of one row.
-template <class Problem, class T, int THREADS, int LANES>
+template <class Problem, class T, int THREADS, int LANES, class Dot = ScalarDot>
 struct Gemv {
   using Index = typename Problem::Index;
   using Sum = typename Problem::Sum;
@@ -18,7 +18,7 @@ struct Gemv {
 
   template <class Fetched>
   static ROCM_EP_INLINE Loaded<T, LENGTH> loaded(const Fetched& fetched) {
-    if constexpr (IS_SOURCE<Fetched>) return start_load<LENGTH>(fetched.address, fetched.valid);
+    if constexpr (IS_SOURCE<Fetched>) return {start_chunk(fetched, fetched.valid)};
     else return bit_cast<Loaded<T, LENGTH>>(fetched);
   }
 
@@ -45,7 +45,7 @@ struct Gemv {
 #pragma unroll
       for (int i = 0; i < WIDTH; ++i) b[i] = loaded(p.b(b_lines[i], chunk));
 #pragma unroll
-      for (int i = 0; i < WIDTH; ++i) sums.at[i] = ScalarDot::accumulate(sums.at[i], a.vector(), b[i].vector());
+      for (int i = 0; i < WIDTH; ++i) sums.at[i] = Dot::accumulate(sums.at[i], a.vector(), b[i].vector());
     }
     sums = combine_over<LANES>(sums, [](Sums a, const Sums& b) { return added(a, b); });
     if (threadIdx.x % LANES == 0 && wanted < vectors) p.store(inputs, batch, row, vector, sums);

@@ -12,6 +12,26 @@ struct Source {
   bool valid;  // if not, the chunk is zeros and the address is never read
 };
 
+// The padding of a quantised image is its zero point. Past the end of K it does no harm: the other operand is zero.
+template <class T>
+struct PaddedSource {
+  const T* address;
+  bool valid;
+  T padding;
+};
+
+template <class T>
+ROCM_EP_INLINE Bits<sizeof(Chunk)> start_chunk(const Source<T>& source, bool valid) {
+  return start_load<CHUNK_LENGTH<T>>(source.address, valid).bits;
+}
+template <class T>
+ROCM_EP_INLINE Bits<sizeof(Chunk)> start_chunk(const PaddedSource<T>& source, bool valid) {
+  const u32 word = bit_cast<u8>(source.padding) * 0x01010101u;
+  Bits<sizeof(Chunk)> bits = {{word, word, word, word}};
+  if (valid) bits = *reinterpret_cast<const Bits<sizeof(Chunk)>*>(source.address);
+  return bits;
+}
+
 // The transport of a card that cannot copy straight into LDS.
 struct StagedTransport {
   static constexpr bool DIRECT = false;
@@ -25,6 +45,8 @@ template <class Fetched>
 constexpr bool IS_SOURCE = false;
 template <class T>
 constexpr bool IS_SOURCE<Source<T>> = true;
+template <class T>
+constexpr bool IS_SOURCE<PaddedSource<T>> = true;
 
 template <class Atom, class = bool>
 constexpr bool READS_SWIZZLED = false;
@@ -64,6 +86,16 @@ struct TileCopy {
     return tile + row(pass) * STRIDE + (chunk(pass) ^ turn) * LENGTH;
   }
 
+  template <class Stored>
+  static ROCM_EP_INLINE void copy(T* to, const Source<Stored>& source, bool valid) {
+    Transport::copy_or_zero(to, source.address, valid);
+  }
+  template <class Stored>
+  static ROCM_EP_INLINE void copy(T* to, const PaddedSource<Stored>& source, bool valid) {
+    if (valid) Transport::copy(to, source.address);
+    else *reinterpret_cast<Bits<sizeof(Chunk)>*>(to) = start_chunk(source, false);
+  }
+
   // `inside(pass)` says whether the chunk exists. `fetch(pass)` must be safe to call either way.
   template <class Inside, class Fetch>
   ROCM_EP_INLINE void issue(T* tile, Inside inside, Fetch fetch) {
@@ -71,12 +103,12 @@ struct TileCopy {
     for (int pass = 0; pass < PASSES; ++pass) {
       if (!takes_part(pass)) continue;
       if constexpr (IS_SOURCE<Fetched>) {
-        const Source<T> source = fetch(pass);
+        const Fetched source = fetch(pass);
         const bool valid = source.valid & inside(pass);
         if constexpr (DIRECT) {
-          Transport::copy_or_zero(place(tile, pass), source.address, valid);
+          copy(place(tile, pass), source, valid);
         } else {
-          staged[pass] = start_load<LENGTH>(source.address, valid).bits;
+          staged[pass] = start_chunk(source, valid);
         }
       } else {
         staged[pass] = {};

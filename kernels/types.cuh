@@ -35,6 +35,16 @@ struct alignas(16) Chunk {
 template <class T>
 constexpr int CHUNK_LENGTH = sizeof(Chunk) / sizeof(T);
 
+// What a matrix product of T sums in.
+template <class T>
+struct Summed {
+  using In = float;
+};
+template <>
+struct Summed<i8> {
+  using In = i32;
+};
+
 template <int BYTES>
 struct alignas(BYTES < 16 ? BYTES : 16) Bits {
   u32 words[BYTES / 4];

@@ -20,10 +20,16 @@ class Atom:
 
     name: str  # its class in kernels/
     depth: int  # the extent along K of one step
+    dot: str = "ScalarDot"  # what a GEMV uses in its place
 
     @property
     def reads_swizzled(self) -> bool:
         return self.name.startswith(("Mma", "Wgmma"))
+
+
+_FMA_HALF = Atom("FmaAtom<f16>", 8)
+_FMA_FLOAT = Atom("FmaAtom<float>", 4)
+_FMA_BYTES = Atom("FmaAtom<i8>", 16)
 
 
 @dataclass(frozen=True)
@@ -42,33 +48,42 @@ class Target:
     group_atom: Atom | None = None  # for float16: four waves multiply 64 rows together, straight from LDS
     starts_early: bool = False  # a kernel may start before the one before it has ended
     emulated: bool = False
+    byte_atom: Atom = _FMA_BYTES  # for int8, with int32 sums
 
     @property
     def name(self) -> str:
         return _EMULATED_PREFIX + self.arch if self.emulated else self.arch
 
 
-_FMA_HALF = Atom("FmaAtom<f16>", 8)
-_FMA_FLOAT = Atom("FmaAtom<float>", 4)
-
 # What any card of a vendor and wave size can run.
 _GCN = Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 _RDNA = Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 _TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 
-_AMPERE = Target("", "nvidia", "ampere.cuh", 32, 99 * _KIB, Atom("MmaHalf", 16), _FMA_FLOAT, Atom("MmaTf32", 8), True)
+_CDNA = replace(
+    _GCN, half_atom=Atom("MfmaHalf", 16), float_atom=Atom("MfmaFloat", 16), byte_atom=Atom("MfmaBytes", 64, "ByteDot")
+)
+_RDNA2 = replace(_RDNA, header="rdna2.cuh", half_atom=Atom("DotHalf", 8), byte_atom=Atom("DotBytes", 16, "ByteDot"))
+_WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
+_AMPERE = replace(
+    _TURING,
+    header="ampere.cuh",
+    lds_bytes=99 * _KIB,
+    half_atom=Atom("MmaHalf", 16),
+    tf32_atom=Atom("MmaTf32", 8),
+    byte_atom=Atom("MmaBytes", 32, "ByteDot"),
+    async_copy=True,
+)
 _BLACKWELL = replace(_AMPERE, starts_early=True)
 
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
 _FAMILIES: tuple[tuple[str, Target], ...] = (
-    (
-        r"gfx(908|90a|9[45][0-9a-f])",
-        Target("", "amd", "cdna.cuh", 64, 64 * _KIB, Atom("MfmaHalf", 16), Atom("MfmaFloat", 16)),
-    ),
+    (r"gfx90[8a]", replace(_CDNA, header="cdna2.cuh")),
+    (r"gfx9[45][0-9a-f]", replace(_CDNA, header="cdna3.cuh")),
     (r"gfx[7-9][0-9a-f]{2}", _GCN),
-    (r"gfx103[0-9a-f]", Target("", "amd", "rdna2.cuh", 32, 64 * _KIB, Atom("DotHalf", 8), _FMA_FLOAT)),
-    (r"gfx11[05][0-9a-f]", Target("", "amd", "rdna3.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
-    (r"gfx120[0-9a-f]", Target("", "amd", "rdna4.cuh", 32, 64 * _KIB, Atom("WmmaHalf", 16), _FMA_FLOAT)),
+    (r"gfx103[0-9a-f]", _RDNA2),
+    (r"gfx11[05][0-9a-f]", replace(_WMMA, header="rdna3.cuh")),
+    (r"gfx120[0-9a-f]", replace(_WMMA, header="rdna4.cuh")),
     (r"gfx[1-9][0-9][0-9a-f]{2}", _RDNA),
     (r"sm_90", replace(_BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64))),
     (r"sm_80", replace(_AMPERE, lds_bytes=163 * _KIB)),

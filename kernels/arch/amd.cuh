@@ -16,18 +16,22 @@ typedef _Float16 Halves2 __attribute__((vector_size(4)));
 typedef _Float16 Halves4 __attribute__((vector_size(8)));
 typedef _Float16 Halves8 __attribute__((vector_size(16)));
 typedef _Float16 Halves16 __attribute__((vector_size(32)));
+typedef int Ints2 __attribute__((vector_size(8)));
+typedef int Ints4 __attribute__((vector_size(16)));
+typedef int Ints8 __attribute__((vector_size(32)));
 typedef float Floats4 __attribute__((vector_size(16)));
 typedef float Floats8 __attribute__((vector_size(32)));
 
 // In MFMA and WMMA alike, a lane holds SLICE consecutive values of K from row (or column) `lane % 16`,
 // and each group of 16 lanes takes the next slice, wrapping round at the end.
-template <class T, int SLICE, int SUMS_PER_LANE>
+// The order of K is free as long as both operands agree, so a step can be several instructions on one read of LDS.
+template <class T, int SLICE, int SUMS_PER_LANE, int WHOLE_DEPTH = 16>
 struct SlicedLayout {
   using Element = T;
   using Left = Vec<T, SLICE>;
   using Right = Vec<T, SLICE>;
-  using Sums = Vec<float, SUMS_PER_LANE>;
-  static constexpr int DEPTH = 16;
+  using Sums = Vec<typename Summed<T>::In, SUMS_PER_LANE>;
+  static constexpr int DEPTH = WHOLE_DEPTH;
   static constexpr int SUMS = SUMS_PER_LANE;
   static constexpr int NEIGHBOURS = 1;
 

@@ -16,6 +16,9 @@ struct AsyncTransport {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(tile)), "l"(source),
                  "r"(valid ? 16 : 0));
   }
+  static ROCM_EP_INLINE void copy(void* tile, const void* source) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(tile)), "l"(source));
+  }
   static ROCM_EP_INLINE void end_group() { asm volatile("cp.async.commit_group;"); }
   template <int PENDING>
   static ROCM_EP_INLINE void wait() {
@@ -23,13 +26,13 @@ struct AsyncTransport {
   }
 };
 
-// Two m16n8 instructions side by side. In bytes, both element types have the same fragments.
+// Two m16n8 instructions side by side. In bytes, all element types have the same fragments.
 template <class T>
 struct MmaLayout {
   using Element = T;
   using Left = Vec<u32, 4>;
   using Right = Vec<u32, 4>;
-  using Sums = Vec<float, 8>;
+  using Sums = Vec<typename Summed<T>::In, 8>;
   static constexpr int DEPTH = 2 * CHUNK_LENGTH<T>;
   static constexpr int SUMS = 8;
   static constexpr int NEIGHBOURS = 2;
@@ -60,11 +63,11 @@ struct MmaLayout {
   }
 };
 
-#define ROCM_EP_MMA(SHAPE_AND_TYPES, sums, a, b)                                                             \
+#define ROCM_EP_MMA(SHAPE_AND_TYPES, SUM, sums, a, b)                                                        \
   _Pragma("unroll") for (int side = 0; side < 2; ++side)                                                     \
       asm("mma.sync.aligned." SHAPE_AND_TYPES " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"       \
-          : "+f"(sums.at[4 * side]), "+f"(sums.at[4 * side + 1]), "+f"(sums.at[4 * side + 2]),               \
-            "+f"(sums.at[4 * side + 3])                                                                      \
+          : SUM(sums.at[4 * side]), SUM(sums.at[4 * side + 1]), SUM(sums.at[4 * side + 2]),                  \
+            SUM(sums.at[4 * side + 3])                                                                       \
           : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[2 * side]), "r"(b.at[2 * side + 1]))
 
 struct MmaHalf : MmaLayout<f16> {
@@ -77,7 +80,7 @@ struct MmaHalf : MmaLayout<f16> {
     return f;
   }
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
-    ROCM_EP_MMA("m16n8k16.row.col.f32.f16.f16.f32", sums, a, b);
+    ROCM_EP_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f", sums, a, b);
   }
 };
 
@@ -107,7 +110,28 @@ struct MmaTf32 : MmaLayout<float> {
     return rounded(f);
   }
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
-    ROCM_EP_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", sums, a, b);
+    ROCM_EP_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f", sums, a, b);
+  }
+};
+
+struct MmaBytes : MmaLayout<i8> {
+  static ROCM_EP_INLINE Right load_right_transposed(const i8* tile, int stride, int lane) {
+    Vec<i8, 16> f;
+#pragma unroll
+    for (int i = 0; i < 16; ++i) f.at[i] = tile[(i / 4 % 2 * 16 + lane % 4 * 4 + i % 4) * stride + lane / 4 + i / 8 * 8];
+    return bit_cast<Right>(f);
+  }
+  static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+    ROCM_EP_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r", sums, a, b);
+  }
+};
+
+struct ByteDot {
+  static ROCM_EP_INLINE i32 accumulate(i32 sum, const Vec<i8, 16>& a, const Vec<i8, 16>& b) {
+    const auto left = bit_cast<Vec<u32, 4>>(a), right = bit_cast<Vec<u32, 4>>(b);
+#pragma unroll
+    for (int k = 0; k < 4; ++k) asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(left.at[k]), "r"(right.at[k]));
+    return sum;
   }
 };
 

@@ -1,6 +1,7 @@
 // AMD Instinct (gfx908, gfx90a, gfx942, gfx950): MFMA, in float16 and in true float32.
 #pragma once
 #include "arch/gcn.cuh"
+#include "arch/signed_dot.cuh"
 
 namespace rocm_ep {
 
@@ -11,8 +12,7 @@ struct MfmaHalf : SlicedLayout<f16, 4, 4> {
   }
 };
 
-// Four instructions of depth 4. The order of K is free as long as both operands agree,
-// so each lane can fetch its four values with one LDS read.
+// Four instructions of depth 4.
 struct MfmaFloat : SlicedLayout<float, 4, 4> {
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
     Floats4 total = bit_cast<Floats4>(sums);

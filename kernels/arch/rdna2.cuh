@@ -1,6 +1,7 @@
-// AMD gfx103x: no matrix unit, but a packed dot product of float16 pairs.
+// AMD gfx103x: no matrix unit, but packed dot products of float16 pairs and of bytes.
 #pragma once
 #include "arch/rdna.cuh"
+#include "arch/signed_dot.cuh"
 #include "fma_atom.cuh"
 
 namespace rocm_ep {
@@ -15,5 +16,6 @@ struct PackedDot {
 };
 
 using DotHalf = FmaAtom<f16, PackedDot>;
+using DotBytes = FmaAtom<i8, ByteDot>;
 
 }  // namespace rocm_ep

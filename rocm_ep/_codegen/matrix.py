@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.vectors import CHUNK_BYTES
 from rocm_ep._primitives.build import static_shape
-from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32, DType
+from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32, DType
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
 from rocm_ep._primitives.tensor import Loop, Packed, Tensor
@@ -24,6 +24,7 @@ class MatrixUnit:
     dtype: DType  # of its operands
     transport: str
     sum_type: DType = FLOAT32
+    unsigned_left: bool = False  # the left operand's bytes are copied unsigned, and lose 128 as they are multiplied
 
     @property
     def is_staged(self) -> bool:
@@ -51,6 +52,8 @@ def sums_bytes(rows: int, columns: int) -> int:
 def matrix_unit(environment: Environment, result: Tensor) -> MatrixUnit:
     target = environment.target
     transport = "AsyncTransport" if target.async_copy else "StagedTransport"
+    if result.dtype == INT32:
+        return MatrixUnit(target.byte_atom, INT8, transport, INT32)
     if result.dtype == FLOAT16 or (result.dtype == FLOAT32 and environment.fp16_enable):
         return MatrixUnit(target.half_atom, FLOAT16, transport)
     return MatrixUnit((environment.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport)

@@ -8,7 +8,7 @@ from rocm_ep._codegen.body import Body, Places, plan_loads
 from rocm_ep._codegen.launch import Environment, Launch
 from rocm_ep._codegen.parameters import Parameters
 from rocm_ep._codegen.vectors import CHUNK_BYTES
-from rocm_ep._primitives import scalar
+from rocm_ep._primitives import functions, scalar
 from rocm_ep._primitives.dtypes import C_NAMES, DType, compute_type
 from rocm_ep._primitives.expression import Expression, Form
 from rocm_ep._primitives.rewrite import rewrite
@@ -59,6 +59,15 @@ def is_one_vector(
     )
 
 
+def _padded_loads(values: Sequence[Expression]) -> list[Expression]:
+    """The loads, if the values are bytes that are loaded under one mask, and share one padding where it is false."""
+    if any(value.detail is not functions.WHERE or value.dtype.itemsize != 1 for value in values):
+        return []
+    masks, found, paddings = zip(*(value.operands for value in values), strict=True)
+    is_masked = all(load.form is Form.LOAD and load.operands[0] is masks[0] for load in found)
+    return list(found) if is_masked and len(set(masks)) == len(set(paddings)) == 1 else []
+
+
 class Problem:
     def __init__(self, environment: Environment, header: str) -> None:
         """`header` is the file of kernels/ that has the skeleton."""
@@ -102,6 +111,9 @@ class Problem:
         if may_copy and is_one_vector(values, dtype, self.environment, places):
             fetched = f"Source<{C_NAMES[dtype]}>"
             result = f"{{{body.address(values[0].detail, places[values[0]][0])}, {body.value(values[0].operands[0])}}}"
+        elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
+            fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}>", values[0].operands
+            result = f"{{{body.address(load.detail, places[load][0])}, {body.value(inside)}, {body.value(padding)}}}"
         else:
             fetched, result = f"Vec<{C_NAMES[dtype]}, {len(values)}>", body.vector(values, dtype)
         self._add_early(f"Line_{name}", f"{name}_line", early)

@@ -25,6 +25,14 @@ def contract(
         return Tensor(extents(loop), dtype, Reduction(loop, Reducer.SUM, depth, scalar.multiply(left, right)), order)
     if (attention := recognise_attention(loop, depth, left, right, dtype)) is not None:
         return attention
+    return contraction(loop, depth, left, right, dtype, order)
+
+
+def contraction(
+    loop: Loop, depth: Loop, left: Expression, right: Expression, dtype: DType, order: Sequence[int] | None = None
+) -> Tensor:
+    """The same, always on the matrix unit. For int32 sums the operands are int8."""
+    order = row_major(len(loop)) if order is None else tuple(order)
     varying = [loop[axis] for axis in order if loop[axis].extent != 1]
     only_left, only_right = (
         [v for v in varying if v in a.leaves - b.leaves] for a, b in ((left, right), (right, left))

@@ -46,6 +46,7 @@ OR = Function("or", "{0} | {1}", np.logical_or, symbolic=lambda a, b: dims.any_o
 NOT = Function("not", "!{0}", np.logical_not, symbolic=lambda a: 1 - a)
 WHERE = Function("where", "{0} ? {1} : {2}", np.where, symbolic=dims.select)
 
+LESS_128 = Function("less_128", "{0} - 128", lambda code: (code ^ 128).astype(np.int8))  # from uint8 to int8
 IS_NAN = Function("is_nan", "{0} != {0}", np.isnan)
 
 EXP = real_function("exp", np.exp, 8, overflows=True)

@@ -10,13 +10,14 @@ import numpy as np
 
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
-from rocm_ep._targets import Target
+from rocm_ep._targets import Atom, Target
 
 # Of the root mean square. Real atoms round in their own ways, by under 0.2%; a misplaced element is off by 100%.
 _TOLERANCE = 0.02
 _OPSET = 21
 # Several atoms each way, with a ragged edge.
 _ROWS, _DEPTH, _COLUMNS = 72, 104, 88
+_INTEGER_DEPTH = 1072
 _LONG_ROWS = (12, 1000)  # more than a wave takes at once
 
 
@@ -48,6 +49,16 @@ class Probe:
             product = self.inputs[left].astype(np.float64) @ {**self.inputs, **self._constants}[right]
             self._node(subject, "MatMul", (left, right), product.astype(dtype))
 
+    def add_integer_products(self, atom: Atom) -> None:
+        """Over the whole range of both types, with sums beyond float32's digits. One row makes a GEMV."""
+        random = np.random.default_rng(0)
+        weights = self._constants["codes"] = random.integers(-128, 128, (_INTEGER_DEPTH, _COLUMNS), np.int8)
+        weights[:, 0] = -127
+        for subject, rows in ((f"the atom {atom.name}", _ROWS), (f"the dot product {atom.dot}", 1)):
+            left = self.inputs[subject] = random.integers(0, 256, (rows, _INTEGER_DEPTH), np.uint8)
+            left[0, 1:] = 255
+            self._node(subject, "MatMulInteger", (subject, "codes"), left.astype(np.int32) @ weights)
+
     def add_wave_reductions(self) -> None:
         """The terms of the sum have both signs, so that one lost or doubled lane shows."""
         name = self._value(_LONG_ROWS, np.float32, self.inputs)
@@ -72,6 +83,7 @@ def probes_for(target: Target) -> list[Probe]:
     exact.add_wave_reductions()
     exact.add_products(f"the atom {target.half_atom.name}", np.float16)
     exact.add_products(f"the atom {target.float_atom.name}", np.float32)
+    exact.add_integer_products(target.byte_atom)
     if target.tf32_atom is None:
         return [exact]
     rounded = Probe(CompileOptions(use_tf32=True))
@@ -80,6 +92,8 @@ def probes_for(target: Target) -> list[Probe]:
 
 
 def _agrees(actual: Array, expected: Array) -> bool:
+    if expected.dtype.kind == "i":
+        return np.array_equal(actual, expected)
     wide = expected.astype(np.float64)
     allowed = _TOLERANCE * np.sqrt(np.mean(np.square(wide)))
     return actual.shape == expected.shape and bool(np.all(np.abs(actual - wide) <= allowed))

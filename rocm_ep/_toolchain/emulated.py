@@ -32,6 +32,10 @@ _MAX_LOG_CHARACTERS = 6000
 # Which architectures have which instructions. This is kept apart from _targets.py, so that it checks that table.
 _FEATURES = {
     "EMULATOR_HAS_DOT": r"gfx(90[68a]|9[45].|101[12]|103.|1[12]..)",
+    "EMULATOR_HAS_SIGNED_DOT4": r"gfx(90[68a]|9[45].|101[12]|103.)",
+    "EMULATOR_HAS_MIXED_DOT4": r"gfx1[12]..",
+    "EMULATOR_HAS_MFMA_BYTES_16": r"gfx90[8a]",
+    "EMULATOR_HAS_MFMA_BYTES_32": r"gfx9[45].",
     "EMULATOR_HAS_MFMA": r"gfx(90[8a]|9[45].)",
     "EMULATOR_HAS_WMMA_GFX11": r"gfx11..",
     "EMULATOR_HAS_WMMA_GFX12": r"gfx120.",

@@ -13,6 +13,7 @@ from rocm_ep._registry.abi import Memory
 from rocm_ep._registry.timing import timing_launches
 from rocm_ep._targets import find_target
 from tests.support.operators import Builder, assert_close, cpu_provider, noise
+from tests.support.quantized import codes
 
 
 def product_with_a_residual(model, dtype):
@@ -31,12 +32,19 @@ def ragged_inputs(model, dtype):
     return model.MatMul(a, b), [(2, 70, 203), (2, 203, 35)]
 
 
+def padded_convolution_of_bytes(model, dtype):
+    x = model.input(noise(1, 48, 3, 4, dtype=dtype), free=[2])
+    y = model.ConvInteger(x, codes(72, 48, 3, 3), dtype(77), dtype(3), pads=[1] * 4)
+    return y, [(1, 48, 37, 4)]
+
+
 @pytest.mark.parametrize(
     ("build", "dtype"),
     [
         pytest.param(product_with_a_residual, np.float16, marks=pytest.mark.ci),
         pytest.param(product_with_a_residual, np.float32, marks=pytest.mark.full),
         pytest.param(padded_convolution, np.float16, marks=pytest.mark.full),
+        pytest.param(padded_convolution_of_bytes, np.uint8, marks=pytest.mark.full),
         pytest.param(ragged_inputs, np.float16, marks=pytest.mark.full),
     ],
 )

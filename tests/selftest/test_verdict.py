@@ -70,6 +70,15 @@ def test_a_wrong_atom_is_caught_and_the_model_still_gives_right_answers(device, 
 
 
 @pytest.mark.ci
+def test_an_integer_atom_must_be_exact(device, kernels, caplog):
+    kernels.change_byte_atom(faults.OFF_BY_ONE)
+    model = Builder()
+    model.check(device, model.MatMulInteger(model.input(noise(40, 64, dtype=np.int8)), noise(64, 48, dtype=np.int8)))
+    (warning,) = caplog.messages
+    assert f"Wrong results came from the atom {kernels.target.byte_atom.name}." in warning
+
+
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("members", "cause"), [(faults.TRAPS, "failed"), (faults.DOES_NOT_COMPILE, "not compile")], ids=["trap", "error"]
 )

@@ -19,6 +19,10 @@ struct PlantedAtom : {atom} {{
 #define {atom} PlantedAtom
 """
 SWAPPED_ROWS = "static ROCM_EP_INLINE int row(int lane, int i) { return Base::row(lane, i) ^ 1; }"
+OFF_BY_ONE = """static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+    Base::multiply(sums, a, b);
+    sums.at[0] &= ~1;
+  }"""
 TRAPS = "static ROCM_EP_INLINE int row(int lane, int i) { __trap(); return 0; }"
 DOES_NOT_COMPILE = "static ROCM_EP_INLINE int row(int lane, int i) { return __builtin_of_a_later_compiler(); }"
 
@@ -37,6 +41,11 @@ class FaultyKernels:
         """`members` replace those of the target's float16 atom."""
         self.append(
             f"arch/{self.target.header}", _DERIVED_ATOM.format(atom=self.target.half_atom.name, members=members)
+        )
+
+    def change_byte_atom(self, members):
+        self.append(
+            f"arch/{self.target.header}", _DERIVED_ATOM.format(atom=self.target.byte_atom.name, members=members)
         )
 
     def append(self, header, text):

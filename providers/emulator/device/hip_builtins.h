@@ -101,3 +101,5 @@ constexpr unsigned max_threads(unsigned bound = 1024, unsigned = 0) { return bou
 #include "arithmetic.h"
 #include "atomics.h"
 #include "wave.h"
+// After the rest, which it uses.
+#include "amdgcn_bytes.h"

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from rocm_ep._codegen.launch import Counters, Environment, Launch, generates
 from rocm_ep._codegen.loops import Flat, power_of_two_at_least
-from rocm_ep._codegen.matrix import MatrixUnit, matrix_unit, packed
+from rocm_ep._codegen.matrix import matrix_unit, packed
 from rocm_ep._codegen.problem import Problem, store_width
 from rocm_ep._codegen.tile_choice import Choice, choose
 from rocm_ep._codegen.tiles import Gemv, Product, Tile
-from rocm_ep._codegen.vectors import widest
+from rocm_ep._codegen.vectors import CHUNK_BYTES, widest
+from rocm_ep._primitives import functions
 from rocm_ep._primitives.build import is_foldable, natural_order, static_shape
-from rocm_ep._primitives.dtypes import C_NAMES
+from rocm_ep._primitives.dtypes import C_NAMES, UINT8, DType
 from rocm_ep._primitives.expression import Expression, loads
 from rocm_ep._primitives.tensor import Contraction, Loop, Provided, Tensor
 from rocm_ep._schedule.steps import Group
@@ -27,7 +28,9 @@ _MOST_PACKING_GROWTH = 4
 
 @generates(Contraction)
 def gemm(environment: Environment, group: Group, primitive: Contraction) -> list[Launch]:
-    unit = matrix_unit(environment, group.root)
+    unit, left = matrix_unit(environment, group.root), primitive.left
+    if left.detail is functions.LESS_128 and not is_foldable(left):
+        unit, left = replace(unit, unsigned_left=True), left.operands[0]
     batch, rows = Flat(primitive.batch), Flat(primitive.rows)
     columns = Flat(primitive.columns, widest(count(primitive.columns), store_width(environment, group.stores)))
     depth = count(primitive.depth)
@@ -41,14 +44,14 @@ def gemm(environment: Environment, group: Group, primitive: Contraction) -> list
     problem.constant("B_IS_CONSTANT", is_foldable(primitive.right))
     problem.type_alias("Sum", unit.sum_type)
     problem.constant("WIDTH", columns.width)
-    _fetch_along_depth(problem, "a", primitive.left, batch, rows, primitive.depth, unit)
+    _fetch_along_depth(problem, "a", left, batch, rows, primitive.depth, UINT8 if unit.unsigned_left else unit.dtype)
     if transposed:
         chunks, steps = Flat(primitive.columns, unit.chunk), Flat(primitive.depth)
         values = chunks.values(primitive.right, batch, steps)
         line = {batch.variable: "batch", chunks.variable: "chunk"}
         problem.fetch("b", line, {steps.variable: "step"}, values, unit.dtype, may_copy=True)
     else:
-        _fetch_along_depth(problem, "b", primitive.right, batch, Flat(primitive.columns), primitive.depth, unit)
+        _fetch_along_depth(problem, "b", primitive.right, batch, Flat(primitive.columns), primitive.depth, unit.dtype)
     names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
     problem.store(names, group.stores, columns.lanes(batch, rows), unit.sum_type)
 
@@ -93,6 +96,7 @@ def _add_splitting(problem: Problem, product: Product, choices: Sequence[tuple[C
 def _tiled(problem: Problem, product: Product, tile: Tile, splits: Dim) -> Launch:
     target, unit = problem.environment.target, product.unit
     atom = target.group_atom if tile.grouped and target.group_atom else unit.atom
+    multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
     down, across = tile.waves(target.wave_size)
     shape = (
         tile.rows,
@@ -105,7 +109,7 @@ def _tiled(problem: Problem, product: Product, tile: Tile, splits: Dim) -> Launc
         int(splits != 1),
     )
     return problem.launch(
-        f"Gemm<Problem, {atom.name}, {unit.transport}, {', '.join(map(str, shape))}>",
+        f"Gemm<Problem, {multiplier}, {unit.transport}, {', '.join(map(str, shape))}>",
         threads=target.wave_size * down * across * tile.layers,
         blocks=tile.count(product) * splits,
         lds_bytes=tile.lds_bytes(product),
@@ -119,8 +123,9 @@ def _gemv(problem: Problem, product: Product, gemv: Gemv, width: int) -> Launch:
     lanes = power_of_two_at_least(-(-bounds(product.depth)[1] // (unit.chunk * gemv.chunks)))
     lanes = min(max(lanes, _FEWEST_GEMV_LANES), _MOST_GEMV_LANES)
     threads = lanes if lanes > wave else _GEMV_THREADS
+    dot = f"UnsignedLeftDot<{unit.atom.dot}>" if unit.unsigned_left else unit.atom.dot
     return problem.launch(
-        f"Gemv<Problem, {C_NAMES[unit.dtype]}, {threads}, {lanes}>",
+        f"Gemv<Problem, {C_NAMES[unit.dtype]}, {threads}, {lanes}, {dot}>",
         threads=threads,
         blocks=product.batch * product.rows * dims.ceil_div(product.columns, width * threads // lanes),
         lds_bytes=threads // wave * width * unit.sum_type.itemsize if lanes > wave else 0,
@@ -150,11 +155,11 @@ def _runs_along_columns(primitive: Contraction) -> bool:
 
 
 def _fetch_along_depth(
-    problem: Problem, name: str, value: Expression, batch: Flat, lines: Flat, depth: Loop, unit: MatrixUnit
+    problem: Problem, name: str, value: Expression, batch: Flat, lines: Flat, depth: Loop, dtype: DType
 ) -> None:
-    outer = (*batch.loop, *lines.loop)
+    outer, chunk = (*batch.loop, *lines.loop), CHUNK_BYTES // dtype.itemsize
     if _can_pack(value, _used(value, outer, depth)):
-        value, depth = packed(value, outer, depth, unit.dtype, unit.chunk)
-    chunks = Flat(depth, unit.chunk)
+        value, depth = packed(value, outer, depth, dtype, chunk)
+    chunks = Flat(depth, chunk)
     line = {batch.variable: "batch", lines.variable: "line"}
-    problem.fetch(name, line, {chunks.variable: "chunk"}, chunks.values(value, batch, lines), unit.dtype, may_copy=True)
+    problem.fetch(name, line, {chunks.variable: "chunk"}, chunks.values(value, batch, lines), dtype, may_copy=True)

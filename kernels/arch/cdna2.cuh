@@ -1,0 +1,17 @@
+// AMD gfx908 and gfx90a: the MFMA of bytes has a depth of 16.
+#pragma once
+#include "arch/cdna.cuh"
+
+namespace rocm_ep {
+
+struct MfmaBytes : SlicedLayout<i8, 16, 4, 64> {
+  static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
+    const auto left = bit_cast<Vec<i32, 4>>(a), right = bit_cast<Vec<i32, 4>>(b);
+    Ints4 total = bit_cast<Ints4>(sums);
+#pragma unroll
+    for (int k = 0; k < 4; ++k) total = __builtin_amdgcn_mfma_i32_16x16x16i8(left.at[k], right.at[k], total, 0, 0, 0);
+    sums = bit_cast<Sums>(total);
+  }
+};
+
+}  // namespace rocm_ep
