@@ -31,17 +31,19 @@ def judge_through_plugin(case: Case, provider: str, options: Mapping[str, str]) 
                 raise
             outputs, reasons = _run(case, ours, {}), "onnxruntime ran part of it"
     except Exception as error:  # onnxruntime's errors share no base
-        if name not in str(error) and _fails_on_cpu(case, type(error)):
+        if name not in str(error) and _fails_on_cpu(case, error):
             return refused(case, error)
         raise
     return judge_outputs(case, outputs, reasons)
 
 
-def _fails_on_cpu(case: Case, kind: type[Exception]) -> bool:
+def _fails_on_cpu(case: Case, original: Exception) -> bool:
     try:
         _run(case, [CPU], {})
     except Exception as error:
-        return type(error) is kind
+        # With a GPU provider in the list, an operator that has no kernel is reported from another place.
+        lacks_kernel = type(error).__name__ == "NotImplemented" and "Provider type for" in str(original)
+        return lacks_kernel or type(error) is type(original)
     return False
 
 

@@ -47,6 +47,7 @@ def test_each_gpu_has_an_actor_and_none_compiles(zoo_folder, tmp_path):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which keeps it to the loopback address
             "RAY_DEDUP_LOGS": "0",
+            "RAY_raylet_start_wait_time_s": "300",  # the other tests keep the cores busy
             "ROCM_EP_EMULATE": "gfx942",
             "ROCM_EP_CACHE_DIR": str(cache_dir()),
         }
