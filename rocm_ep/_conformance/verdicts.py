@@ -12,6 +12,8 @@ from rocm_ep._conformance.precise import precise_outputs
 from rocm_ep._errors import InputError, ModelError, ProviderError
 from rocm_ep._session.providers import CPU
 
+_MOST_ROUNDING = 1e-6
+
 
 class Verdict(enum.StrEnum):
     """From best to worst."""
@@ -69,10 +71,14 @@ def judge_outputs(case: Case, outputs: Sequence[Any], reasons: str) -> Result:
 
 
 def _is_nearer_the_truth(case: Case, inputs: list[Any], actual: Any, expected: list[Any]) -> bool:
-    """Whether, at the case's own tolerance, our outputs match a float64 evaluation and its expected ones do not."""
+    """Whether, at the case's own tolerance, our outputs match a float64 evaluation and its expected ones do not.
+
+    Those must miss it by no more than rounding does, or the evaluator and the case disagree on the meaning.
+    """
     precise = precise_outputs(case.model, inputs, expected)
     return (
         precise is not None
         and find_difference(actual, precise, case.rtol, case.atol) is None
         and find_difference(precise, expected, case.rtol, case.atol) is not None
+        and find_difference(precise, expected, case.rtol, _MOST_ROUNDING) is None
     )

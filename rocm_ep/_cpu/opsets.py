@@ -6,6 +6,8 @@ from rocm_ep._graph.write import find_schema
 
 # Every onnxruntime that we work with takes this opset. Going lower would only cost it fusions and function bodies.
 _ALWAYS_SUPPORTED = {"": 21}
+# onnxruntime has no kernel for the later versions of these.
+_ONLY_TYPES_ADDED_AFTER = {("", "Optional"): 15, ("", "OptionalGetElement"): 18, ("", "OptionalHasElement"): 18}
 
 
 def lowest_opsets(graph: Graph) -> dict[str, int]:
@@ -15,5 +17,6 @@ def lowest_opsets(graph: Graph) -> dict[str, int]:
         floor = min(opset, _ALWAYS_SUPPORTED.get(domain, 1))
         schema = find_schema(op_type, domain, opset)
         introduced = schema.since_version if schema else opset if domain else floor
+        introduced = min(introduced, _ONLY_TYPES_ADDED_AFTER.get((domain, op_type), introduced))
         opsets[domain] = max(introduced, floor, opsets.get(domain, 0))
     return {"": _ALWAYS_SUPPORTED[""]} | opsets
