@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from rocm_ep._cli import flags
+from rocm_ep._cli.kernel_table import print_kernels
 from rocm_ep._cli.output import compile_progress, print_json, say
 from rocm_ep._cli.placement import count_nodes, find_fallbacks, print_placement
+from rocm_ep._errors import InputError
 from rocm_ep._targets import find_target
 
 
@@ -20,17 +22,27 @@ def compile(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The compiled model to write.")],
     options: flags.Options = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="List each kernel's registers, LDS, occupancy and instructions. AMD only.")
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Compile a model for one or several architectures. It needs no GPU."""
     architectures = list(dict.fromkeys(find_target(name) for names in targets for name in names.split(",")))
     parsed, names = flags.parse_options(options), [architecture.name for architecture in architectures]
+    if report and (others := [item.name for item in architectures if item.vendor != "amd" or item.emulated]):
+        raise InputError(f"--report reads AMD's machine code, and {others[0]} has none. Name a target such as gfx1100.")
     from rocm_ep._compiled_model.compile import compile_model
 
     with compile_progress() as progress:
         outcome = compile_model(model, output, architectures, parsed, progress)
     placement, fallbacks = count_nodes(outcome.placement), find_fallbacks(outcome.placement)
     size = sum(file.stat().st_size for file in outcome.files)
+    kernels = {}
+    if report:
+        from rocm_ep._kernel_report.report import report_on
+
+        kernels = {target.name: report_on(outcome.graphs, target, outcome.options) for target in architectures}
     if as_json:
         print_json(
             {
@@ -43,6 +55,7 @@ def compile(
                 "placement": placement,
                 "fallbacks": list(map(asdict, fallbacks)),
             }
+            | ({"kernels": [asdict(kernel) for own in kernels.values() for kernel in own]} if report else {})
         )
         return
     say(f"Wrote {', '.join(map(str, outcome.files))} ({size / 1e6:.1f} MB) for {', '.join(names)}")
@@ -50,3 +63,5 @@ def compile(
     say(f"Kernels: {outcome.kernels_compiled} compiled now, the rest from the cache")
     if outcome.deferred_nodes:
         say(f"{outcome.deferred_nodes} nodes compile at the first run, which shows the ranks of their inputs.")
+    for name, own in kernels.items():
+        print_kernels(name, own)

@@ -35,6 +35,8 @@ class Outcome:
     partitions: int  # that were compiled
     deferred_nodes: int  # that the GPU takes, but that cannot be compiled before their inputs' ranks are known
     kernels_compiled: int  # cache hits apart
+    graphs: tuple[Graph, ...]  # of the partitions
+    options: CompileOptions
 
 
 def compile_model(
@@ -95,7 +97,8 @@ def compile_model(
     containers = {call.outputs: container for call, (_, container) in zip(calls, compiled, strict=True)}
     files = save(Graph(nodes, graph.inputs, graph.outputs, constants, types), containers, model, destination)
     placement = place(model.file_nodes, graph, choices, provider)
-    return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled)
+    graphs = tuple(part for part, _ in compiled)
+    return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled, graphs, compile_options)
 
 
 def read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from rocm_ep._kernel_report.code_objects import read_resources
+from rocm_ep._kernel_report.disassembly import disassemble
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
-from tests.support.code_objects import disassemble, read_resources
 from tests.support.compilers import require_target
 
 TILE, WAVES, LDS_BYTES = 64, 4, 48 * 1024

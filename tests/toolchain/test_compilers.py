@@ -7,9 +7,10 @@ import pytest
 
 from rocm_ep._errors import CompileError
 from rocm_ep._hipify import device_names
+from rocm_ep._kernel_report.code_objects import read_resources, read_sections
+from rocm_ep._kernel_report.disassembly import disassemble
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
-from tests.support.code_objects import disassemble, read_resources, read_sections
 from tests.support.compilers import require_target
 
 KEEP_ALL_DENORMALS = 0xF0

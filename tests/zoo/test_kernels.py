@@ -8,10 +8,11 @@ import pytest
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
+from rocm_ep._kernel_report.code_objects import read_resources
+from rocm_ep._kernel_report.disassembly import disassemble
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._zoo.catalogue import MODEL_FILE
-from tests.support.code_objects import disassemble, read_resources
 from tests.support.compilers import require_target
 from tests.support.zoo import by_speed
 

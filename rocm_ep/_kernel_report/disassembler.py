@@ -1,4 +1,4 @@
-"""A script, since comgr's LLVM and C++ library can clash with those that a test process has loaded.
+"""A script, since comgr's LLVM and C++ library can clash with those that the caller has loaded.
 
 Its arguments are comgr's path and the ISA. It reads JSON that maps names to code in hex, and writes their instructions.
 """
@@ -8,28 +8,22 @@ import json
 import sys
 
 
-def disassemble(comgr, isa, code):
+def disassemble(comgr: ctypes.CDLL, isa: str, code: bytes) -> list[str]:
     u64, pointer = ctypes.c_uint64, ctypes.c_void_p
-    instructions = []
+    instructions: list[str] = []
 
-    @ctypes.CFUNCTYPE(u64, u64, pointer, u64, pointer)
-    def read_memory(address, destination, size, _):
+    def read_memory(address: int, destination: int, size: int, _: int) -> int:
         piece = code[address : address + size]
         ctypes.memmove(destination, piece, len(piece))
         return len(piece)
 
-    @ctypes.CFUNCTYPE(None, ctypes.c_char_p, pointer)
-    def on_instruction(text, _):
-        instructions.append(text.decode().strip())
-
-    @ctypes.CFUNCTYPE(None, u64, pointer)
-    def on_address(*_):
-        pass
-
+    callbacks = (
+        ctypes.CFUNCTYPE(u64, u64, pointer, u64, pointer)(read_memory),
+        ctypes.CFUNCTYPE(None, ctypes.c_char_p, pointer)(lambda text, _: instructions.append(text.decode().strip())),
+        ctypes.CFUNCTYPE(None, u64, pointer)(lambda address, _: None),
+    )
     info, size, address = u64(), u64(), 0
-    if comgr.amd_comgr_create_disassembly_info(
-        isa.encode(), read_memory, on_instruction, on_address, ctypes.byref(info)
-    ):
+    if comgr.amd_comgr_create_disassembly_info(isa.encode(), *callbacks, ctypes.byref(info)):
         raise SystemExit(f"comgr cannot disassemble {isa}")
     while address < len(code):
         if comgr.amd_comgr_disassemble_instruction(info, u64(address), None, ctypes.byref(size)):
