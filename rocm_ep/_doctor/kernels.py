@@ -45,7 +45,8 @@ def _check_atoms(target: Target, device_id: int) -> Finding:
         return problem("Self-test", f"{target.name} fails even with scalar kernels. {verdict.scalar_fault}", REPORT_IT)
     if verdict.fault:
         return warning("Self-test", f"{target.name} will use scalar FMA, which is slower. {verdict.fault}", REPORT_IT)
-    atoms = ", ".join(atom.name for atom in (target.half_atom, target.float_atom, target.tf32_atom) if atom)
+    tried = (target.half_atom, target.float_atom, target.tf32_atom, target.byte_atom)
+    atoms = ", ".join(atom.name for atom in tried if atom)
     return ok("Self-test", f"{target.name} passes, with waves of {target.wave_size} and {atoms}")
 
 

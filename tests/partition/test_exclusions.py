@@ -2,6 +2,7 @@ import pytest
 
 import rocm_ep
 from rocm_ep._partition.exclusions import read_list, write_list
+from tests.support.plugin import assert_runs_on_gpu, registered, session_options
 from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, feeds, no_fallback, on_device
 
 pytestmark = pytest.mark.host_code
@@ -34,6 +35,12 @@ def test_a_named_node_runs_on_the_cpu(device, option, value):
 def test_a_node_in_a_subgraph_takes_its_owner_along(device, option):
     (reason,) = on_the_cpu(on_device(BRANCHING, device, **option)).values()
     assert "names it" in reason
+
+
+def test_the_plugin_takes_the_same_options(device, capfd):
+    with registered(device) as plugin:
+        assert_runs_on_gpu(plugin.open(WHOLE, session_options(cpu_fallback=True), cpu_nodes="relu"), WHOLE, feeds())
+    assert "1 x Relu: the option cpu_nodes names it" in capfd.readouterr().err
 
 
 def test_the_choice_is_not_cached(device):
