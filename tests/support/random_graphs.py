@@ -5,6 +5,7 @@ result, and a comparison or a sort cannot go either way. What is not whole is on
 """
 
 import math
+import operator
 import random
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,15 @@ _MOST_ELEMENTS = 3000
 _LARGEST = 2048  # float16 holds every whole number up to this
 _SMALL = 3
 _END = 2**63 - 1
+_ARITHMETIC = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": lambda a, b: math.trunc(a / b),
+    "Mod": operator.mod,
+    "Min": min,
+    "Max": max,
+}
 
 
 def each(function, *sizes):
@@ -84,7 +94,8 @@ class RandomGraph:
         self.outputs = [*dict.fromkeys(v.name for v in self.pool if v.name not in read or self.chance(0.1))]
 
     def check(self, device):
-        return self.model.check(device, *self.outputs, also=self.runs[1:])
+        options = {"fp16_enable": "1"} if self.dtype == np.float32 and self.chance(0.25) else {}
+        return self.model.check(device, *self.outputs, also=self.runs[1:], **options)
 
     def chance(self, probability):
         return self.choices.random() < probability
@@ -148,6 +159,36 @@ class RandomGraph:
             return x
         self.pool.append(y)
         return y
+
+    def arithmetic(self, depth):
+        """A vector of one integer that is worked out from sizes, inputs and constants, and its value in each run."""
+        nodes = self.nodes
+        if depth == 0:
+            if self.chance(0.5) and (x := self.other(lambda y: y.rank, whole=False)):
+                axis = self.axis(x)
+                return nodes.Gather(nodes.Shape(x.name), [axis]), x.shape[axis]
+            value = tuple(self.choices.choices(range(-4, 6), k=RUNS))
+            value = value if self.chance(0.4) else fixed(value[0])
+            return nodes._name(self.integers(value)), value
+        (a, a_value), (b, b_value) = self.arithmetic(depth - 1), self.arithmetic(self.choices.randrange(depth))
+        op_type = self.choices.choice([*_ARITHMETIC])
+        if op_type in ("Div", "Mod") and 0 in b_value:
+            name = nodes.Where(nodes.Less(a, b), nodes.Neg(a), nodes.Abs(b))
+            return name, each(lambda p, q: -p if p < q else abs(q), a_value, b_value)
+        return nodes.node(op_type, a, b), each(_ARITHMETIC[op_type], a_value, b_value)
+
+    def move_by_arithmetic(self, x):
+        if not x.rank:
+            return None
+        axis, (start, starts), (end, ends) = self.axis(x), self.arithmetic(2), self.arithmetic(3)
+        size = each(lambda n, *cut: len(range(n)[slice(*cut)]), x.shape[axis], starts, ends)
+        name = self.nodes.Concat(self.nodes.Slice(x.name, start, end, [axis]), x.name, axis=axis)
+        return Value(name, put(x.shape, axis, each(operator.add, size, x.shape[axis])), x.bound)
+
+    def compute_with_arithmetic(self, x):
+        name, value = self.arithmetic(3)
+        shape = broadcast(x.shape, [fixed(1)])
+        return Value(self.nodes.Add(x.name, self.cast(name)), shape, x.bound + max(map(abs, value)))
 
     def move_transpose(self, x):
         order = self.choices.sample(range(x.rank), x.rank)
