@@ -60,8 +60,9 @@ def test_minilm_uses_wmma_on_a_radeon(zoo_folder):
     check_kernels(zoo_folder("minilm"), "gfx1100", "float16")
 
 
-@pytest.mark.ci
-@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize(
+    "precision", [pytest.param("float32", marks=pytest.mark.full), pytest.param("float16", marks=pytest.mark.ci)]
+)
 @pytest.mark.parametrize("arch", CARDS)
 @pytest.mark.parametrize("name", MODELS)
 def test_kernels_build_and_use_the_matrix_unit(name, arch, precision, zoo_folder):

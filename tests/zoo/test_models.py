@@ -59,22 +59,18 @@ def test_minilm_takes_at_most_60_launches(zoo_folder, device):
 
 @pytest.mark.ci
 @pytest.mark.parametrize("name", THOROUGH)
-def test_float32_then_20_new_shapes(name, zoo_folder, every_device):
-    check = Check(name, zoo_folder(name), every_device, "float32")
+def test_a_sample_of_precisions_and_shapes(name, zoo_folder, device):
+    """The emulated Radeon takes float16, since only that reaches its matrix atom."""
+    check = Check(name, zoo_folder(name), device, "float16" if device.emulate == "gfx1201" else "float32")
     check.run_example()
-    check.run_new_shapes(check.model.feeds.sweep)
-
-
-@pytest.mark.ci
-@pytest.mark.parametrize("name", THOROUGH)
-def test_float16(name, zoo_folder, every_device):
-    Check(name, zoo_folder(name), every_device, "float16").check_example()
+    check.run_new_shapes(check.model.feeds.sweep[::7])
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("name", THOROUGH)
-def test_float16_at_20_new_shapes(name, zoo_folder, every_device):
-    check = Check(name, zoo_folder(name), every_device, "float16")
+def test_the_example_then_20_new_shapes(name, precision, zoo_folder, every_device):
+    check = Check(name, zoo_folder(name), every_device, precision)
     check.run_example()
     check.run_new_shapes(check.model.feeds.sweep)
 
