@@ -7,6 +7,7 @@ from rocm_ep._errors import Error
 
 if TYPE_CHECKING:
     from rocm_ep import backend
+    from rocm_ep._graph.custom_registration import register_operator
     from rocm_ep._plugin.library import get_library_path
     from rocm_ep._plugin.registration import register
     from rocm_ep._registry import register_provider_library
@@ -28,6 +29,7 @@ __all__ = [
     "get_device",
     "get_library_path",
     "register",
+    "register_operator",
     "register_provider_library",
 ]
 
@@ -42,6 +44,7 @@ _MODULES = {
     "get_device": "_session.providers",
     "get_library_path": "_plugin.library",
     "register": "_plugin.registration",
+    "register_operator": "_graph.custom_registration",
     "register_provider_library": "_registry",
 }
 

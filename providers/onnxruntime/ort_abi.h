@@ -11,7 +11,7 @@
   X(OrtKeyValuePairs) X(OrtHardwareDevice) X(OrtEpDevice) X(OrtMemoryInfo) X(OrtMemoryDevice) X(OrtSyncStream) \
   X(OrtValue) X(OrtKernelContext) X(OrtGraph) X(OrtNode) X(OrtValueInfo) X(OrtOpAttr) X(OrtTypeInfo) \
   X(OrtTensorTypeAndShapeInfo) X(OrtSequenceTypeInfo) X(OrtOptionalTypeInfo) X(OrtEpGraphSupportInfo) \
-  X(OrtNodeComputeContext)
+  X(OrtNodeComputeContext) X(OrtCustomOpDomain)
 
 // Each enumeration, with the values that we name.
 #define ROCM_EP_ORT_ENUMS(X, V) \
@@ -20,6 +20,7 @@
   X(OrtHardwareDeviceType, V(OrtHardwareDeviceType_GPU, 1)) \
   X(OrtMemoryInfoDeviceType, V(OrtMemoryInfoDeviceType_CPU, 0) V(OrtMemoryInfoDeviceType_GPU, 1)) \
   X(OrtDeviceMemoryType, V(OrtDeviceMemoryType_DEFAULT, 0)) \
+  X(OrtCustomOpInputOutputCharacteristic, V(INPUT_OUTPUT_REQUIRED, 0)) \
   X(OrtAllocatorType, V(OrtDeviceAllocator, 0)) \
   X(ONNXType, V(ONNX_TYPE_TENSOR, 1) V(ONNX_TYPE_SEQUENCE, 2) V(ONNX_TYPE_OPTIONAL, 6)) \
   X(ONNXTensorElementDataType, V(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, 8) \
@@ -33,6 +34,9 @@
 #define ROCM_EP_ORT_API(X) \
   X(0, OrtStatus*, CreateStatus, OrtErrorCode, const char*) \
   X(2, const char*, GetErrorMessage, const OrtStatus*) \
+  X(26, OrtStatus*, CreateCustomOpDomain, const char*, OrtCustomOpDomain**) \
+  X(27, OrtStatus*, CustomOpDomain_Add, OrtCustomOpDomain*, const OrtCustomOp*) \
+  X(28, OrtStatus*, AddCustomOpDomain, OrtSessionOptions*, OrtCustomOpDomain*) \
   X(51, OrtStatus*, GetTensorMutableData, OrtValue*, void**) \
   X(55, OrtStatus*, CastTypeInfoToTensorInfo, const OrtTypeInfo*, const OrtTensorTypeAndShapeInfo**) \
   X(56, OrtStatus*, GetOnnxTypeFromTypeInfo, const OrtTypeInfo*, ONNXType*) \
@@ -186,9 +190,21 @@
   U(GetHardwareDeviceIncompatibilityDetails) U(CreateExternalResourceImporterForDevice) U(GetNumCustomOpDomains) \
   U(GetCustomOpDomains) U(InitGraphicsInterop) U(DeinitGraphicsInterop)
 
+#define ROCM_EP_OrtCustomOp(X, U) \
+  U(CreateKernel) \
+  X(const char*, GetName, const OrtCustomOp*) \
+  X(const char*, GetExecutionProviderType, const OrtCustomOp*) \
+  X(ONNXTensorElementDataType, GetInputType, const OrtCustomOp*, size_t) \
+  X(size_t, GetInputTypeCount, const OrtCustomOp*) \
+  X(ONNXTensorElementDataType, GetOutputType, const OrtCustomOp*, size_t) \
+  X(size_t, GetOutputTypeCount, const OrtCustomOp*) \
+  U(KernelCompute) U(KernelDestroy) \
+  X(OrtCustomOpInputOutputCharacteristic, GetInputCharacteristic, const OrtCustomOp*, size_t) \
+  X(OrtCustomOpInputOutputCharacteristic, GetOutputCharacteristic, const OrtCustomOp*, size_t)
+
 #define ROCM_EP_ORT_STRUCTS(X) \
   X(OrtAllocator) X(OrtDataTransferImpl) X(OrtSyncNotificationImpl) X(OrtSyncStreamImpl) X(OrtNodeComputeInfo) \
-  X(OrtEp) X(OrtEpFactory)
+  X(OrtEp) X(OrtEpFactory) X(OrtCustomOp)
 // clang-format on
 
 namespace rocm_ep {

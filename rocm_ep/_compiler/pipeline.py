@@ -56,7 +56,7 @@ class Draft:
             built = build_kernels(self.sources, self.target, progress)
             weights = tuple(arrays())
         kernels = tuple(
-            Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early)
+            Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early and not source.is_users)
             for (source, threads, lds_bytes), number in self.library.kernels.items()
         )
         programs = tuple(variant.program for variant in self.variants)

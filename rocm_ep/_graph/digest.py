@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._graph.raw import array_bytes
 
@@ -44,7 +45,8 @@ class Digester:
         return hashlib.sha256(ascii((nodes, graph.inputs, graph.outputs, constants, types)).encode()).hexdigest()
 
     def _attributes(self, node: Node) -> list[tuple[str, Any]]:
-        return [(name, self._attribute(value)) for name, value in node.attributes.items()]
+        definition = [("#definition", custom.digest)] if (custom := find_custom(node)) else []
+        return definition + [(name, self._attribute(value)) for name, value in node.attributes.items()]
 
     def _attribute(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):

@@ -7,8 +7,10 @@ from typing import Any
 
 from onnx import TensorProto, TypeProto
 
+from rocm_ep._graph import custom_shapes
+from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Node, ValueType
-from rocm_ep._graph.value_types import read_type, tensor_type, write_type
+from rocm_ep._graph.value_types import ELEMENT_TYPES, read_type, tensor_type, write_type
 from rocm_ep._graph.write import find_schema
 
 KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
@@ -33,6 +35,13 @@ def has_inference(op_type: str, domain: str, opset: int) -> bool:
 
 def output_type(node: Node, position: int) -> str | ValueType | None:
     """An output's element type, or the name of an input that shares it. None unless a schema settles it."""
+    if (custom := find_custom(node)) and position < len(custom.outputs):
+        element = custom.outputs[position].element
+        if element in custom_shapes.ELEMENT_TYPES:
+            return tensor_type(ELEMENT_TYPES[custom_shapes.ELEMENT_TYPES[element]], None)
+        return next(
+            (name for name, rule in zip(node.inputs, custom.inputs, strict=False) if rule.element == element), None
+        )
     signature = _signature(node.op_type, node.domain, node.opset)
     if position >= len(signature.outputs):
         return None

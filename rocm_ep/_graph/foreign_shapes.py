@@ -3,10 +3,13 @@
 Each is told to the inference as a template: a value that standard operators make, of that shape and of any type.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx import GraphProto, TensorProto, helper
 
+from rocm_ep._graph.custom_operators import find_custom
+from rocm_ep._graph.custom_shapes import TensorRule
 from rocm_ep._graph.foreign_operators import KNOWN_DOMAINS
 from rocm_ep._graph.model import Node
 
@@ -52,12 +55,28 @@ _RULES: dict[tuple[_ShapeOf | _RankOf | int, ...], str] = {
 _RULES_BY_NAME = {name: rules for rules, names in _RULES.items() for name in names.split()}
 
 
+def _rules_of(node: Node) -> Sequence[_ShapeOf | _RankOf | int | None]:
+    if custom := find_custom(node):
+        return [_custom_rule(custom.inputs, output) for output in custom.outputs]
+    return _RULES_BY_NAME.get(node.op_type, ()) if node.domain in KNOWN_DOMAINS else ()
+
+
+def _custom_rule(inputs: Sequence[TensorRule], output: TensorRule) -> _ShapeOf | _RankOf | int | None:
+    for position, rule in enumerate(inputs):
+        if rule.axes == output.axes:
+            return _ShapeOf(position)
+    if output.star is None:
+        return len(output.axes)
+    alike = (i for i, rule in enumerate(inputs) if (rule.star, len(rule.axes)) == (output.star, len(output.axes)))
+    return next((_RankOf((position,)) for position in alike), None)
+
+
 def write_template(node: Node, output: int, proto: GraphProto) -> str | None:
     """The name of a value with the output's shape, as far as that is known. None where not even its rank is."""
-    rules = _RULES_BY_NAME.get(node.op_type, ()) if node.domain in KNOWN_DOMAINS else ()
-    if output >= len(rules):
+    rules = _rules_of(node)
+    if output >= len(rules) or (rule := rules[output]) is None:
         return None
-    rule, name = rules[output], f"#template of {node.outputs[output]}"
+    name = f"#template of {node.outputs[output]}"
     if isinstance(rule, int):
         proto.value_info.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * rule))
         return name

@@ -18,6 +18,7 @@ import numpy as np
 
 from rocm_ep._cache import read_entry, write_entry
 from rocm_ep._errors import reporting_exhaustion
+from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import digest_bytes
 from rocm_ep._graph.files import ModelFolder, read_model_file
 from rocm_ep._graph.loaded import Model
@@ -39,7 +40,8 @@ def open_model(
     path = Path(source)
     encoded = read_model_file(path)
     folder = ModelFolder(path, Path(data_folder) if data_folder else None)
-    key = ascii((_reader_identity(), digest_bytes(encoded), dict(sizes_by_name), dict(sizes_by_denotation)))
+    signatures = [(name, custom.inputs, custom.outputs) for name, custom in sorted(REGISTERED.items())]
+    key = ascii((_reader_identity(), signatures, digest_bytes(encoded), dict(sizes_by_name), dict(sizes_by_denotation)))
     if (entry := read_entry(_KIND, key)) and (recalled := _recall(entry, encoded, folder)):
         return recalled
 

@@ -8,6 +8,7 @@ from onnx import defs
 
 from rocm_ep._errors import ModelError, NeedsInputShapesError
 from rocm_ep._graph import foreign_operators
+from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.model import Graph, Node, ValueType
 from rocm_ep._graph.splice import subgraphs
@@ -92,6 +93,10 @@ def _body_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
 
 
 def _own_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
+    if custom := find_custom(node):
+        if reason := custom.mismatch(node, types):  # an error, since no other provider knows the operator
+            raise ModelError(f"The custom operator {node.domain}.{node.op_type} cannot run this node: {reason}.")
+        return None
     name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     versions = OPERATORS.get((node.domain, node.op_type))
     if versions is None and has_body(node):

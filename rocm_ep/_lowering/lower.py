@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rocm_ep._errors import CompileError, ModelError, NeedsInputShapesError
+from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
 from rocm_ep._graph.value_types import ELEMENT_TYPES, tensor_type
+from rocm_ep._lowering.custom import lower_custom
 from rocm_ep._lowering.expansion import expand
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import DeclinedError, find_operator
@@ -40,7 +42,9 @@ class _Scope:
         node = ctx.node
         inputs = [self.tensor(name) if name else None for name in node.inputs]
         outputs: Sequence[Tensor | None]
-        if (operator := find_operator(node)) is None:
+        if custom := find_custom(node):
+            outputs = lower_custom(ctx, custom, [tensor for tensor in inputs if tensor])
+        elif (operator := find_operator(node)) is None:
             body = expand(node, [_type_of(tensor) if tensor else None for tensor in inputs])
             named = iter(self.lower_graph(ctx, body, [tensor for tensor in inputs if tensor]))
             outputs = [next(named) if name else None for name in node.outputs]

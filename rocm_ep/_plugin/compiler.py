@@ -4,6 +4,7 @@
 | partition | `group`, the positions of a partition's nodes, for each; `fallback`, why others are not; `hints` |
 | compile   | `plan`, unless it waits for inputs; then `container` in pieces, or what a run needs in order to compile |
 | refresh   | nothing if a compiled model's plan can be used as it is, and else as for `compile` |
+| operators | `operator`, a custom operator's name and element types, for each choice of those types |
 
 The last part is `end` or `error`.
 """
@@ -21,11 +22,13 @@ import numpy as np
 from rocm_ep._compiled_model.container import Container, Piece
 from rocm_ep._compiled_model.contexts import read_container
 from rocm_ep._errors import Error, ModelError, NeedsInputShapesError
+from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text
 from rocm_ep._partition import CPU, Choice, describe_fallback, without_dead_nodes
+from rocm_ep._plan.element_types import ELEMENT_TYPES
 from rocm_ep._plugin import late
 from rocm_ep._plugin.graph import read_graph, view_bytes
 from rocm_ep._plugin.groups import find_groups
@@ -46,7 +49,8 @@ def answer(text: int, size: int, put: Callable[[int, bytes, int, int], None], re
 
     try:
         question = json.loads(decode_text(ctypes.string_at(text, size)))
-        for part in {"partition": _partition, "compile": _compile, "refresh": _refresh}[question["kind"]](question):
+        answers = {"partition": _partition, "compile": _compile, "refresh": _refresh, "operators": _operators}
+        for part in answers[question["kind"]](question):
             send(*part)
         send("end", b"")
     except Error as error:
@@ -54,6 +58,15 @@ def answer(text: int, size: int, put: Callable[[int, bytes, int, int], None], re
     except BaseException as error:  # none can cross ONNX Runtime
         _log.debug("The compiler failed.", exc_info=True)
         send("error", encode_text(f"rocm-ep's compiler stopped with {error!r}."))
+
+
+def _operators(question: Question) -> Parts:
+    for operator in list(REGISTERED.values()):
+        for types in operator.typings():
+            words: list[object] = [operator.domain, operator.name]
+            for rules in (operator.inputs, operator.outputs):
+                words += (len(rules), *(ELEMENT_TYPES[types[rule.element]] for rule in rules))
+            yield "operator", " ".join(map(str, words)).encode()
 
 
 def _partition(question: Question) -> Parts:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from rocm_ep._errors import Error, NeedsInputShapesError
+from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
 from rocm_ep._partition import with_input_shapes
@@ -29,7 +30,7 @@ def command() -> list[bytes]:
 def store_source(graph: Graph, target: str, options: Mapping[str, str]) -> Iterator[IO[bytes]]:
     """ONNX Runtime frees the weights once the partition is compiled, so the plugin keeps this file in memory."""
     with os.fdopen(os.memfd_create("rocm-ep source"), "wb") as file:
-        pickle.dump((graph, target, dict(options)), file, pickle.HIGHEST_PROTOCOL)
+        pickle.dump((graph, target, dict(options), REGISTERED), file, pickle.HIGHEST_PROTOCOL)
         file.flush()
         yield file
 
@@ -38,7 +39,8 @@ def main(request: str) -> None:
     """Prints the plan, or "needs shapes". `request` has the inputs' shapes, and whether the plan must be complete."""
     output = os.fdopen(os.dup(_STDOUT), "wb")
     os.dup2(_STDERR, _STDOUT)  # what libraries print must not end up in the plan
-    graph, target, options = pickle.loads(mmap.mmap(_STDIN, 0, access=mmap.ACCESS_READ))
+    graph, target, options, operators = pickle.loads(mmap.mmap(_STDIN, 0, access=mmap.ACCESS_READ))
+    REGISTERED.update(operators)
     shapes, complete = json.loads(request)
     if shapes is not None:
         graph = Digester().stamp(with_input_shapes(graph, [tuple(shape) for shape in shapes]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rocm_ep._primitives.custom import CustomOutput
 from rocm_ep._primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32, DType
 from rocm_ep._primitives.expression import Form
@@ -34,6 +35,7 @@ def _matrix_operands_as_halves(region: Region, steps: Sequence[Step]) -> dict[Te
     operands = (factor for step in steps if isinstance(step, Group) for factor in step.primitive.factors)
     tensors = (operand.detail for operand in operands if operand.form is Form.LOAD)
     shared = {tensor for step in steps if isinstance(step, Control) for tensor in step.reads}
+    shared |= {step.root for step in steps if isinstance(step, Group) and isinstance(step.primitive, CustomOutput)}
     return {
         tensor: FLOAT16
         for tensor in tensors

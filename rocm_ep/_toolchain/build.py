@@ -93,7 +93,8 @@ def _compile(jobs: Sequence[_Job], compiler: Compiler, target: Target, progress:
 
     cores = count_cores()
     translate = functools.cache(_hipify_or_raise) if target.vendor == "amd" else lambda name, text: text
-    groups = _share_out(jobs, cores, compiler.kernels_per_unit)
+    groups = _share_out([job for job in jobs if not job.source.is_users], cores, compiler.kernels_per_unit)
+    groups += ([job] for job in jobs if job.source.is_users)
     pending = deque((group, _assemble(group, translate)) for group in groups)
     finished: SimpleQueue[dict[KernelSource, bytes] | BaseException] = SimpleQueue()
     cancelled = threading.Event()
@@ -149,7 +150,7 @@ def _assemble(group: Sequence[_Job], translate: Callable[[str, str], str]) -> Un
     lines = [f'#include "{name}"' for name in includes]
     for job in group:
         file = f"{job.source.symbol}.cu"
-        lines += (f'#line 1 "{file}"', translate(file, job.source.body))
+        lines += (f'#line 1 "{file}"', job.source.body if job.source.is_users else translate(file, job.source.body))
     headers = {name: translate(name, header.text) for job in group for name, header in job.headers.items()}
     return Unit("\n".join(lines) + "\n", headers, tuple(job.source.symbol for job in group))
 

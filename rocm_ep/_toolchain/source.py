@@ -17,6 +17,9 @@ class KernelSource:
     symbol: str  # of its `extern "C" __global__` function; derived from the text
     includes: tuple[str, ...]  # paths under kernels/, in order; the target's arch/ header is first
     body: str
+    # A custom operator's is in the target's dialect already. It is built alone, since its names and macros could
+    # clash, and it does not wait for its inputs by itself, so it must never start early.
+    is_users: bool = False
 
 
 @dataclass(frozen=True)
