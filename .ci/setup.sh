@@ -21,6 +21,15 @@ install_oldest_onnxruntime() {
     "$1" install --quiet --no-deps --upgrade --target "$oldest_onnxruntime" onnxruntime==1.30.0
 }
 
+# For the page that `rocm-ep explain --html` writes.
+install_browser() {
+    command -v chromedriver >/dev/null && return
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -qq --yes --no-install-recommends chromium chromium-driver >/dev/null
+}
+
 step "Install hipRTC"
 if ! command -v micromamba >/dev/null; then
     echo "micromamba is needed, to install hipRTC from conda-forge." >&2

@@ -34,7 +34,7 @@ def test_every_family_agrees_with_the_cpu(command, device):
     assert found["attention, float16"]["status"] == "ok"
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_a_wrong_atom_and_a_wrong_kernel_are_reported(command, device, tmp_path, monkeypatch):
     kernels = faults.FaultyKernels(device, tmp_path, monkeypatch)
     kernels.change_half_atom(faults.SWAPPED_ROWS)

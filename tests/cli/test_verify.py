@@ -71,7 +71,7 @@ def test_a_wrong_kernel_is_found_written_out_and_worked_round(verify, kernels, c
     assert verify(CHAIN, "--shape", "4x8", "--option", found["way_round"]).status == 0
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_a_fault_of_a_fused_kernel_takes_its_nodes_together(verify, kernels):
     kernels.replace("normalize.cuh", "square_root(", "(")
     model = Builder(opset=13)
@@ -84,14 +84,14 @@ def test_a_fault_of_a_fused_kernel_takes_its_nodes_together(verify, kernels):
     assert verify(proto, "--each-node").status == 0
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_a_kernel_that_faults_is_found(verify, kernels):
     kernels.append("math.cuh", "#define tanhf(x) (__trap(), x)\n")
     found = divergence_of(verify(CHAIN, "--shape", "4x8", "--json", "-o", "case"))
     assert (found["nodes"][0]["name"], found["folder"], bool(found["failure"])) == ("culprit", "case", True)
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_each_node_finds_a_fault_that_the_outputs_hide(verify, kernels):
     kernels.append("math.cuh", "#define tanhf(x) (2 * tanhf(x))\n")
     hidden = "g (float[4, 8] x) => (float[4, 8] y) { a = Neg(x)\n [culprit] b = Tanh(a)\n y = Sign(b) }"
@@ -99,7 +99,7 @@ def test_each_node_finds_a_fault_that_the_outputs_hide(verify, kernels):
     assert divergence_of(verify(hidden, "--each-node", "--json"))["nodes"][0]["name"] == "culprit"
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_both_sides_get_the_same_random_numbers(verify):
     model = "g (float[4, 8] x) => (float[4, 8] y) { a = Neg(x)\n r = RandomNormalLike(a)\n y = Add(a, r) }"
     assert verify(model, "--json").report()["errors"].keys() == {"a", "y"}

@@ -15,8 +15,6 @@ from tests.support.hostile_names import NAMES, with_hostile_names
 from tests.support.large_models import stacked_blocks
 from tests.support.small_models import SPLIT
 
-pytestmark = pytest.mark.ci
-
 _FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -73,6 +71,7 @@ def open_page(browser, tmp_path):
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
+@pytest.mark.ci
 def test_it_draws_the_partitions_and_says_why(open_page, report_on):
     page = open_page(report_on(SPLIT, x=(5, 3)))
     assert page["#summary"].text == "3 nodes on the GPU in 2 kernels, 1 on the CPU, 3 partitions"
@@ -89,6 +88,7 @@ def test_it_draws_the_partitions_and_says_why(open_page, report_on):
     assert page.texts(".item.cpu") == ["CPU partition 11 node"]
 
 
+@pytest.mark.ci
 def test_names_are_shown_and_never_run(open_page, report_on):
     model, renamed = with_hostile_names()
     page = open_page(report_on(model, title=NAMES[3]))
@@ -103,6 +103,7 @@ def test_names_are_shown_and_never_run(open_page, report_on):
     assert page.script("return [window.escaped, document.scripts.length, document.images.length]") == [None, 2, 0]
 
 
+@pytest.mark.full
 def test_it_stays_usable_at_6000_nodes(open_page, report_on):
     report = report_on(stacked_blocks(6000, declined_every=100))
     assert len(report.nodes) == 6000

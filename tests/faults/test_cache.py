@@ -89,7 +89,7 @@ def test_a_file_that_changes_only_in_a_weight_or_an_option_gets_a_plan_of_its_ow
     assert not np.array_equal(results[0], results[1])
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_many_processes_start_cold_at_once(application, folder, run):
     processes = [application("check(open_session())") for _ in range(4)]
     assert [(process.communicate(timeout=240), process.returncode) for process in processes] == [(("", ""), 0)] * 4

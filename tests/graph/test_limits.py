@@ -85,7 +85,7 @@ def test_a_constant_too_large_to_fold_is_left_to_the_device(device, body):
         session.run(None, ONE)
 
 
-@pytest.mark.ci
+@pytest.mark.full
 def test_a_long_chain_of_large_constants_is_not_folded_to_its_end(device):
     chain = " ".join(f"a{i + 1} = Neg(a{i})" for i in range(1000))
     body = f"<float a = {{0}}, float b = {{1e6}}, float c = {{1}}> {{ a0 = Range(a, b, c) {chain} y = Add(a1000, x) }}"

@@ -78,7 +78,7 @@ def test_an_integer_atom_must_be_exact(device, kernels, caplog):
     assert f"Wrong results came from the atom {kernels.target.byte_atom.name}." in warning
 
 
-@pytest.mark.ci
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("members", "cause"), [(faults.TRAPS, "failed"), (faults.DOES_NOT_COMPILE, "not compile")], ids=["trap", "error"]
 )
@@ -104,7 +104,7 @@ def test_a_compiled_model_with_a_wrong_atom_runs_from_its_source(device, kernels
     assert "scalar FMA" in caplog.text
 
 
-@pytest.mark.ci
+@pytest.mark.full
 @pytest.mark.host_code
 def test_wrong_wave_shuffles_keep_the_model_off_the_device(device, kernels):
     kernels.replace("wave.cuh", "word, distance)", "word, distance / 2)")
