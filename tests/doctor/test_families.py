@@ -1,6 +1,5 @@
 import pkgutil
 
-from rocm_ep import _paths
 from rocm_ep._codegen import skeletons
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
@@ -17,5 +16,4 @@ def test_the_doctor_runs_every_skeleton():
     )
     reached = {header.removesuffix(".cuh") for kernel in kernels for header in kernel.includes}
     names = {module.name for module in pkgutil.iter_modules(skeletons.__path__)}
-    ours = {name for name in names if (_paths.kernels_dir() / f"{name}.cuh").exists()}  # and not a user's kernel
-    assert {"gemm", "attention"} <= ours <= reached
+    assert names - reached <= {"custom"}  # which only wraps a user's own kernel
