@@ -31,7 +31,7 @@ typedef enum RocmEpStatus {
 typedef enum RocmEpMemory {
   ROCM_EP_MEMORY_HOST = 0,
   ROCM_EP_MEMORY_DEVICE = 1,
-  ROCM_EP_MEMORY_PINNED = 2, /* the host's, and known to the device's runtime; in a tensor, it counts as HOST */
+  ROCM_EP_MEMORY_PINNED = 2, /* the host's, and known to the device's runtime */
   ROCM_EP_MEMORY_MANAGED = 3 /* in reach of the host and of every device; in a tensor, it counts as DEVICE */
 } RocmEpMemory;
 
@@ -44,7 +44,7 @@ typedef struct RocmEpLocation {
 typedef struct RocmEpTensor {
   void* data;           /* may be NULL where there are no elements */
   int32_t element_type; /* ONNX's TensorProto.DataType */
-  int32_t memory;       /* HOST or DEVICE; a provider that can `locate` finds out for itself where an input is */
+  int32_t memory;       /* HOST or DEVICE, or see start_run; a provider that can `locate` finds out where an input is */
   int64_t rank;
   int64_t dims[ROCM_EP_MAX_RANK];
 } RocmEpTensor;
@@ -183,7 +183,9 @@ typedef struct RocmEpProviderApi {
 
   /* A run has two steps, so that the host allocates the outputs while the device works.
    * start_run finds `memory` set in each output, and sets its element type, rank and dims. If it succeeds, the host
-   * sets each output's `data` and calls finish_run, which returns once they are filled; or it calls cancel_run. */
+   * sets each output's `data` and calls finish_run, which returns once they are filled; or it calls cancel_run.
+   * If the provider can `locate`, an output may be PINNED: it is then copied straight to its `data`, wherever that is.
+   */
   RocmEpStatus (*start_run)(RocmEpExecutable* executable, RocmEpRun* run);
   RocmEpStatus (*finish_run)(RocmEpExecutable* executable, RocmEpRun* run);
   void (*cancel_run)(RocmEpExecutable* executable, RocmEpRun* run);

@@ -46,8 +46,13 @@ struct Ep::Fused : OrtNodeComputeInfo {
       return guarded([&] { static_cast<Fused*>(self)->ep.report_placement(); });
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-      stage_small_inputs(0);
-      return guarded([&] { static_cast<Fused*>(self)->partition.run(context); });
+      Fused& fused = *static_cast<Fused*>(self);
+      // IOBinding uploads its inputs before the run. So a run that uploads them returns its outputs on the host.
+      const bool returns_to_host = staging.has_input && fused.ep.has_whole_graph_;
+      staging = {.is_for_outputs = returns_to_host};
+      OrtStatus* const status = guarded([&] { fused.partition.run(context, returns_to_host); });
+      staging = {};
+      return status;
     };
     ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   }
@@ -91,7 +96,7 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
     for (size_t i = 0; i < count; ++i) delete static_cast<Fused*>(computes[i]);
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { ep_of(self).start_run(); }); };
-  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) { return guarded([] { stage_small_inputs(0); }); };
+  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) { return guarded([] { staging = {}; }); };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) {
     return guarded([&] { *allocator = new Allocator(ep_of(self).backend_, info, &ep_of(self).provider_); });
   };
@@ -118,6 +123,7 @@ void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
     capability_failure_ = error;
     groups = {{*free_node}};
   }
+  has_whole_graph_ = groups.size() == 1 && groups[0].size() == nodes.size();
   for (const auto& group : groups) {
     const OrtNodeFusionOptions options = {.drop_constant_initializers = !is_our_context(group[0])};
     check(ort.EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &options));
@@ -236,7 +242,7 @@ void Ep::start_run() {
   report_placement();
   RocmEpLocation nowhere{};  // this fails in a forked child, and says why before an allocation can
   provider_.check(provider_.api.locate(provider_.handle, nullptr, 0, &nowhere));
-  stage_small_inputs(inputs_to_stage_);
+  staging = {.inputs_left = inputs_to_stage_};
 }
 
 // Not in claim(), since ONNX Runtime may yet expand a declined function into nodes that we take.

@@ -39,6 +39,7 @@ class Ep : public OrtEp {
   std::once_flag reported_;
   size_t partition_count_ = 0;
   size_t inputs_to_stage_ = 0;
+  bool has_whole_graph_ = false;  // as one partition
 };
 
 }  // namespace rocm_ep

@@ -3,17 +3,15 @@
 namespace rocm_ep {
 namespace {
 
-constexpr size_t kMaxStagedBytes = 48 << 10;
-
-thread_local size_t inputs_to_stage = 0;
+// Larger ones are quicker in pieces, which the host copies while the next is on the bus.
+constexpr size_t kMaxStagedInput = 48 << 10;
+constexpr size_t kMaxStagedOutput = 512 << 10;
 
 bool is_host(const OrtMemoryDevice* device) {
   return ort.MemoryDevice_GetDeviceType(device) == OrtMemoryInfoDeviceType_CPU;
 }
 
 }  // namespace
-
-void stage_small_inputs(size_t count) { inputs_to_stage = count; }
 
 Allocator::Allocator(Backend& backend, const OrtMemoryInfo* info, const Provider* session)
     : backend_(backend), info_(info), device_id_(get<int>(ort.MemoryInfoGetId, info)), session_(session) {
@@ -37,9 +35,12 @@ Allocator::Allocator(Backend& backend, const OrtMemoryInfo* info, const Provider
 void* Allocator::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
   RocmEpMemory memory = ROCM_EP_MEMORY_DEVICE;
-  if (session_ && inputs_to_stage > 0) {
-    --inputs_to_stage;
-    if (bytes <= kMaxStagedBytes) memory = ROCM_EP_MEMORY_PINNED;
+  if (session_ && staging.inputs_left > 0) {
+    --staging.inputs_left;
+    staging.has_input = true;
+    if (bytes <= kMaxStagedInput) memory = ROCM_EP_MEMORY_PINNED;
+  } else if (session_ && staging.is_for_outputs && bytes <= kMaxStagedOutput) {
+    memory = ROCM_EP_MEMORY_PINNED;
   }
   const Provider& provider = backend_.provider_for(device_id_);
   void* address = nullptr;

@@ -20,9 +20,16 @@ class Allocator : public OrtAllocator {
   const Provider* const session_;
 };
 
-// ONNX Runtime uploads each host input on its own, and then waits, which is a tenth of a small model's run. So this
-// thread's next `count` small allocations get pinned memory. The provider sees that, and uploads them all at once.
-void stage_small_inputs(size_t count);
+// ONNX Runtime copies each host tensor on its own, and then waits, which is a tenth of a small model's run. So the
+// small tensors that it allocates only for those copies get pinned memory. Its copies are then the host's, and the
+// provider's are part of the run, with one wait for all.
+struct Staging {
+  size_t inputs_left = 0;  // how many of the next allocations are for inputs
+  bool has_input = false;  // one of those has been made
+  bool is_for_outputs = false;
+};
+
+inline thread_local Staging staging;
 
 class Transfer : public OrtDataTransferImpl {
  public:

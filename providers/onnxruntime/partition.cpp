@@ -57,14 +57,14 @@ Partition::Executable Partition::load_executable(std::string_view plan) const {
   return {executable, provider_.api.unload};
 }
 
-void Partition::run(OrtKernelContext* context) {
+void Partition::run(OrtKernelContext* context, bool returns_to_host) {
   thread_local std::vector<RocmEpTensor> all;  // kept, since each is a few hundred bytes to clear
   all.resize(std::max(all.size(), input_slots_.size() + output_slots_.size()));
   const std::span<RocmEpTensor> inputs(all.data(), input_slots_.size());
   const std::span<RocmEpTensor> outputs(all.data() + inputs.size(), output_slots_.size());
   RunTensors tensors(provider_, context);
   for (size_t i = 0; i < inputs.size(); ++i) tensors.take_input(input_slots_[i], inputs[i]);
-  for (RocmEpTensor& output : outputs) output.memory = ROCM_EP_MEMORY_DEVICE;
+  for (RocmEpTensor& output : outputs) output.memory = returns_to_host ? ROCM_EP_MEMORY_PINNED : ROCM_EP_MEMORY_DEVICE;
   RocmEpRun run = {};
   run.inputs = inputs.data();
   run.input_count = inputs.size();

@@ -14,7 +14,7 @@ class Partition {
   // The plan for inputs as the model declares them. There is none if their ranks are unknown.
   void load(std::string_view plan);
   bool has_plan() const { return declared_.executable != nullptr; }
-  void run(OrtKernelContext* context);
+  void run(OrtKernelContext* context, bool returns_to_host);
 
   // For a compiled model's node, whose order may differ from the fused node's, and which may repeat an input.
   void use_order_of(const OrtNode* node, const OrtNode* fused_node);

@@ -62,6 +62,7 @@ void RunTensors::place_output(size_t slot, RocmEpTensor& tensor) {
       fail(ROCM_EP_INVALID_BLOB, "The model declares another type for a partition's output than it computes.");
     }
     tensor.data = destination = get<void*>(ort.GetTensorMutableData, value);
+    if (!bits && tensor.memory == ROCM_EP_MEMORY_PINNED) return;  // which may be anywhere
     if (!bits) {
       bytes = get<size_t>(ort.GetTensorSizeInBytes, value);
       RocmEpLocation location{};

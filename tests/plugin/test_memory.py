@@ -25,6 +25,10 @@ def emulated_plugin(framework):
         yield plugin
 
 
+def free_bytes(framework):
+    return framework.hip.create("hipMemGetInfo", ctypes.byref(ctypes.c_size_t()))
+
+
 def bind(session, x, y=None, label=("cuda", 0)):
     binding = session.io_binding()
     binding.bind_input("x", *label, np.float32, X.shape, x.address)
@@ -121,16 +125,26 @@ def test_a_copy_comes_after_the_work_on_onnxruntimes_stream(emulated_plugin, fra
 
 
 def test_shrinking_the_arena_gives_the_memory_back(emulated_plugin, framework):
-    def free_bytes():
-        return framework.hip.create("hipMemGetInfo", ctypes.byref(ctypes.c_size_t()))
-
     session, shrink, given = emulated_plugin.open(WHOLE), onnxruntime.RunOptions(), feeds(100_000)
     shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
     session.run(None, given)
-    before = free_bytes()
+    before = free_bytes(framework)
     assert_same(session.run(None, feeds(50), shrink), [Y])
-    assert free_bytes() >= before + 2 * given["x"].nbytes
+    assert free_bytes(framework) >= before + 2 * given["x"].nbytes
     assert_same(session.run(None, feeds(50)), [Y])
+
+
+def test_a_small_run_from_the_host_makes_no_device_tensor(emulated_plugin, framework):
+    """Each would cost a copy and a wait that our own session does not have."""
+    given, shrink = feeds(1000), onnxruntime.RunOptions()
+    shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
+    session, own = emulated_plugin.open(WHOLE), on_device(WHOLE, DEVICES["gfx942"])
+    session.run(None, given, shrink)
+    before = free_bytes(framework)
+    outputs = session.run(None, given)
+    taken = before - free_bytes(framework)
+    assert_same(outputs, own.run(None, given))
+    assert taken == own.get_stats()["arena_bytes"]
 
 
 def test_a_bad_address_and_a_full_device_are_errors(emulated_plugin, framework):

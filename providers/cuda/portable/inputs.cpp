@@ -25,6 +25,15 @@ size_t check_tensor(const Port& port, const RocmEpTensor& tensor) {
   return bytes;
 }
 
+template <class T>
+T load(const char* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+}  // namespace
+
 RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
                              const Device& device) {
   if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
@@ -35,15 +44,6 @@ RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTen
   }
   return *location;
 }
-
-template <class T>
-T load(const char* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
-}  // namespace
 
 void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device) {
   if (bytes == 0 || (tensor.data && !is_on_device(tensor))) return;

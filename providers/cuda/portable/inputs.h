@@ -9,7 +9,13 @@
 
 namespace rocm_ep {
 
+// Whether an output comes down through the queue's own pinned memory.
+inline bool is_downloaded(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_HOST; }
+
 inline bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
+
+RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
+                             const Device& device);
 
 // Throws unless an output's `bytes` are where it says. `role` names it in the message.
 void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device);

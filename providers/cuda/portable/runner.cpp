@@ -84,7 +84,7 @@ void Runner::finish(RocmEpRun& run) {
   copy_device_outputs(run);
   for (size_t i = 0; i < run.output_count; ++i) {
     const BoundOutput& output = binding().outputs[i];
-    if (is_on_device(run.outputs[i]) || output.bytes == 0) continue;
+    if (!is_downloaded(run.outputs[i]) || output.bytes == 0) continue;
     std::ranges::lower_bound(downloads_, output.address, {}, &Segment::device)->host =
         static_cast<char*>(run.outputs[i].data);
   }
@@ -192,7 +192,7 @@ void Runner::start_download(const RocmEpRun& run) {
   downloads_.clear();
   for (size_t i = 0; i < run.output_count; ++i) {
     const BoundOutput& output = binding().outputs[i];
-    if (is_on_device(run.outputs[i]) || output.bytes == 0) continue;
+    if (!is_downloaded(run.outputs[i]) || output.bytes == 0) continue;
     downloads_.push_back({output.address, output.bytes, nullptr, arena_.contains(output.address)});
   }
   queue_.start_download(downloads_);
@@ -203,9 +203,12 @@ void Runner::start_download(const RocmEpRun& run) {
 void Runner::copy_device_outputs(const RocmEpRun& run) {
   for (size_t i = 0; i < run.output_count; ++i) {
     const BoundOutput& output = binding().outputs[i];
-    const CUdeviceptr requested = device_address(run.outputs[i].data);
-    if (!is_on_device(run.outputs[i]) || output.bytes == 0 || output.address == requested) continue;
-    ROCM_EP_CALL(driver_, cuMemcpyDtoDAsync_v2, requested, output.address, output.bytes, queue_.stream());
+    const RocmEpTensor& tensor = run.outputs[i];
+    if (is_downloaded(tensor) || output.bytes == 0 || output.address == device_address(tensor.data)) continue;
+    const Device& device = loaded_.device;
+    queue_copy(device, tensor.data, locate_tensor("Output", loaded_.plan.outputs[i], tensor, output.bytes, device),
+               reinterpret_cast<void*>(output.address), {ROCM_EP_MEMORY_DEVICE, device.ordinal}, output.bytes,
+               queue_.stream());
   }
 }
 
