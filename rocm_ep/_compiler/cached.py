@@ -51,10 +51,10 @@ def get_capability(graph: Graph, target: Target, options: CompileOptions) -> tup
     key = repr((compiler_version(), graph.digest))
     if graph.digest and (entry := _cache.read_entry("capabilities", key)) is not None:
         return tuple(json.loads(bytes(entry)))
-    from rocm_ep._lowering.capability import reasons_to_decline
+    from rocm_ep._compiler.handover import answer_capability
 
     with collector_paused():
-        reasons = reasons_to_decline(graph)
+        reasons = answer_capability(graph)
     if graph.digest:
         _cache.write_entry("capabilities", key, json.dumps(reasons).encode())
     return reasons

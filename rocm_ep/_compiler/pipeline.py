@@ -7,6 +7,7 @@ from rocm_ep._codegen.assemble import Library, assemble
 from rocm_ep._codegen.launch import Environment
 from rocm_ep._codegen.tuning import Tuning, winners_among
 from rocm_ep._compiler.collector import collector_paused
+from rocm_ep._compiler.handover import take_over
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._errors import ModelError
 from rocm_ep._graph.model import Graph
@@ -17,7 +18,6 @@ from rocm_ep._primitives.dtypes import INT64
 from rocm_ep._primitives.tensor import Input, Tensor
 from rocm_ep._schedule.schedule import schedule
 from rocm_ep._schedule.steps import Schedule
-from rocm_ep._simplify import simplify
 from rocm_ep._symbolic.polynomial import Symbol
 from rocm_ep._targets import Target
 from rocm_ep._toolchain.build import build_kernels
@@ -79,7 +79,7 @@ def draft_plan(
 
     A plan for a `trial` takes one more input, last: two int64 values, as `Tuning.trial` describes.
     """
-    graph, target = simplify(graph), as_staged(target, options)
+    (graph, lowered), target = take_over(graph), as_staged(target, options)
     library = Library()
 
     def variant(dataflow: Dataflow) -> Variant:
@@ -92,7 +92,7 @@ def draft_plan(
 
     variants: list[Variant] = []
     try:
-        variants += map(variant, lower(graph, optimistic=True))
+        variants += map(variant, lowered or lower(graph, optimistic=True))
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
         library, variants = Library(), []
     if not variants or (complete and variants[-1].has_guards):

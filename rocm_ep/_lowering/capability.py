@@ -35,6 +35,11 @@ def reasons_to_decline(graph: Graph) -> tuple[str | None, ...]:
     return tuple(_reason(node, graph.types, trial) for node in graph.nodes)
 
 
+def is_declared(graph: Graph) -> bool:
+    """Whether every node matches its declaration."""
+    return not any(_mismatch(node, graph.types) for node in graph.nodes)
+
+
 def _reason(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:
     try:
         return _mismatch(node, types) or _try_lowering(node, types, trial)

@@ -14,7 +14,7 @@ from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._partition.exclusions import exclude_nodes
 from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
 from rocm_ep._registry import abi
-from rocm_ep._targets import find_target
+from rocm_ep._targets import Target, find_target
 from rocm_ep._toolchain.source import Progress
 
 if TYPE_CHECKING:
@@ -70,11 +70,13 @@ def compile_for(
     graph: Graph, target: str, options: Mapping[str, str], *, complete: bool, progress: Progress | None = None
 ) -> "CompiledPartition":
     from rocm_ep._compiler import compile_partition
-    from rocm_ep._selftest import trusted_target
+    from rocm_ep._selftest import build_trusted
 
-    trusted = trusted_target(find_target(target), int(options.get("device_id", 0)))
-    try:
+    def build(trusted: Target) -> "CompiledPartition":
         return compile_partition(graph, trusted, read_compile_options(options), complete=complete, progress=progress)
+
+    try:
+        return build_trusted(find_target(target), int(options.get("device_id", 0)), build)
     except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError) as error:
         raise CompileError(f"rocm-ep's compiler failed with {error!r}. Please report it, with the model.") from error
 

@@ -1,10 +1,13 @@
 """Decides which kernels a device can be trusted with, and remembers it."""
 
+import contextlib
 import json
 import logging
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rocm_ep import _cache
 from rocm_ep._errors import CompileError, ProviderError
@@ -13,6 +16,8 @@ from rocm_ep._toolchain.build import toolchain_identity
 
 _KIND = "self-tests"
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
+
+_Built = TypeVar("_Built")
 
 _log = logging.getLogger("rocm_ep")
 _lock = threading.Lock()
@@ -45,6 +50,25 @@ def trusted_target(target: Target, device_id: int) -> Target:
             f"{target.name} failed its self-test, even with scalar kernels. {verdict.scalar_fault} {_REPORT}"
         )
     return scalar_target(target) if verdict.fault else target
+
+
+def build_trusted(target: Target, device_id: int, build: Callable[[Target], _Built]) -> _Built:
+    """`build(trusted_target(...))`. A first self-test nearly always passes, so the two go side by side."""
+    key = _key(target)
+    if key not in _known and _recall(key) is None:
+        examiner = threading.Thread(target=_examine_quietly, args=(target, device_id), daemon=True)
+        examiner.start()
+        with contextlib.suppress(CompileError):  # an old compiler may lack an atom's instruction
+            built = build(target)
+            examiner.join()
+            if trusted_target(target, device_id) == target:
+                return built
+    return build(trusted_target(target, device_id))
+
+
+def _examine_quietly(target: Target, device_id: int) -> None:
+    with contextlib.suppress(Exception):  # whoever asks next is told
+        trusted_target(target, device_id)
 
 
 def rejects_compiled_plans(target: Target, device_id: int) -> bool:

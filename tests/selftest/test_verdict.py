@@ -64,7 +64,7 @@ def test_a_wrong_atom_is_caught_and_the_model_still_gives_right_answers(device, 
     assert caplog.messages == [warning] * 2
 
     # The fault is real: unchecked, the same model goes wrong.
-    monkeypatch.setattr("rocm_ep._selftest.trusted_target", lambda target, _: target)
+    monkeypatch.setattr("rocm_ep._selftest.verdict.trusted_target", lambda target, _: target)
     with pytest.raises(AssertionError, match="Mismatched elements"):
         check_product(device)
 

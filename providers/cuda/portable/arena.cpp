@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMaxBytes = size_t{1} << 50;  // far beyond any device, and no sum of two sizes overflows
 constexpr size_t kMaxPackedOutput = 256 << 10;
 constexpr size_t kMaxRoom = 64 << 20;
+constexpr size_t kArenaGrowth = 7;  // for new shapes: moving takes milliseconds, so it should be rare
 
 size_t block_size(std::int64_t bytes, size_t in_use) {
   if (bytes < 0) fail(ROCM_EP_INVALID_INPUT, "The inputs give a tensor a negative size. Check their shapes.");
@@ -94,7 +95,7 @@ void Arena::grow(size_t bytes) {
   memory_ = {};
   capacity_ = 0;
   // Many models only ever see one shape, so room to grow is left only once the arena has had to.
-  Chunk grown = first ? Chunk{device_.allocate(bytes), bytes, true} : allocate_with_room(bytes);
+  Chunk grown = first ? Chunk{device_.allocate(bytes), bytes, true} : allocate_with_room(bytes, pass_ == Pass::kDry ? kArenaGrowth : 0);
   memory_ = std::move(grown.memory);
   capacity_ = grown.bytes;
 }
@@ -110,14 +111,14 @@ CUdeviceptr Arena::take_chunk(size_t bytes) {
   for (Chunk& chunk : chunks_) {
     if (!chunk.in_use && chunk.bytes >= bytes && (!best || chunk.bytes < best->bytes)) best = &chunk;
   }
-  if (!best) best = &chunks_.emplace_back(allocate_with_room(bytes));
+  if (!best) best = &chunks_.emplace_back(allocate_with_room(bytes, 0));
   best->in_use = true;
   return best->memory.get();
 }
 
-Arena::Chunk Arena::allocate_with_room(size_t bytes) {
+Arena::Chunk Arena::allocate_with_room(size_t bytes, size_t factor) {
   if (device_.memory.grows_exactly) return {device_.allocate(bytes), bytes, true};
-  const size_t generous = align(bytes + std::min(bytes / 2, std::max(kMaxRoom, bytes / 16)));
+  const size_t generous = align(bytes + std::min(std::max(bytes / 2, bytes * factor), std::max(kMaxRoom, bytes / 16)));
   try {
     return {device_.allocate(generous), generous, true};
   } catch (const Error& error) {

@@ -61,7 +61,7 @@ class Arena {
   };
 
   CUdeviceptr take_chunk(size_t bytes);
-  Chunk allocate_with_room(size_t bytes);
+  Chunk allocate_with_room(size_t bytes, size_t factor);
 
   Device& device_;
   Owned<CUdeviceptr> memory_;

@@ -11,6 +11,7 @@ namespace {
 // Queueing a copy costs about as much as moving 32 KiB, and a piece should stay in the host's cache.
 constexpr size_t kMinPiece = 192 << 10;
 constexpr size_t kMaxPiece = 1 << 20;
+constexpr size_t kLargestPiece = kMaxPiece * 3 / 2 + kAlignment;  // a short tail joins the others
 constexpr size_t kPage = 4096;
 
 // A new array's pages are mapped at first touch, which costs more than the copy. This takes that while the GPU works.
@@ -59,7 +60,8 @@ void Queue::cut(std::vector<Segment>& segments) {
   slot_bytes_ = 0;
   for (const Piece& piece : pieces_) slot_bytes_ = std::max(slot_bytes_, align(piece.bytes));
   if (const size_t bytes = slot_bytes_ * std::min(kSlots, pieces_.size()); bytes > pinned_bytes_) {
-    const size_t size = std::bit_ceil(std::max(bytes, kMinPiece));
+    // Pinning takes milliseconds, so once sizes are seen to grow, it takes all that the slots can use.
+    const size_t size = std::max(runs_ > 1 ? kSlots * kLargestPiece : 0, std::bit_ceil(std::max(bytes, kMinPiece)));
     Owned<void*> larger = device_.allocate_pinned(size);
     if (pinned_) wait();  // this run's upload may still be reading the old one
     pinned_ = std::move(larger);
@@ -86,6 +88,7 @@ CUevent Queue::event_of(size_t piece) {
 }
 
 void Queue::upload(std::vector<Segment>& segments) {
+  ++runs_;
   cut(segments);
   for (size_t i = 0; i < pieces_.size(); ++i) {
     if (i >= kSlots) ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));

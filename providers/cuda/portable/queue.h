@@ -63,6 +63,7 @@ class Queue {
   bool is_on_callers_stream_ = false;
   Owned<void*> pinned_;
   size_t pinned_bytes_ = 0;
+  size_t runs_ = 0;
   size_t slot_bytes_ = 0;
   std::vector<Piece> pieces_;
   std::array<Owned<CUevent>, kSlots> slot_events_;

@@ -1,0 +1,26 @@
+"""Most models run wholly on the GPU. Lowering one proves that, and the compile that follows takes the result over."""
+
+import contextlib
+
+from rocm_ep._graph.model import Graph
+from rocm_ep._lowering.capability import is_declared, reasons_to_decline
+from rocm_ep._lowering.lower import lower
+from rocm_ep._primitives.dataflow import Dataflow
+from rocm_ep._simplify import simplify
+
+_latest: dict[str, tuple[Graph, list[Dataflow]]] = {}  # by digest
+
+
+def answer_capability(graph: Graph) -> tuple[str | None, ...]:
+    _latest.clear()
+    with contextlib.suppress(Exception):  # going node by node finds the one to blame
+        if graph.digest and is_declared(graph):
+            simplified = simplify(graph)
+            _latest[graph.digest] = simplified, lower(simplified, optimistic=True)
+            return (None,) * len(graph.nodes)
+    return reasons_to_decline(graph)
+
+
+def take_over(graph: Graph) -> tuple[Graph, list[Dataflow] | None]:
+    """The simplified graph, and its optimistic lowering if that is at hand. Each serves one compile."""
+    return _latest.pop(graph.digest, None) or (simplify(graph), None)
