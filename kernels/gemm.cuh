@@ -58,15 +58,15 @@ struct Gemm {
   using Sums = Vec<Sum, WIDTH>;
   static constexpr int ROW_VECTORS = COLUMNS / WIDTH;
   static constexpr int STORE_PASSES = ceil_div(ROWS * ROW_VECTORS, THREADS);
-  // The epilogue's loads go out for this many passes at once.
-  static constexpr int BUNCH = STORE_PASSES % 4 == 0 ? 4 : STORE_PASSES % 3 == 0 ? 3 : lesser(STORE_PASSES, 2);
   // A small tile's time is latency, so its epilogue's loads start before the product does.
   static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
-  // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
-  static constexpr int SLICES = !Transport::DIRECT && ROWS >= 128 && COLUMNS >= 128 ? ROWS / 64 : 1;
+  // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time. Cards with waves of 64 have least.
+  static constexpr int SLICES = !Transport::DIRECT && ROWS >= 128 && COLUMNS >= (WAVE == 64 ? 64 : 128) ? ROWS / 64 : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
+  // The epilogue's loads go out for this many passes at once.
+  static constexpr int BUNCH = SLICE_PASSES % 4 == 0 ? 4 : SLICE_PASSES % 3 == 0 ? 3 : lesser(SLICE_PASSES, 2);
   static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % SLICES == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));
 
   static constexpr int LDS_BYTES =

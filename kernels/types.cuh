@@ -71,6 +71,14 @@ struct Loaded {
   ROCM_EP_INLINE Vec<T, N> vector() const { return bit_cast<Vec<T, N>>(bits); }
 };
 
+// These stay bytes. AMD's compiler returns a struct of one bool through the stack, which is scratch memory.
+template <int N>
+struct Loaded<bool, N> {
+  Bits<N> bits;
+
+  ROCM_EP_INLINE Vec<u8, N> vector() const { return bit_cast<Vec<u8, N>>(bits); }
+};
+
 // The address must be aligned to the vector's size, or to a chunk if that is smaller. Unless `valid`, it gives zeros.
 template <int N, class T>
 ROCM_EP_INLINE Loaded<T, N> start_load(const T* address, bool valid = true) {
@@ -81,7 +89,7 @@ ROCM_EP_INLINE Loaded<T, N> start_load(const T* address, bool valid = true) {
 
 template <int N, class T>
 ROCM_EP_INLINE Vec<T, N> load(const T* address) {
-  return start_load<N>(address).vector();
+  return bit_cast<Vec<T, N>>(start_load<N>(address).bits);
 }
 
 template <int N, class T>

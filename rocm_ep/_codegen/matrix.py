@@ -23,6 +23,7 @@ class MatrixUnit:
     atom: Atom
     dtype: DType  # of its operands
     transport: str
+    wave_size: int
     sum_type: DType = FLOAT32
     unsigned_left: bool = False  # the left operand's bytes are copied unsigned, and lose 128 as they are multiplied
 
@@ -53,10 +54,12 @@ def matrix_unit(environment: Environment, result: Tensor) -> MatrixUnit:
     target = environment.target
     transport = "AsyncTransport" if target.async_copy else "StagedTransport"
     if result.dtype == INT32:
-        return MatrixUnit(target.byte_atom, INT8, transport, INT32)
+        return MatrixUnit(target.byte_atom, INT8, transport, target.wave_size, INT32)
     if result.dtype == FLOAT16 or (result.dtype == FLOAT32 and environment.fp16_enable):
-        return MatrixUnit(target.half_atom, FLOAT16, transport)
-    return MatrixUnit((environment.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport)
+        return MatrixUnit(target.half_atom, FLOAT16, transport, target.wave_size)
+    return MatrixUnit(
+        (environment.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport, target.wave_size
+    )
 
 
 def packed(value: Expression, outer: Loop, inner: Loop, dtype: DType, unit: int = 1) -> tuple[Expression, Loop]:

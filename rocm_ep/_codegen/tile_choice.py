@@ -1,5 +1,6 @@
 """Chooses among the tilings of a matrix product, by conditions that the plan evaluates for each shape."""
 
+import math
 from dataclasses import dataclass
 
 from rocm_ep._codegen.launch import Environment
@@ -61,10 +62,13 @@ def _by_rule(environment: Environment, product: Product) -> list[tuple[Tiling, D
     units = dims.maximum(environment.compute_units.dim, _FEWEST_COMPUTE_UNITS)
     rules = find_rules(target, product)
     wanted: list[tuple[Tiling, Dim, Dim]] = []
-    # The pixels of an image whose size is free are never that few, and one kernel less is compiled.
-    if not any(isinstance(factor, Operation) for monomial, _ in terms(product.rows) for factor in monomial):
+    # An image's pixels are never that few, whether its size is free or fixed, and one kernel less is compiled.
+    is_free_image = any(isinstance(factor, Operation) for monomial, _ in terms(product.rows) for factor in monomial)
+    if not is_free_image and math.gcd(*(scale for _, scale in terms(product.rows))) <= _MOST_ROWS_FOR_A_GEMV:
         wanted.append((Gemv(1), 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, product.rows)))
-    for rule in rules.larger:
+    # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
+    is_cumbersome = is_free_image and product.unit.is_staged and not environment.checks.optimistic
+    for rule in () if is_cumbersome else rules.larger:
         if isinstance(tile := fitted(rule.tile, product, target), Tile):
             blocks = 8 * tile.count(product)
             conditions = [dims.at_least(blocks, rule.fewest * units), dims.less(tile.rows, 2 * product.rows)]

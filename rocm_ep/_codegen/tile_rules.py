@@ -1,6 +1,6 @@
 """The tiles that serve a product when nothing has been tuned. docs/speed.md says how they were chosen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocm_ep._codegen.tiles import Product, Tile, group_tile
 from rocm_ep._primitives.dtypes import FLOAT16, FLOAT32
@@ -39,6 +39,8 @@ _STAGED_HALF = Rules(
     72,
 )
 _STAGED_FLOAT = Rules((Rule(Tile(128, 64, 8, 1, threads=128), 8),), Tile(32, 32, 16, 2, 4), 16, 96)
+# With more, RDNA runs out of registers, and a block of waves of 64 leaves SIMDs idle.
+_AMD_SUMS_PER_THREAD = 32
 
 
 def find_rules(target: Target, product: Product) -> Rules:
@@ -47,4 +49,17 @@ def find_rules(target: Target, product: Product) -> Rules:
         return Rules((_WHOLE_ROUND,) * divides + _GROUPED, group_tile(64, 32, 8), 8, 72)
     if target.async_copy:
         return _DIRECT_FLOAT if product.unit.dtype == FLOAT32 else _DIRECT_HALF
-    return _STAGED_FLOAT if product.unit.dtype == FLOAT32 else _STAGED_HALF
+    rules = _STAGED_FLOAT if product.unit.dtype == FLOAT32 else _STAGED_HALF
+    return _for_amd(rules, target) if target.vendor == "amd" else rules
+
+
+def _for_amd(rules: Rules, target: Target) -> Rules:
+    """The same shapes at the same sizes. docs/amd-kernels.md has the figures behind each change."""
+    larger = tuple(
+        replace(rule, tile=replace(rule.tile, threads=rule.tile.rows * rule.tile.columns // _AMD_SUMS_PER_THREAD))
+        for rule in rules.larger
+    )
+    # Two stages take over half of the 64 KiB that an Instinct's compute unit has.
+    return replace(
+        rules, larger=larger, smallest=replace(rules.smallest, stages=1) if target.wave_size == 64 else rules.smallest
+    )

@@ -12,7 +12,8 @@ from rocm_ep._targets import Target
 _FEWEST_CHUNKS = 4
 _MOST_PADDING = 4 / 3
 _LARGEST_SPLIT_TILE = 64 * 64
-_SMALLEST_SLICED_TILE = 128
+_FEWEST_SLICED_ROWS = 128
+_FEWEST_SLICED_COLUMNS = {32: 128, 64: 64}  # by the size of a wave
 _SLICE_ROWS = 64
 _NARROWEST_GROUP_TILE = 32
 
@@ -77,9 +78,8 @@ class Tile:
         unit, depth = product.unit, self.chunks * product.unit.chunk
         right = (depth, self.columns) if product.transposed else (self.columns, depth)
         stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right, across_k=product.transposed)
-        slices = (
-            self.rows // _SLICE_ROWS if unit.is_staged and min(self.rows, self.columns) >= _SMALLEST_SLICED_TILE else 1
-        )
+        is_large = self.rows >= _FEWEST_SLICED_ROWS and self.columns >= _FEWEST_SLICED_COLUMNS[unit.wave_size]
+        slices = self.rows // _SLICE_ROWS if unit.is_staged and is_large else 1
         return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
 
 
@@ -133,6 +133,7 @@ _STAGED_TILES = (
     Tile(256, 128, 4, 2),
     Tile(128, 128, 8, 1, threads=128),
     Tile(128, 128, 8, 1, resident=2),
+    Tile(128, 128, 8, 1, threads=512),
     Tile(128, 128, 4, 2),
     Tile(128, 64, 8, 1, threads=128),
     Tile(128, 64, 8, 1),
@@ -142,6 +143,7 @@ _STAGED_TILES = (
     Tile(64, 64, 16, 1, 2),
     Tile(64, 32, 16, 2, 2),
     Tile(32, 32, 16, 2, 4),
+    Tile(32, 32, 16, 1, 4),
     Tile(32, 32, 32, 1, 4),
     Tile(32, 16, 32, 2, 4),
 )

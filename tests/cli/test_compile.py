@@ -1,8 +1,10 @@
 import numpy as np
+import onnx
 import pytest
 
 import rocm_ep
 from tests.support.compilers import require_target
+from tests.support.operators import Builder, noise
 from tests.support.small_models import CPU, SPLIT, encoded
 
 TARGET = ("--target", "emulated-gfx942")
@@ -59,3 +61,21 @@ def test_a_failure_changes_no_file(command, model, arguments, message):
 def test_named_nodes_stay_out_of_a_compiled_model(command, model):
     arguments = ("--target", "emulated-gfx942", "-o", "compiled.onnx", "--option", "cpu_op_types=Relu", "--json")
     assert [item["op_type"] for item in command("compile", model, *arguments).report()["fallbacks"]] == ["Relu"]
+
+
+def test_the_report_describes_each_kernel(command, tmp_path):
+    require_target("gfx1100")
+    model = Builder()
+    y = model.MatMul(model.input(noise(40, 64, dtype=np.float16)), noise(64, 48, dtype=np.float16))
+    onnx.save(model.proto(y), tmp_path / "product.onnx")
+    arguments = ("compile", "product.onnx", "--target", "gfx1100", "-o", "out.onnx", "--report")
+    (kernel,) = command(*arguments, "--json").report()["kernels"]
+    assert list(kernel["matrix_instructions"]) == ["v_wmma_f32_16x16x16_f16"]
+    assert list(kernel["global_loads"]) == ["16"]
+    assert kernel["scratch_bytes"] == 0 < kernel["vector_registers"] < kernel["lds_bytes"]
+    assert 0 < kernel["occupancy"]["waves"] <= kernel["occupancy"]["most_waves"]
+    assert kernel["skeleton"] in command(*arguments).out
+
+
+def test_the_report_is_only_for_amds_machine_code(command, model):
+    assert "sm_90 has none" in command("compile", model, "--target", "sm_90", "-o", "out.onnx", "--report").error()

@@ -39,6 +39,7 @@ class Clang:
             flags = (
                 *("--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-D__HIPCC_RTC__", "-w"),
                 *("-include", "hiprtc.h", "-I.", f"--rocm-device-lib-path={self.prefix}/lib/amdgcn/bitcode"),
+                f"-D__AMDGCN_WAVEFRONT_SIZE={self.target.wave_size}",  # the header needs it, and clang has dropped it
                 "-Rpass-analysis=kernel-resource-usage",
             )
             command = [*self.command, *flags, "unit.hip", "-o", "unit.co"]
