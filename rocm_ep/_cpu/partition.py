@@ -10,6 +10,7 @@ import onnxruntime
 from rocm_ep._cpu.opsets import lowest_opsets
 from rocm_ep._cpu.values import is_extended, to_ort_value, view_ort_value
 from rocm_ep._errors import Error, InputError, ModelError, ProviderError
+from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import STRING_TENSOR, Graph
 from rocm_ep._graph.write import write_model
 
@@ -63,6 +64,12 @@ def _open(graph: Graph, options: onnxruntime.SessionOptions) -> onnxruntime.Infe
             options.add_external_initializers_from_files_in_memory(list(files), buffers, list(map(len, buffers)))
         session = onnxruntime.InferenceSession(model, options, providers=[_CPU], enable_fallback=0)
     except Exception as error:
+        for node in graph.nodes:
+            if custom := find_custom(node):
+                reason = custom.mismatch(node, graph.types) or "see the warnings, and the session's providers"
+                raise ModelError(
+                    f"The custom operator {node.domain}.{node.op_type} needs a GPU, and none took it: {reason}."
+                ) from error
         operators = sorted({node.op_type for node in graph.nodes})
         listed = ", ".join(operators[:_OPERATORS_SHOWN]) + ", ..." * (len(operators) > _OPERATORS_SHOWN)
         raise ModelError(

@@ -99,9 +99,7 @@ def _body_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
 
 def _own_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
     if custom := find_custom(node):
-        if reason := custom.mismatch(node, types):  # an error, since no other provider knows the operator
-            raise ModelError(f"The custom operator {node.domain}.{node.op_type} cannot run this node: {reason}.")
-        return None
+        return custom.mismatch(node, types)
     name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     versions = OPERATORS.get((node.domain, node.op_type))
     if versions is None and has_body(node):
