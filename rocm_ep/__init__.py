@@ -8,6 +8,7 @@ from rocm_ep._errors import Error
 if TYPE_CHECKING:
     from rocm_ep import backend
     from rocm_ep._graph.custom_registration import register_operator
+    from rocm_ep._paths import get_include
     from rocm_ep._plugin.library import get_library_path
     from rocm_ep._plugin.registration import register
     from rocm_ep._registry import register_provider_library
@@ -27,6 +28,7 @@ __all__ = [
     "backend",
     "get_available_providers",
     "get_device",
+    "get_include",
     "get_library_path",
     "register",
     "register_operator",
@@ -42,6 +44,7 @@ _MODULES = {
     "SessionOptions": "_session.options",
     "get_available_providers": "_session.providers",
     "get_device": "_session.providers",
+    "get_include": "_paths",
     "get_library_path": "_plugin.library",
     "register": "_plugin.registration",
     "register_operator": "_graph.custom_registration",

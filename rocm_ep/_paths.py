@@ -27,6 +27,11 @@ def include_dir() -> Path:
     return _data_root() / "providers" / "include"
 
 
+def get_include() -> str:
+    """The folder of the C headers: rocm_ep_provider.h for a provider, and rocm_ep_dnn.h for an extension."""
+    return str(include_dir())
+
+
 def emulator_dir() -> Path:
     """providers/emulator, of which a wheel has only the headers."""
     return _data_root() / "providers" / "emulator"

@@ -14,4 +14,4 @@ function(add_provider_library name portable_dir)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS portable/*.cpp)
-add_provider_library(rocm_ep_cuda ${CMAKE_CURRENT_SOURCE_DIR}/portable ${sources} platform.cpp)
+add_provider_library(rocm_ep_cuda ${CMAKE_CURRENT_SOURCE_DIR}/portable ${sources} platform.cpp dnn_platform.cpp)

@@ -76,7 +76,8 @@ def _print(device: Device, findings: Sequence["Finding"], known: int) -> None:
         rows = [
             (
                 record.product,
-                *map(str, (record.rows, finding.launches)),
+                record.size,
+                str(finding.launches),
                 *(f"{time:.1f}" for time in (record.default_microseconds, record.microseconds)),
                 f"{finding.default_tiling} (the default)" if record.tiling == DEFAULT else record.tiling,
                 "" if record.tiling == DEFAULT else str(record.splits),
@@ -88,6 +89,9 @@ def _print(device: Device, findings: Sequence["Finding"], known: int) -> None:
         print_table(columns, rows, numeric=(*columns[1:5], "Splits"))
         before = sum(finding.launches * finding.record.default_microseconds for finding in findings)
         after = sum(finding.launches * finding.record.microseconds for finding in findings)
+        # A convolution that was also tried in the DNN library has two findings, and the second starts from the first.
+        twice = sum(item.launches * item.record.default_microseconds for item in findings if item.record.is_exact)
+        before, after = before - twice, max(after - twice, 0)
         say(f"They take {after / 1e3:.3f} ms a run, and took {before / 1e3:.3f} ms. Wrote {path_for(device.target)}")
         if device.emulated:
             say("These are this machine's times to emulate the kernels, and say nothing about a GPU's speed.")

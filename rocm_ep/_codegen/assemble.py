@@ -63,7 +63,7 @@ def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Enviro
 def _tensors(step: Launch | Readback | Nested) -> list[Tensor]:
     if isinstance(step, Nested):
         return [*step.control.reads, *step.control.flow.outcomes]
-    arguments = step.arguments if isinstance(step, Launch) else (step.tensor,)
+    arguments = step.arguments + step.convolution if isinstance(step, Launch) else (step.tensor,)
     return [argument for argument in dict.fromkeys(arguments) if isinstance(argument, Tensor)]
 
 
@@ -195,8 +195,11 @@ class _Assembler:
         kernels, value = self._library.kernels, self._program.value
         kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
         operands = (value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments))
+        convolution = tuple(map(self._argument, launch.convolution))
         shown = () if launch.label_value is None else (value(launch.label_value),)
         self._program.emit(Op.LABEL, self._program.message(launch.label), *shown)
+        if convolution:
+            self._program.emit(Op.CONVOLVE, *convolution)
         self._program.emit(Op.LAUNCH, kernel, *operands)
 
     def _argument(self, argument: Argument) -> int:

@@ -54,6 +54,7 @@ class Launch:
     assumes: tuple[Dim, ...] = ()  # the guards that its source relies on
     label: str = ""  # names the nodes whose work it does
     label_value: Dim | None = None  # takes the place of "{}" in the label
+    convolution: tuple[Argument, ...] = ()  # the operands of a CONVOLVE instruction that comes just before it
 
 
 Generator = Callable[[Environment, Group, Any], Sequence[Launch]]

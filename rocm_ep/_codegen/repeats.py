@@ -136,6 +136,7 @@ def _adapted(earlier: _Generated, outline: _Outline) -> list[Launch]:
             blocks=substitute(launch.blocks),
             label_value=None if launch.label_value is None else substitute(launch.label_value),
             arguments=tuple(map(counterpart, launch.arguments)),
+            convolution=tuple(map(counterpart, launch.convolution)),
             assumes=tuple(map(substitute, launch.assumes)),
         )
         for launch in earlier.launches

@@ -26,6 +26,8 @@ class Tuning:
     trial: tuple[Dim, Dim] | None = None
     # A product's launches are labelled key|rows|tiling, and no others are. Every run draws the same random numbers.
     observed: bool = False
+    # DEFAULT or LIBRARY: who does every convolution that the DNN library could. Only those launches are then labelled.
+    convolutions: str | None = None
 
 
 def winners_among(records: Iterable[Record]) -> dict[str, list[Winner]]:

@@ -13,6 +13,7 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, as_staged, assemble_variant, environment_for, with_trial_input
 from rocm_ep._errors import ModelError
 from rocm_ep._graph.model import Graph
+from rocm_ep._graph.splice import all_nodes
 from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.element_types import has_element_type
 from rocm_ep._primitives.dataflow import Dataflow
@@ -39,10 +40,27 @@ class Subject:
     options: CompileOptions
     dataflow: Dataflow
 
+    @property
+    def has_convolutions(self) -> bool:
+        return any(node.op_type.endswith("Conv") for node in all_nodes(self.graph))
+
     @collector_paused()
-    def observe(self, records: Sequence[Record] = (), *, trial: bool = False) -> Observed:
+    def draft(self, records: Sequence[Record]) -> Draft:
+        """As a session would run it."""
+        scheduled, library = schedule(self.dataflow.region, fp16_enable=self.options.fp16_enable), Library()
+        environment = environment_for(scheduled, self.target, self.options, Tuning(winners_among(records)))
+        variant = assemble_variant(
+            self.graph.inputs, self.graph.outputs, self.dataflow, scheduled, environment, library
+        )
+        return Draft(self.target, (variant,), library)
+
+    @collector_paused()
+    def observe(
+        self, records: Sequence[Record] = (), *, trial: bool = False, convolutions: str | None = None
+    ) -> Observed:
         """The outputs are the same whatever the arguments. For a `trial`, see `draft_plan`."""
-        names, dataflow, tuning = self.graph.inputs, self.dataflow, Tuning(winners_among(records), observed=True)
+        names, dataflow = self.graph.inputs, self.dataflow
+        tuning = Tuning(winners_among(records), observed=True, convolutions=convolutions)
         if trial:
             names, dataflow, tuning = with_trial_input(names, dataflow, tuning)
         scheduled = schedule(dataflow.region, fp16_enable=self.options.fp16_enable)

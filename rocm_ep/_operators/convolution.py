@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
@@ -12,7 +13,7 @@ from rocm_ep._primitives.contract import MATRIX_TYPES, contract
 from rocm_ep._primitives.dtypes import FLOATS
 from rocm_ep._primitives.expression import Expression
 from rocm_ep._primitives.rewrite import read
-from rocm_ep._primitives.tensor import DepthwiseConvolution, Loop, Tensor
+from rocm_ep._primitives.tensor import Contraction, Convolution, DepthwiseConvolution, Loop, Tensor
 from rocm_ep._symbolic import operations as dims
 from rocm_ep._symbolic.indexing import Index, extents, index_of, new_variables, replaced
 from rocm_ep._symbolic.polynomial import Variable, bounds
@@ -75,9 +76,20 @@ def conv(
     x = channels_last(ctx, x)
 
     def product(loop: Loop, depth: Loop, place: Index, inside: Expression, tap: Index) -> Tensor:
-        return contract(loop, depth, read(x, place, inside), read(w, tap), x.dtype)
+        y = contract(loop, depth, read(x, place, inside), read(w, tap), x.dtype)
+        return _named_as_convolution(y, x, w, windows, group)
 
     return add_bias(ctx, grouped(x, w, windows, group, product), bias)
+
+
+def _named_as_convolution(y: Tensor, x: Tensor, w: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
+    """Where a DNN library could compute it: they pad both ends alike."""
+    pads = static_shape([window.before for window in windows])
+    is_plain = len(windows) == 2 and is_constant(w) and all(window.before == window.after for window in windows)
+    if pads is None or not is_plain or not isinstance(y.primitive, Contraction):
+        return y
+    geometry = (*pads, *(window.stride for window in windows), *(window.dilation for window in windows), groups)
+    return replace(y, primitive=replace(y.primitive, convolution=Convolution(x, w, geometry)))
 
 
 def _is_worth_padding(w: Tensor, windows: Sequence[Window]) -> bool:

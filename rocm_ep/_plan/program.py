@@ -54,6 +54,10 @@ class Op(enum.IntEnum):
     # d, seeded: a number that differs each time. Unless `seeded` is 0, each loaded plan counts up from 0.
     DRAW = 25
     COUNTERS = 26  # d: COUNTER_COUNT uint32 values, which every launch finds zero and leaves zero
+    # wanted, x, w, y, element type, 2 pads, 2 strides, 2 dilations, groups, N, C, H, W, K, C, R, S: unless `wanted` is
+    # 0, tries a channels-last convolution in the DNN library. Only one of the next two launches that are not empty
+    # then runs: the first if the library has done it, and else the second.
+    CONVOLVE = 27
 
 
 @dataclass(frozen=True)

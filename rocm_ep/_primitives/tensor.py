@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rocm_ep._graph.model import Array
 from rocm_ep._primitives.dtypes import DType
@@ -171,6 +171,14 @@ class Normalization(Skeleton):
         return ((self.value, self.loop),)
 
 
+class Convolution(NamedTuple):
+    """A two-dimensional convolution in the terms of a DNN library."""
+
+    x: Tensor
+    w: Tensor
+    geometry: tuple[int, ...]  # two pads, two strides, two dilations, and the groups
+
+
 @dataclass(frozen=True, eq=False)
 class Contraction(Skeleton):
     """Sums `left * right` over `depth`. `left` never uses `columns`, nor `right` `rows`."""
@@ -181,6 +189,7 @@ class Contraction(Skeleton):
     depth: Loop
     left: Expression
     right: Expression
+    convolution: Convolution | None = None  # what it amounts to, where a library could do it instead
 
     @property
     def factors(self) -> tuple[Expression, ...]:

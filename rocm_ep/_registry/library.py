@@ -30,7 +30,7 @@ class Library:
     """A loaded provider library. It is never unloaded, since a GPU runtime does not survive that."""
 
     def __init__(self, name: str, path: Path) -> None:
-        self.name = name
+        self.name, self.path = name, path
         remedy = "Reinstall rocm-ep." if name in _OURS else "Rebuild it against this version's rocm_ep_provider.h."
         if not path.is_file():
             way_out = remedy if name in _OURS else "Check the path that it was registered with."

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from rocm_ep._selftest import trusted_target
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain.source import Progress
 from rocm_ep._tuner.agreement import revealing, reveals_errors
+from rocm_ep._tuner.library import LibraryTrial
 from rocm_ep._tuner.probe import Probe, Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, Finding, race
 from rocm_ep._tuning_file import DEFAULT, Record, add_records, check_writable, read_records
@@ -56,6 +57,7 @@ class Tuner:
         self._untried = subjects(graph, self._target, read_compile_options(provider.options))
         self._variants: list[_Variant] = []
         self._seconds_each = int(provider.options["tunable_op_max_tuning_duration_ms"]) / 1e3 or math.inf
+        self._library = LibraryTrial(provider, self._seconds_each)
 
     def tune(self, inputs: Sequence[Array], progress: Progress | None = None, *, again: bool = False) -> Outcome:
         """Times the sites that the file does not cover, or `again` all, and adds the winners to the file."""
@@ -79,7 +81,12 @@ class Tuner:
         if outcome.changes_plans and not self._probe(variant.subject, progress, winners).check(inputs, expected)[1]:
             return _thwarted(known, "the winners together give other results than the default tilings")
         add_records(self._target.name, winners)
-        return outcome
+        compiled_before = self._library.kernels_compiled
+        convolutions = self._library.findings(variant.subject, [*records, *winners], inputs, progress)
+        self.kernels_compiled += self._library.kernels_compiled - compiled_before
+        if convolutions:
+            add_records(self._target.name, [finding.record for finding in convolutions])
+        return replace(outcome, findings=(*findings, *convolutions))
 
     def _race(
         self,

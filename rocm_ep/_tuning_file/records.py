@@ -10,6 +10,9 @@ from rocm_ep._errors import Error
 
 FORMAT = 1
 DEFAULT = "default"  # the tiling of a product for which nothing beat the rules
+LIBRARY = "library"  # the tiling of a convolution that the DNN library does
+CONVOLUTION = "convolution"  # starts the product of such a record, whose rows are its batch, height and width, packed
+SIZE_LIMIT = 1 << 16  # of each of those three
 MOST_SPLITS = 1 << 10
 _MOST_ROWS = 1 << 60
 _LONGEST_NAME = 200
@@ -35,8 +38,21 @@ class Record:
     default_microseconds: float
 
     @property
+    def is_exact(self) -> bool:
+        """It compares ours with the DNN library, for which any other shape would have to wait for a search."""
+        return self.product.startswith(CONVOLUTION + " ")
+
+    @property
+    def size(self) -> str:
+        """For people."""
+        batch, height, width = self.rows // SIZE_LIMIT**2, self.rows // SIZE_LIMIT % SIZE_LIMIT, self.rows % SIZE_LIMIT
+        return f"{batch}x{height}x{width}" if self.is_exact else str(self.rows)
+
+    @property
     def reach(self) -> range:
         """The rows that it speaks for: those within a factor of the square root of two."""
+        if self.is_exact:
+            return range(self.rows, self.rows + 1)
         return range(math.isqrt(self.rows**2 // 2) + 1, math.isqrt(2 * self.rows**2) + 1)
 
 

@@ -25,7 +25,7 @@ def check(vendor, folder, mistake=None):
     else:
         header = "hip/hip_runtime_api.h"
         flags = ["-DNODE=hipKernelNodeParams", "-D__HIP_PLATFORM_AMD__", "-D__HIP_DISABLE_CPP_FUNCTIONS__"]
-        hipify_tree(portable, portable := folder / "hipified")
+        hipify_tree(portable, portable := folder / "hipified", strict=True)
     flags += [f"-DVENDOR_HEADER=<{header}>", *require_header(header), f"-I{portable}", f"-I{PROVIDERS / vendor}"]
     build(folder / "declarations.o", Path(__file__).with_name("declarations.cpp"), "-c", *flags)
 

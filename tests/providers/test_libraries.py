@@ -23,9 +23,9 @@ def names_in(library, pattern):
 
 
 @pytest.mark.parametrize("library", [CUDA, ROCM], ids=["cuda", "rocm"])
-def test_each_exports_only_the_entry_point(library):
+def test_each_exports_only_the_entry_points(library):
     symbols = inspect("nm", "--dynamic", "--defined-only", library).splitlines()
-    assert [line.split()[-1] for line in symbols] == ["rocm_ep_get_provider_api"]
+    assert [line.split()[-1] for line in symbols] == ["rocm_ep_get_dnn_api", "rocm_ep_get_provider_api"]
 
 
 @pytest.mark.parametrize("library", [CUDA, ROCM], ids=["cuda", "rocm"])

@@ -10,6 +10,8 @@
 namespace rocm_ep {
 
 inline constexpr std::uint32_t kNoLabel = UINT32_MAX;
+// In place of a kernel: a CONVOLVE instruction. Of the next two launches, one finishes it, and one replaces it.
+inline constexpr std::uint32_t kLibraryConvolution = UINT32_MAX;
 
 struct Launch {
   std::uint32_t kernel;

@@ -13,11 +13,13 @@ namespace rocm_ep {
 // It outlives what it allocates.
 class Device : public Gpu {
  public:
-  Device(const Gpu& gpu, const MemoryOptions& memory) : Gpu(gpu), memory(memory) {}
+  Device(const Gpu& gpu, const MemoryOptions& memory, const DnnOptions& dnn) : Gpu(gpu), memory(memory), dnn(dnn) {}
 
   Owned<CUdeviceptr> allocate(size_t bytes);
 
   const MemoryOptions memory;
+  const DnnOptions dnn;
+  std::atomic<bool> has_given_up_dnn = false;  // plans no longer try the DNN library
 
  private:
   CUdeviceptr allocate_externally(size_t bytes) const;

@@ -75,6 +75,7 @@ Interpreter::Stop Interpreter::resume() {
       case Op::kFree: arena_.free(r[o[0]]); break;
       case Op::kOutput: make_output(o); break;
       case Op::kLaunch: add_launch(o); break;
+      case Op::kConvolve: if (r[o[0]]) append(kLibraryConvolution, {}, o.subspan(1)); break;
       case Op::kLabel: label_ = o[0]; label_value_ = o.size() > 1 ? std::optional(r[o[1]]) : std::nullopt; break;
       case Op::kRequire: if (!r[o[0]]) reject(o); break;
       case Op::kGuard: if (!r[o[0]]) return Stop::kDeclined; break;
@@ -132,13 +133,16 @@ void Interpreter::add_launch(Operands operands) {
     fail(ROCM_EP_INVALID_INPUT, "The inputs need a grid of ", x, " x ", y, " x ", z, " blocks for ",
          loaded_.plan.kernels[operands[0]].symbol, ", which no device can launch. Check their shapes.");
   }
+  const Grid grid{static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+  append(operands[0], grid, operands.subspan(4));
+}
+
+void Interpreter::append(std::uint32_t kernel, Grid grid, Operands sources) {
   std::vector<std::int64_t>& arguments = binding_->arguments;
-  const Operands sources = operands.subspan(4);
   const size_t first = arguments.size();
   arguments.resize(first + sources.size());
   for (size_t i = 0; i < sources.size(); ++i) arguments[first + i] = registers_[sources[i]];
-  const Grid grid{static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
-  binding_->launches.push_back({operands[0], grid, static_cast<std::uint32_t>(first),
+  binding_->launches.push_back({kernel, grid, static_cast<std::uint32_t>(first),
                                 static_cast<std::uint32_t>(sources.size()), label_, label_value_});
 }
 

@@ -33,6 +33,7 @@ class Interpreter {
 
   void make_output(Operands operands);
   void add_launch(Operands operands);
+  void append(std::uint32_t kernel, Grid grid, Operands sources);
   [[noreturn]] void reject(Operands operands) const;
   void check_outputs() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "error.h"
+#include "library_convolution.h"
 
 namespace rocm_ep {
 
@@ -16,19 +17,41 @@ void** Launcher::load_arguments(const Binding& binding, const Launch& launch) {
 }
 
 void Launcher::launch(const Binding& binding, CUstream stream) {
-  for (const Launch& launch : binding.launches) {
-    const Function& function = loaded_.functions[launch.kernel];
-    if (timeline.is_on()) timeline.before_launch(binding, launch, stream);
-    const CUresult status =
-        driver_.cuLaunchKernel(function.handle, launch.grid.x, launch.grid.y, launch.grid.z, function.threads, 1, 1,
-                               function.lds_bytes, stream, load_arguments(binding, launch), nullptr);
-    if (status != CUDA_SUCCESS) [[unlikely]]
-      raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
-    if (timeline.is_on()) timeline.after_launch(stream);
+  const std::span<const Launch> launches = binding.launches;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (launches[i].kernel != kLibraryConvolution) [[likely]] {
+      launch_kernel(binding, launches[i], stream);
+      continue;
+    }
+    if (i + 2 >= launches.size() || std::max(launches[i + 1].kernel, launches[i + 2].kernel) == kLibraryConvolution) {
+      refuse_plan("a convolution lacks its two launches");
+    }
+    launch_kernel(binding, launches[i + (convolve(binding, launches[i], stream) ? 1 : 2)], stream);
+    i += 2;
   }
 }
 
+bool Launcher::convolve(const Binding& binding, const Launch& launch, CUstream stream) {
+  if (timeline.is_on()) timeline.before_launch(binding, launch, stream);
+  const auto operands = std::span(binding.arguments).subspan(launch.first_argument, launch.argument_count);
+  const bool is_queued = try_library_convolution(loaded_.device, operands, stream);
+  if (is_queued && timeline.is_on()) timeline.after_launch(stream);
+  return is_queued;
+}
+
+void Launcher::launch_kernel(const Binding& binding, const Launch& launch, CUstream stream) {
+  const Function& function = loaded_.functions[launch.kernel];
+  if (timeline.is_on()) timeline.before_launch(binding, launch, stream);
+  const CUresult status =
+      driver_.cuLaunchKernel(function.handle, launch.grid.x, launch.grid.y, launch.grid.z, function.threads, 1, 1,
+                             function.lds_bytes, stream, load_arguments(binding, launch), nullptr);
+  if (status != CUDA_SUCCESS) [[unlikely]]
+    raise(status, ROCM_EP_NAME(cuLaunchKernel), launch);
+  if (timeline.is_on()) timeline.after_launch(stream);
+}
+
 Owned<CUgraphExec> Launcher::build_graph(const Binding& binding) {
+  if (std::ranges::count(binding.launches, kLibraryConvolution, &Launch::kernel)) return {};
   CUgraph created = nullptr;
   ROCM_EP_CALL(driver_, cuGraphCreate, &created, 0);
   const Owned<CUgraph> graph(created, driver_.cuGraphDestroy);

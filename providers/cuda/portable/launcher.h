@@ -16,11 +16,14 @@ class Launcher {
 
   void launch(const Binding& binding, CUstream stream);
   // A chain of kernel nodes. It is built explicitly, because another thread's work can spoil a capture.
+  // Empty for a binding that calls the DNN library, whose kernels only a capture could see.
   Owned<CUgraphExec> build_graph(const Binding& binding);
 
   Timeline timeline;  // of what launch() launches
 
  private:
+  void launch_kernel(const Binding& binding, const Launch& launch, CUstream stream);
+  bool convolve(const Binding& binding, const Launch& launch, CUstream stream);
   void** load_arguments(const Binding& binding, const Launch& launch);
   [[noreturn]] void raise(CUresult status, const char* call, const Launch& launch) const;
 

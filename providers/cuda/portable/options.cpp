@@ -37,18 +37,17 @@ Options::Options(std::span<const RocmEpOption> given) {
   use_graphs = read_flag(platform::kGraphOption, platform::kGraphsByDefault);
   read_stream();
   read_memory();
+  dnn = {read_flag("miopen_conv_exhaustive_search", false), read_flag("miopen_conv_use_max_workspace", true),
+         read_flag("use_tf32", platform::kTf32ByDefault)};
   // Only the compiler reads these.
   read_flag("fp16_enable", false);
-  read_flag("use_tf32", platform::kTf32ByDefault);
   read_flag("stage_tiles", false);
   read_flag("tunable_op_enable", true);
   read_flag("tunable_op_tuning_enable", false);
   read_number("tunable_op_max_tuning_duration_ms", 0, INT_MAX, "a number of milliseconds");
   for (const char* key : {"cpu_nodes", "cpu_op_types"}) values_[key] = given_[key];
-  // These have nothing to do: docs/migration.md says why.
+  // This has nothing to do: docs/migration.md says why.
   read_flag("do_copy_in_default_stream", true);
-  read_flag("miopen_conv_exhaustive_search", false);
-  read_flag("miopen_conv_use_max_workspace", true);
 
   for (const auto& [key, value] : values_) in_effect.push_back({key.c_str(), value.c_str()});
   warn_of_unknown();

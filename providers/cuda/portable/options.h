@@ -20,6 +20,10 @@ struct MemoryOptions {
   void (*empty_cache)() = nullptr;
 };
 
+struct DnnOptions {
+  bool exhaustive_search, use_max_workspace, use_tf32;
+};
+
 class Options {
  public:
   explicit Options(std::span<const RocmEpOption> given);
@@ -29,6 +33,7 @@ class Options {
   bool use_graphs;
   RocmEpStream* user_stream = nullptr;
   MemoryOptions memory;
+  DnnOptions dnn;
   std::vector<RocmEpOption> in_effect;  // flags are "0" or "1"
   std::string warnings;                 // a line for each unknown option
 

@@ -39,6 +39,7 @@ enum class Op : std::uint32_t {
   kLabel,
   kDraw,
   kCounters,
+  kConvolve,
 };
 
 struct Instruction {

@@ -5,25 +5,12 @@
 #include <set>
 
 #include "copier.h"
+#include "dnn_context.h"
 #include "error.h"
 #include "options.h"
 #include "pool.h"
+#include "provider.h"
 #include "runner.h"
-
-struct RocmEpProvider {
-  RocmEpProvider(const RocmEpHost& host, std::span<const RocmEpOption> given)
-      : host(host),
-        options(given),
-        device(rocm_ep::Gpu::find(rocm_ep::platform::load_driver(), options.device_id), options.memory),
-        copier(device) {}
-
-  const RocmEpHost& host;
-  const rocm_ep::Options options;
-  rocm_ep::Device device;
-  rocm_ep::Copier copier;
-  std::mutex mutex;
-  std::set<RocmEpExecutable*> executables;
-};
 
 struct RocmEpExecutable {
   RocmEpExecutable(RocmEpProvider& provider, std::span<const char> blob)
@@ -70,33 +57,6 @@ struct RocmEpExecutable {
 
 namespace rocm_ep {
 namespace {
-
-thread_local std::string latest_error;
-
-template <class Body>
-RocmEpStatus guarded(Body body) noexcept {
-  try {
-    body();
-    return ROCM_EP_OK;
-  } catch (const Error& error) {
-    latest_error = error.what();
-    return error.status;
-  } catch (const std::bad_alloc&) {
-    latest_error = "Out of memory.";  // short enough to need none
-    return ROCM_EP_OUT_OF_MEMORY;
-  } catch (const std::exception& error) {
-    latest_error = error.what();
-    return ROCM_EP_FAILED;
-  }
-}
-
-template <class Body>
-RocmEpStatus on_device(const Gpu& device, Body body) noexcept {
-  return guarded([&] {
-    const DeviceScope scope(device);
-    body();
-  });
-}
 
 template <class Function, class... Extra>
 RocmEpStatus ask_compiler(const RocmEpProvider& provider, Function function, RocmEpGraph* graph, Extra... extra) {
@@ -243,6 +203,7 @@ RocmEpStatus trim(RocmEpProvider* provider) {
   return on_device(provider->device, [&] {
     const std::lock_guard lock(provider->mutex);
     for (RocmEpExecutable* executable : provider->executables) executable->drop_idle_runners();
+    DnnContext::free_workspaces(provider->device);
     provider->device.device_pool->free_spares();
   });
 }

@@ -18,7 +18,8 @@ void Timeline::before_launch(const Binding& binding, const Launch& launch, CUstr
   if (!timing_) return;
   if (used_ == spans_.size()) spans_.push_back({create_event(), create_event(), nullptr, {}});
   Span& span = spans_[used_];
-  span.kernel = loaded_.plan.kernels[launch.kernel].symbol.c_str();
+  span.kernel =
+      launch.kernel == kLibraryConvolution ? "library_convolution" : loaded_.plan.kernels[launch.kernel].symbol.c_str();
   span.label = launch.label == kNoLabel ? "" : binding.program->messages[launch.label].c_str();
   if (const size_t gap = span.label.find("{}"); launch.label_value && gap != std::string::npos) {
     span.label.replace(gap, 2, std::to_string(*launch.label_value));

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rocm_ep._codegen.launch import Counters, Environment, Launch, generates
+from rocm_ep._codegen.library_convolution import with_library
 from rocm_ep._codegen.loops import Flat, power_of_two_at_least
 from rocm_ep._codegen.matrix import matrix_unit, packed
 from rocm_ep._codegen.problem import Problem, store_width
@@ -68,7 +69,7 @@ def gemm(environment: Environment, group: Group, primitive: Contraction) -> list
         if environment.tuning.trial or environment.tuning.observed:
             launch = _labelled(launch, product, choice)
         launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0)))
-    return launches
+    return with_library(environment, group, primitive, unit, launches)
 
 
 def _labelled(launch: Launch, product: Product, choice: Choice) -> Launch:
