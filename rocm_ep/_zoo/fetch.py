@@ -17,7 +17,8 @@ from rocm_ep._zoo.files import write_whole
 from rocm_ep._zoo.outline import fill_outline, make_outline, outline_path
 
 _STDERR = 2
-_MOST_BYTES_COPIED = 4 << 20
+# Up to here trained weights are kept. Seeded ones saturate the OCR models' last layer, which magnifies rounding errors.
+_MOST_BYTES_COPIED = 21 << 20
 # Only data is taken from a wheel, so every machine asks for the same one.
 _WHEEL_TAGS = ("--python-version=3.11", "--platform=manylinux2014_x86_64")
 

@@ -44,10 +44,10 @@ def test_a_missing_package_names_its_extra(command, monkeypatch, tmp_path):
 
 @pytest.mark.ci
 def test_a_table_from_outlines_needs_no_network_and_a_failure_costs_one_row(command, zoo_folder, monkeypatch, tmp_path):
-    names = [NAME, "ocr-detector"]
+    names = [NAME, "minilm"]
     root, _ = (zoo_folder(name).parent for name in names)
     assert command("zoo", *names, "--models", root, "--save-outlines", "small").status == 0
-    assert sum(file.stat().st_size for file in (tmp_path / "small").glob("*/*")) < 2e6
+    assert sum(file.stat().st_size for file in (tmp_path / "small").glob("*/*")) < 3e6
     (tmp_path / "small" / "light-vgg19").mkdir()
     (tmp_path / "small" / "light-vgg19" / "model.onnx").write_bytes(b"not a model")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
@@ -55,7 +55,7 @@ def test_a_table_from_outlines_needs_no_network_and_a_failure_costs_one_row(comm
 
     outcome = command("zoo", *names, "light-vgg19", "--models=small", "--no-fallback", "--sweep=1", "--jobs=2")
     assert outcome.error().endswith("above: light-vgg19.")
-    broken, copied, outlined = (line.split() for line in outcome.out.splitlines()[2:])
+    broken, outlined, copied = (line.split() for line in outcome.out.splitlines()[2:])
     assert broken[:2] == ["light-vgg19", "FAILED:"]
     assert [(row[1], row[3], row[-1]) for row in (copied, outlined)] == [
         ("trained", "0", "matches"),
