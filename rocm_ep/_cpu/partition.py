@@ -16,12 +16,18 @@ from rocm_ep._graph.write import write_model
 
 _CPU = "CPUExecutionProvider"
 _OPERATORS_SHOWN = 8
+_LARGEST_WEIGHT_BYTES = 2**31 - 1  # that onnxruntime takes from memory
 
 
 class CpuPartition:
     """Safe to run from many threads. It takes over `options`. Only the `checked` inputs' shapes can be relied on."""
 
     def __init__(self, graph: Graph, options: onnxruntime.SessionOptions, checked: Collection[str] = ()) -> None:
+        # A larger weight is fed in each run. It is copied as the others are, since its file may change.
+        vast = {name: array.copy() for name, array in graph.constants.items() if array.nbytes > _LARGEST_WEIGHT_BYTES}
+        constants = {name: array for name, array in graph.constants.items() if name not in vast}
+        graph = replace(graph, inputs=(*graph.inputs, *vast), constants=constants)
+        self._vast_weights = list(vast.values())
         self._inputs, self._outputs = graph.inputs, list(graph.outputs)
         self._extended_inputs = [name for name in graph.inputs if is_extended(graph.types[name].dtype)]
         # onnxruntime returns such a tensor only as an OrtValue, and only from a run that has nothing but OrtValues.
@@ -33,7 +39,7 @@ class CpuPartition:
 
     def run(self, inputs: Sequence[Any], run_options: onnxruntime.RunOptions | None = None) -> list[Any]:
         """Values are as onnxruntime has them: arrays, lists for sequences, dicts for maps, None for no value."""
-        feeds = dict(zip(self._inputs, inputs, strict=True))
+        feeds = dict(zip(self._inputs, [*inputs, *self._vast_weights], strict=True))
         try:
             if self._needs_ort_values:
                 feeds = {name: to_ort_value(value) for name, value in feeds.items()}

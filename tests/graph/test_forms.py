@@ -110,6 +110,13 @@ def test_operators_in_their_old_forms(device):
     assert_close(open_on(device, model).run(None, feeds)[0], cpu_provider(model)(feeds)[0])
 
 
+def test_a_weight_too_large_for_onnxruntime_is_fed_to_it(monkeypatch):
+    monkeypatch.setattr("rocm_ep._cpu.partition._LARGEST_WEIGHT_BYTES", W.nbytes - 1)
+    session = rocm_ep.InferenceSession(product(), providers=["CPUExecutionProvider"])
+    assert [item.name for item in session.get_inputs()] == ["x"]
+    assert_close(session.run(None, {"x": X})[0], EXPECTED)
+
+
 @pytest.mark.full
 def test_a_model_of_over_2_gb(device, tmp_path, monkeypatch):
     """One table of 2.5 GB, read beyond its first 2**31 bytes. The file is sparse."""
