@@ -69,12 +69,16 @@ def test_the_report_describes_each_kernel(command, tmp_path):
     y = model.MatMul(model.input(noise(40, 64, dtype=np.float16)), noise(64, 48, dtype=np.float16))
     onnx.save(model.proto(y), tmp_path / "product.onnx")
     arguments = ("compile", "product.onnx", "--target", "gfx1100", "-o", "out.onnx", "--report")
-    (kernel,) = command(*arguments, "--json").report()["kernels"]
-    assert list(kernel["matrix_instructions"]) == ["v_wmma_f32_16x16x16_f16"]
-    assert list(kernel["global_loads"]) == ["16"]
-    assert kernel["scratch_bytes"] == 0 < kernel["vector_registers"] < kernel["lds_bytes"]
-    assert 0 < kernel["occupancy"]["waves"] <= kernel["occupancy"]["most_waves"]
-    assert kernel["skeleton"] in command(*arguments).out
+    kernels, table = command(*arguments, "--json").report()["kernels"], command(*arguments).out
+    assert {kernel["symbol"][:4] for kernel in kernels} == {"gemm", "gemv"}
+    for kernel in kernels:
+        is_tiled = kernel["symbol"].startswith("gemm")
+        assert list(kernel["matrix_instructions"]) == ["v_wmma_f32_16x16x16_f16"] * is_tiled
+        assert (kernel["lds_bytes"] > 0) == ("16" in kernel["lds_loads"]) == is_tiled
+        assert next(iter(kernel["global_loads"])) == "16"
+        assert kernel["scratch_bytes"] == 0 < kernel["vector_registers"]
+        assert 0 < kernel["occupancy"]["waves"] <= kernel["occupancy"]["most_waves"]
+        assert kernel["skeleton"] in table
 
 
 def test_the_report_is_only_for_amds_machine_code(command, model):
