@@ -41,6 +41,7 @@ def sources_of(target, *builds):
     )
 
 
+@pytest.mark.ci
 def test_a_layer_at_any_number_of_rows(every_device):
     model = Builder()
     others = [[codes(rows, 208), np.uint8(zero)] for rows, zero in ((0, 1), (1, 0), (3, 255), (1100, 128))]
