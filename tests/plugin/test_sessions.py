@@ -109,7 +109,11 @@ def test_a_packed_type_can_be_an_input_and_an_output(plugin):
     [
         (UNEQUAL, [{"x": X["x"], "b": X["x"]}, {"x": X["x"], "b": X["x"][:1]}]),
         ("g (float[] x) => (float[] y) { y = Relu(x) }", [X, {"x": X["x"][0]}]),
-        ("g (float[n, 3] x, int64[k] s) => (y) { y = Reshape(x, s) }", [X | {"s": np.int64([3, 1, 2])}]),
+        pytest.param(
+            "g (float[n, 3] x, int64[k] s) => (y) { y = Reshape(x, s) }",
+            [X | {"s": np.int64([3, 1, 2])}],
+            marks=pytest.mark.ci,
+        ),
     ],
     ids=["unequal sizes", "unknown rank", "unknown length"],
 )

@@ -60,3 +60,14 @@ def test_the_executors_tests_pass(python_on_mock):
 def test_a_repeated_run_is_one_upload_its_launches_one_download_and_one_wait(python_on_mock, options, launches):
     runs = python_on_mock("-m", "tests.providers.mock_cuda.trace_runs", *options).splitlines()
     assert runs[3:] == [f"hipMemcpyHtoDAsync {launches} hipMemcpyDtoHAsync hipStreamSynchronize 0"] * 2
+
+
+def test_the_plugin_serves_nvidias_memory_under_a_name_of_its_own(python_on_mock):
+    script = """if True:
+        import numpy, onnxruntime, rocm_ep
+        name = rocm_ep.register()
+        value = onnxruntime.OrtValue.ortvalue_from_numpy(numpy.float32([1, 2]), "cuda")
+        shared = rocm_ep.OrtValue.from_dlpack(value)
+        print(name, value.numpy(), shared.numpy(), shared.data_ptr() == value.data_ptr())
+    """
+    assert python_on_mock("-c", script) == "RocmEpCudaExecutionProvider [1. 2.] [1. 2.] True\n"
