@@ -42,6 +42,13 @@ Buffer upload(const std::vector<float>& values) {
   return buffer;
 }
 
+void print(const char* title, const Buffer& buffer) {
+  float values[4];
+  check(api->synchronize_stream(provider, nullptr));
+  check(api->copy(provider, values, ROCM_EP_MEMORY_HOST, buffer.get(), ROCM_EP_MEMORY_DEVICE, sizeof values, nullptr));
+  std::printf("%s: %.0f %.0f %.0f %.0f\n", title, values[0], values[1], values[2], values[3]);
+}
+
 // An extension that has the library's header would take the function's type from there.
 template <class... Arguments>
 void call(const char* name, Arguments... arguments) {
@@ -60,8 +67,8 @@ void convolve() {
   void *const input = dnn->native(owners[0].get()), *const filter = dnn->native(owners[1].get());
   void *const convolution = dnn->native(owners[2].get()), *const output = dnn->native(owners[3].get());
 
-  std::vector<float> result(4);
-  const Buffer x = upload({1, 2, 3, 4, 5, 6, 7, 8, 9}), w = upload({1, 10, 100, 1000}), y = upload(result);
+  const std::vector<float> zeros(4);
+  const Buffer x = upload({1, 2, 3, 4, 5, 6, 7, 8, 9}), w = upload({1, 10, 100, 1000}), y = upload(zeros);
   void *handle = nullptr, *const no_workspace = nullptr;
   check(dnn->get_handle(provider, nullptr, &handle));
   const float one = 1, zero = 0;
@@ -81,9 +88,12 @@ void convolve() {
     call("cudnnConvolutionForward", handle, &one, input, x.get(), filter, w.get(), convolution, implicit_gemm,
          no_workspace, size_t{0}, &zero, output, y.get());
   }
-  check(api->synchronize_stream(provider, nullptr));
-  check(api->copy(provider, result.data(), ROCM_EP_MEMORY_HOST, y.get(), ROCM_EP_MEMORY_DEVICE, 4 * sizeof(float), nullptr));
-  std::printf("convolution: %.0f %.0f %.0f %.0f\n", result[0], result[1], result[2], result[3]);
+  print("through the descriptors", y);
+
+  // The same in one call, which also caches the algorithm and manages the workspace.
+  const Buffer again = upload(zeros);
+  check(dnn->convolve(provider, nullptr, &window, &image, x.get(), &square, w.get(), again.get()));
+  print("through convolve", again);
 }
 
 void describe_lstm() {

@@ -19,22 +19,22 @@
   X(CUDNN_FMA_MATH, 3)                    \
   X(CUDNN_RNN_DOUBLE_BIAS, 2)
 
-#define ROCM_EP_DNN_PLATFORM_FUNCTIONS(X)                                                                              \
-  X(cudnnCreateFilterDescriptor, cudnnFilterDescriptor_t*)                                                             \
-  X(cudnnSetFilterNdDescriptor, cudnnFilterDescriptor_t, int, int, int, const int*)                                    \
-  X(cudnnDestroyFilterDescriptor, cudnnFilterDescriptor_t)                                                             \
-  X(cudnnSetConvolutionNdDescriptor, cudnnConvolutionDescriptor_t, int, const int*, const int*, const int*, int, int)  \
-  X(cudnnSetConvolutionMathType, cudnnConvolutionDescriptor_t, int)                                                    \
-  X(cudnnGetConvolutionForwardWorkspaceSize, cudnnHandle_t, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t,          \
-    cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, int, size_t*)                                               \
-  X(cudnnFindConvolutionForwardAlgorithmEx, cudnnHandle_t, cudnnTensorDescriptor_t, const void*,                       \
-    cudnnFilterDescriptor_t, const void*, cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, void*, int, int*,     \
-    cudnnConvolutionFwdAlgoPerf_t*, void*, size_t)                                                                     \
-  X(cudnnConvolutionForward, cudnnHandle_t, const void*, cudnnTensorDescriptor_t, const void*,                         \
-    cudnnFilterDescriptor_t, const void*, cudnnConvolutionDescriptor_t, int, void*, size_t, const void*,               \
-    cudnnTensorDescriptor_t, void*)                                                                                    \
-  X(cudnnSetDropoutDescriptor, cudnnDropoutDescriptor_t, cudnnHandle_t, float, void*, size_t, unsigned long long)      \
-  X(cudnnSetRNNDescriptor_v8, cudnnRNNDescriptor_t, int, int, int, int, int, int, int, int, int, int, int, int,        \
+#define ROCM_EP_DNN_PLATFORM_FUNCTIONS(X)                                                                             \
+  X(cudnnCreateFilterDescriptor, cudnnFilterDescriptor_t*)                                                            \
+  X(cudnnSetFilterNdDescriptor, cudnnFilterDescriptor_t, int, int, int, const int*)                                   \
+  X(cudnnDestroyFilterDescriptor, cudnnFilterDescriptor_t)                                                            \
+  X(cudnnSetConvolutionNdDescriptor, cudnnConvolutionDescriptor_t, int, const int*, const int*, const int*, int, int) \
+  X(cudnnSetConvolutionMathType, cudnnConvolutionDescriptor_t, int)                                                   \
+  X(cudnnGetConvolutionForwardWorkspaceSize, cudnnHandle_t, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t,         \
+    cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, int, size_t*)                                              \
+  X(cudnnFindConvolutionForwardAlgorithmEx, cudnnHandle_t, cudnnTensorDescriptor_t, const void*,                      \
+    cudnnFilterDescriptor_t, const void*, cudnnConvolutionDescriptor_t, cudnnTensorDescriptor_t, void*, int, int*,    \
+    cudnnConvolutionFwdAlgoPerf_t*, void*, size_t)                                                                    \
+  X(cudnnConvolutionForward, cudnnHandle_t, const void*, cudnnTensorDescriptor_t, const void*,                        \
+    cudnnFilterDescriptor_t, const void*, cudnnConvolutionDescriptor_t, int, void*, size_t, const void*,              \
+    cudnnTensorDescriptor_t, void*)                                                                                   \
+  X(cudnnSetDropoutDescriptor, cudnnDropoutDescriptor_t, cudnnHandle_t, float, void*, size_t, unsigned long long)     \
+  X(cudnnSetRNNDescriptor_v8, cudnnRNNDescriptor_t, int, int, int, int, int, int, int, int, int, int, int, int,       \
     cudnnDropoutDescriptor_t, unsigned)
 
 namespace rocm_ep {

@@ -161,16 +161,16 @@ bool convolve(const Handle& handle, const Tensor& xd, const void* x, const Tenso
 }  // namespace
 
 #define API extern "C" __attribute__((visibility("default")))
-#define OWNED(name, Type)                  \
+#define OWNED(name, Type)                      \
   API Status miopenCreate##name(void** made) { \
-    note("create %s\n", #Type);            \
-    *made = new Type;                      \
-    return kSuccess;                       \
-  }                                        \
+    note("create %s\n", #Type);                \
+    *made = new Type;                          \
+    return kSuccess;                           \
+  }                                            \
   API Status miopenDestroy##name(void* made) { \
-    note("destroy %s\n", #Type);           \
-    delete static_cast<Type*>(made);       \
-    return kSuccess;                       \
+    note("destroy %s\n", #Type);               \
+    delete static_cast<Type*>(made);           \
+    return kSuccess;                           \
   }
 OWNED(, Handle)
 OWNED(TensorDescriptor, Tensor)
@@ -206,7 +206,8 @@ API Status miopenSetTensorDescriptor(void* tensor, int type, int rank, const int
 API Status miopenInitConvolutionNdDescriptor(void* convolution, int rank, const int* pads, const int* strides,
                                              const int* dilations, int mode) {
   if (mode != 0) return kNotImplemented;
-  *static_cast<Convolution*>(convolution) = {{pads, pads + rank}, {strides, strides + rank}, {dilations, dilations + rank}};
+  *static_cast<Convolution*>(convolution) = {
+      {pads, pads + rank}, {strides, strides + rank}, {dilations, dilations + rank}};
   return kSuccess;
 }
 
@@ -215,12 +216,12 @@ API Status miopenSetConvolutionGroupCount(void* convolution, int groups) {
   return kSuccess;
 }
 
-#define OPERANDS                                                                                        \
-  Handle& handle = *static_cast<Handle*>(raw_handle);                                                   \
-  const Tensor &xd = *static_cast<Tensor*>(input), &wd = *static_cast<Tensor*>(filter);                 \
-  const Tensor& yd = *static_cast<Tensor*>(output);                                                     \
-  const Convolution& c = *static_cast<Convolution*>(convolution);                                       \
-  if (const Status status = validate(xd, wd, c, yd)) return status;                                     \
+#define OPERANDS                                                                        \
+  Handle& handle = *static_cast<Handle*>(raw_handle);                                   \
+  const Tensor &xd = *static_cast<Tensor*>(input), &wd = *static_cast<Tensor*>(filter); \
+  const Tensor& yd = *static_cast<Tensor*>(output);                                     \
+  const Convolution& c = *static_cast<Convolution*>(convolution);                       \
+  if (const Status status = validate(xd, wd, c, yd)) return status;                     \
   if (!handle.stream) return kBadParm; /* not MIOpen's rule but ours: work must be on the provider's stream */
 
 API Status miopenConvolutionForwardGetWorkSpaceSize(void* raw_handle, void* filter, void* input, void* convolution,
@@ -240,7 +241,8 @@ API Status miopenFindConvolutionForwardAlgorithm(void* raw_handle, void* input, 
   if (!x || !w || !y || !count || !results || wanted < 1 || !is_valid_workspace(workspace, bytes)) return kBadParm;
   if (has_fault("search") || !overwrite(y, yd.bytes(), handle.stream)) return kUnknownError;
   std::vector<Performance> found{{kDirect, 2, 0}};
-  if (const size_t needed = gemm_workspace(xd, wd, yd); needed <= bytes) found.insert(found.begin(), {kGemm, 1, needed});
+  if (const size_t needed = gemm_workspace(xd, wd, yd); needed <= bytes)
+    found.insert(found.begin(), {kGemm, 1, needed});
   for (*count = 0; *count < std::min<int>(wanted, found.size()); ++*count) {
     results[*count] = found[*count];
     handle.invokers[problem_of(xd, wd, c, yd)].push_back(found[*count].algorithm);
@@ -254,6 +256,7 @@ API Status miopenConvolutionForward(void* raw_handle, const float* alpha, void* 
                                     void* y, void* workspace, size_t bytes) {
   OPERANDS
   note("forward algorithm=%d workspace=%zu\n", algorithm, bytes);
+  note("address %p\n", workspace);
   if (!x || !w || !y || !is_valid_workspace(workspace, bytes)) return kBadParm;
   if (*alpha != 1 || *beta != 0) return kNotImplemented;
   if (has_fault("forward") || !std::ranges::count(handle.invokers[problem_of(xd, wd, c, yd)], algorithm)) {

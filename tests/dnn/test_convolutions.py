@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from rocm_ep._compiler.observed import subjects
+from rocm_ep._errors import InputError
 from rocm_ep._graph.load import load_model
-from rocm_ep._registry import open_provider
+from rocm_ep._registry import Memory, open_provider
 from rocm_ep._registry.host import read_compile_options
 from rocm_ep._registry.timing import timing_launches
 from rocm_ep._targets import find_target
@@ -45,14 +46,14 @@ def subject_of(proto, device, **options):
     return provider, next(subjects(graph, target, read_compile_options(provider.options)))
 
 
-def choose_the_library(proto, feeds, device):
+def choose_the_library(proto, feeds, device, **options):
     """Writes what a tuner would, had the library won everywhere."""
-    provider, subject = subject_of(proto, device)
+    provider, subject = subject_of(proto, device, **options)
     sites = Probe(provider, subject.observe(convolutions=DEFAULT), None).time(list(feeds.values()))
     add_records(provider.target, [Record(*site, LIBRARY, 1, 1, 2) for site in sites])
 
 
-def library_calls(session, proto, feeds):
+def library_calls(session, proto, feeds, precision=None):
     """Also checks the result."""
     binding = session.io_binding()  # only bound runs report their launches
     binding.bind_cpu_input("x0", feeds["x0"])
@@ -61,7 +62,7 @@ def library_calls(session, proto, feeds):
         session.run_with_iobinding(binding)
     (actual,) = binding.copy_outputs_to_cpu()
     assert launches
-    assert_close(actual, cpu_provider(proto)(feeds)[0])
+    assert_close(actual, cpu_provider(proto)(feeds)[0], precision=precision)
     return sum(launch.kernel == "library_convolution" for launch in launches)
 
 
@@ -81,6 +82,13 @@ def test_it_matches_the_cpu_on_each_kind_of_convolution(dnn_device, dtype):
     assert library_calls(session, proto, feeds) == 4
     for _ in range(5):  # by now a plan of our own kernels alone would be a graph
         assert_close(session.run(None, feeds)[0], cpu_provider(proto)(feeds)[0])
+
+
+@pytest.mark.ci
+def test_fp16_enable_gives_it_only_what_is_kept_as_float16_anyway(dnn_device):
+    proto, feeds = network(layers=({"pads": [1, 1, 1, 1]}, {}))
+    choose_the_library(proto, feeds, dnn_device, fp16_enable="1")
+    assert library_calls(gpu_session(proto, dnn_device, fp16_enable=1), proto, feeds, "float16") == 1
 
 
 @pytest.fixture
@@ -134,7 +142,11 @@ def test_the_workspace_can_be_freed_and_comes_back(chosen, emulated):
     session, provider = gpu_session(proto, EMULATED), open_provider(EMULATED.provider)
     for _ in range(2):
         assert library_calls(session, proto, feeds) == 1
+        workspace = int(emulated.of("address")[-1], 16)
+        assert provider.library.locate(workspace, 1, provider.handle)[0] == Memory.DEVICE
         assert provider.library.api.trim(provider.handle) == 0
+        with pytest.raises(InputError, match="not in the memory"):
+            provider.library.locate(workspace, 1, provider.handle)
     assert len(emulated.of("search")) == 1
 
 

@@ -82,15 +82,16 @@ RocmEpDnnTensor output_of(const RocmEpDnnConvolution& convolution, const RocmEpD
     }
   }
   if (input.dims[1] != std::int64_t{filter.dims[1]} * convolution.groups || filter.dims[0] % convolution.groups) {
-    fail(ROCM_EP_INVALID_INPUT, "An input of ", input.dims[1], " channels does not fit ", filter.dims[0], " filters of ",
-         filter.dims[1], " channels in ", convolution.groups, " groups.");
+    fail(ROCM_EP_INVALID_INPUT, "An input of ", input.dims[1], " channels does not fit ", filter.dims[0],
+         " filters of ", filter.dims[1], " channels in ", convolution.groups, " groups.");
   }
   RocmEpDnnTensor output = input;
   output.dims[1] = filter.dims[0];
   for (int axis = 0; axis < convolution.spatial_rank; ++axis) {
     const std::int64_t reach = (filter.dims[axis + 2] - std::int64_t{1}) * convolution.dilations[axis] + 1;
     const std::int64_t room = input.dims[axis + 2] + std::int64_t{2} * convolution.pads[axis] - reach;
-    if (room < 0 || room >= INT_MAX) fail(ROCM_EP_INVALID_INPUT, "A window of ", reach, " does not fit its padded input.");
+    if (room < 0 || room >= INT_MAX)
+      fail(ROCM_EP_INVALID_INPUT, "A window of ", reach, " does not fit its padded input.");
     output.dims[axis + 2] = static_cast<int>(room / convolution.strides[axis] + 1);
   }
   return output;

@@ -19,19 +19,19 @@
   X(CUDNN_RNN_NO_BIAS, 0)
 
 // The functions that differ between the two libraries in name alone.
-#define ROCM_EP_DNN_FUNCTIONS(X)                                                            \
-  X(cudnnCreate, cudnnHandle_t*)                                                            \
-  X(cudnnSetStream, cudnnHandle_t, CUstream)                                                \
-  X(cudnnCreateTensorDescriptor, cudnnTensorDescriptor_t*)                                  \
-  X(cudnnSetTensorNdDescriptor, cudnnTensorDescriptor_t, int, int, const int*, const int*)  \
-  X(cudnnDestroyTensorDescriptor, cudnnTensorDescriptor_t)                                  \
-  X(cudnnCreateConvolutionDescriptor, cudnnConvolutionDescriptor_t*)                        \
-  X(cudnnSetConvolutionGroupCount, cudnnConvolutionDescriptor_t, int)                       \
-  X(cudnnDestroyConvolutionDescriptor, cudnnConvolutionDescriptor_t)                        \
-  X(cudnnCreateDropoutDescriptor, cudnnDropoutDescriptor_t*)                                \
-  X(cudnnDropoutGetStatesSize, cudnnHandle_t, size_t*)                                      \
-  X(cudnnDestroyDropoutDescriptor, cudnnDropoutDescriptor_t)                                \
-  X(cudnnCreateRNNDescriptor, cudnnRNNDescriptor_t*)                                        \
+#define ROCM_EP_DNN_FUNCTIONS(X)                                                           \
+  X(cudnnCreate, cudnnHandle_t*)                                                           \
+  X(cudnnSetStream, cudnnHandle_t, CUstream)                                               \
+  X(cudnnCreateTensorDescriptor, cudnnTensorDescriptor_t*)                                 \
+  X(cudnnSetTensorNdDescriptor, cudnnTensorDescriptor_t, int, int, const int*, const int*) \
+  X(cudnnDestroyTensorDescriptor, cudnnTensorDescriptor_t)                                 \
+  X(cudnnCreateConvolutionDescriptor, cudnnConvolutionDescriptor_t*)                       \
+  X(cudnnSetConvolutionGroupCount, cudnnConvolutionDescriptor_t, int)                      \
+  X(cudnnDestroyConvolutionDescriptor, cudnnConvolutionDescriptor_t)                       \
+  X(cudnnCreateDropoutDescriptor, cudnnDropoutDescriptor_t*)                               \
+  X(cudnnDropoutGetStatesSize, cudnnHandle_t, size_t*)                                     \
+  X(cudnnDestroyDropoutDescriptor, cudnnDropoutDescriptor_t)                               \
+  X(cudnnCreateRNNDescriptor, cudnnRNNDescriptor_t*)                                       \
   X(cudnnDestroyRNNDescriptor, cudnnRNNDescriptor_t)
 
 namespace rocm_ep {
