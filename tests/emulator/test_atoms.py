@@ -21,7 +21,11 @@ struct NAME_problem {
   using Line_a = const T*;
   using Line_b = const T*;
   struct Inputs_store {};
-  static constexpr bool BATCHED = false, B_TRANSPOSED = TRANSPOSE;
+  static constexpr bool BATCHED = false, B_IS_CONSTANT = false, B_TRANSPOSED = TRANSPOSE;
+  using Sum = float;
+  static constexpr u32 splits = 1;
+  static constexpr float* partial = nullptr;
+  static constexpr u32* arrivals = nullptr;
   static constexpr int WIDTH = 4, LENGTH = CHUNK_LENGTH<T>;
   const T *left, *right;
   float* result;
@@ -38,7 +42,7 @@ struct NAME_problem {
     rocm_ep::store(result + row * columns + vector * WIDTH, sums);
   }
 };
-using NAME_gemm = Gemm<NAME_problem, ATOM, TRANSPORT, 64, 64, 32, 2, 2, 1, 2>;
+using NAME_gemm = Gemm<NAME_problem, ATOM, TRANSPORT, 64, 64, 32, 2, 2, 1, 2, false>;
 static_assert(NAME_gemm::LDS_BYTES <= 48 * 1024);
 }
 extern "C" __global__ void __launch_bounds__(rocm_ep::NAME_gemm::THREADS) NAME(

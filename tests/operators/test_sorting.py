@@ -15,7 +15,14 @@ def test_ties_keep_their_order_at_any_length(device):
     x, k = model.input(noise(2, 777, 3, dtype=np.int32), free=True), model.input([300])
     outputs = [*model.TopK(x, k, outputs=2, axis=1), *model.TopK(x, k, outputs=2, axis=1, largest=0)]
     sizes = [(1, 1, 1), (1, 2, 1), (2, 17, 17), (2, 33, 5), (3, 5, 0), (0, 5, 2)]
-    session = model.check(device, *outputs, also=[[noise(n, m, 2, dtype=np.int32), np.array([k])] for n, m, k in sizes])
+    also = [[noise(n, m, 2, dtype=np.int32), np.array([k])] for n, m, k in sizes]
+
+    def stable_sort(feeds):  # onnxruntime 1.30's own TopK dies on an empty batch
+        for sign in (-1, 1):
+            places = np.argsort(sign * feeds[x], axis=1, kind="stable")[:, : feeds[k][0]]
+            yield from (np.take_along_axis(feeds[x], places, axis=1), places)
+
+    session = model.check(device, *outputs, also=also, reference=lambda proto: stable_sort)
     with pytest.raises(rocm_ep.Error, match="only 777"):
         session.run(None, model.feeds | {k: np.array([778])})
 

@@ -36,6 +36,7 @@ class Plugin:
 @contextlib.contextmanager
 def registered(device):
     """The emulated device is chosen at registration, so each test has its own."""
+    onnxruntime.set_default_logger_severity(2)  # warnings, which the benchmark turns off for its whole process
     name = rocm_ep.register()
     try:
         assert name == PLUGIN_NAMES[device.provider]

@@ -86,7 +86,7 @@ def test_resources_show_lds_scratch_and_spills():
     assert (shared.static_lds_bytes, shared.scratch_bytes, shared.vector_spills) == (256, 0, 0)
 
 
-@pytest.mark.parametrize(("arch", "sm"), [("sm_75", 75), ("sm_90", 90)])
+@pytest.mark.parametrize(("arch", "sm"), [("sm_75", 75), ("sm_90", "90a")])
 def test_nvrtc_builds_a_cubin_for_the_exact_architecture(arch, sm):
     (image,) = build_kernels([kernel("wave", EVERY_WAVE_FUNCTION)], require_target(arch)).images
     assert image[:4] == b"\x7fELF"
