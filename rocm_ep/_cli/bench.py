@@ -18,6 +18,7 @@ from rocm_ep._errors import InputError, ProviderError
 if TYPE_CHECKING:
     from rocm_ep._bench.benchmark import Exporters, Report
     from rocm_ep._bench.case import Case
+    from rocm_ep._bench.workloads import read_batches
 
 _A_DAY = 86_400
 _LABEL_COLUMNS = ("Workload", "Batch", "Against", "Data")
@@ -70,6 +71,10 @@ def bench(
 
     names = names or []
     own_model = len(names) == 1 and Path(names[0]).is_file()
+    try:
+        batches = read_batches(batches or ())
+    except InputError as error:
+        raise typer.BadParameter(str(error), param_hint="--batch") from None
     if batches if own_model else inputs or shapes:
         raise typer.BadParameter(
             "--batch is for workloads. --input and --shape are for one ONNX file, which must exist."
@@ -81,7 +86,7 @@ def bench(
     if own_model:
         cases = [_own_case(Path(names[0]), inputs or (), shapes or ())]
     else:
-        cases, exporters = _workload_cases(names, batches or (), models)
+        cases, exporters = _workload_cases(names, batches, models)
     found = find_contenders(device.provider, device.options, run_isolated(installed_providers))
     contenders = choose_contenders(found, runtimes or ())
     if not any(contender.data_for(case) for contender in contenders for case in cases):
@@ -124,12 +129,11 @@ def _workload_cases(
     names: Sequence[str], batches: Sequence[str], root: Path | None
 ) -> tuple[list["Case"], "Exporters"]:
     from rocm_ep._bench.networks import export, require_exporter
-    from rocm_ep._bench.workloads import find_workload, read_batches, workload_names
+    from rocm_ep._bench.workloads import find_workload, workload_names
     from rocm_ep._zoo.catalogue import find_model
     from rocm_ep._zoo.fetch import DownloadError, fetch
     from rocm_ep._zoo.outline import fill_outline, outline_path
 
-    batches = read_batches(batches)
     cases: list[Case] = []
     exporters = {}
     for workload in map(find_workload, dict.fromkeys(names) or workload_names()):

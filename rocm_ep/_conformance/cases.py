@@ -25,6 +25,9 @@ class Case:
     @property
     def has_numpy_types(self) -> bool:
         """Whether its inputs and outputs are all tensors of NumPy's own numeric types."""
+        graph = onnx.load_from_string(self.model).graph
+        if not all(value.type.HasField("tensor_type") for value in (*graph.input, *graph.output)):
+            return False
         values = (value for inputs, outputs in self.data for value in (*inputs, *outputs))
         return all(isinstance(v, np.ndarray) and v.dtype.isbuiltin != 2 and v.dtype.kind in "biufc" for v in values)
 
