@@ -18,7 +18,6 @@ from rocm_ep._errors import InputError, ProviderError
 if TYPE_CHECKING:
     from rocm_ep._bench.benchmark import Exporters, Report
     from rocm_ep._bench.case import Case
-    from rocm_ep._bench.workloads import read_batches
 
 _A_DAY = 86_400
 _LABEL_COLUMNS = ("Workload", "Batch", "Against", "Data")
@@ -67,6 +66,7 @@ def bench(
     """
     from rocm_ep._bench.benchmark import Benchmark, Settings
     from rocm_ep._bench.contenders import choose_contenders, find_contenders, installed_providers
+    from rocm_ep._bench.workloads import read_batches
     from rocm_ep._isolation import run_isolated
 
     names = names or []
