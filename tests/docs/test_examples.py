@@ -67,7 +67,8 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "my-project").mkdir()
     for path in ("kernel.cu", "my-project/fill.cu"):
         (tmp_path / path).write_text("#include <cuda_runtime.h>\n__global__ void fill(int* to) { *to = 1; }\n")
-    (tmp_path / "providers").symlink_to(CHECKOUT / "providers")
+    for name in ("providers", "examples"):
+        (tmp_path / name).symlink_to(CHECKOUT / name)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.setenv("ROCM_EP_EMULATE", "gfx942")
     return tmp_path
