@@ -46,7 +46,9 @@ class Probe:
         for right_is_weight in (True, False):
             left = self._value((_ROWS, _DEPTH), dtype, self.inputs)
             right = self._value((_DEPTH, _COLUMNS), dtype, self._constants if right_is_weight else self.inputs)
-            product = self.inputs[left].astype(np.float64) @ {**self.inputs, **self._constants}[right]
+            values = {**self.inputs, **self._constants}
+            # Not @: this runs on a background thread, and OpenBLAS spins for ever if another thread forks meanwhile.
+            product = np.einsum("ik,kj->ij", values[left], values[right], dtype=np.float64)
             self._node(subject, "MatMul", (left, right), product.astype(dtype))
 
     def add_integer_products(self, atom: Atom) -> None:

@@ -80,7 +80,8 @@ def test_a_fault_of_a_fused_kernel_takes_its_nodes_together(verify, kernels):
     variance = model.ReduceMean(model.Mul(centred, centred), axes=[-1])
     proto = model.proto(model.Relu(model.Div(centred, model.Sqrt(model.Add(variance, 1e-5)))))
     found = divergence_of(verify(proto, "--json"))
-    assert [node["name"] for node in found["nodes"]] == [f"#{index}" for index in range(1, 8)]
+    # From the square to the division is an RMS normalisation: the fewest nodes that still use the faulty kernel.
+    assert [node["name"] for node in found["nodes"]] == [f"#{index}" for index in range(3, 8)]
     assert verify(proto, "--each-node").status == 0
 
 
