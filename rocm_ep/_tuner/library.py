@@ -9,9 +9,10 @@ from dataclasses import replace
 from rocm_ep._compiler.observed import Subject
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.encoding import encode_plan
-from rocm_ep._registry import Memory, Provider
+from rocm_ep._registry import Memory
 from rocm_ep._registry.dnn import why_no_dnn_library
 from rocm_ep._toolchain.source import Progress
+from rocm_ep._tuner.agreement import Answers, Judge
 from rocm_ep._tuner.probe import Probe, Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, Finding, race
 from rocm_ep._tuning_file import DEFAULT, LIBRARY, Record
@@ -27,9 +28,9 @@ _log = logging.getLogger("rocm_ep")
 class LibraryTrial:
     """For one tuner."""
 
-    def __init__(self, provider: Provider, seconds_each: float) -> None:
+    def __init__(self, judge: Judge, seconds_each: float) -> None:
         self.kernels_compiled = 0
-        self._provider, self._seconds_each = provider, seconds_each
+        self._judge, self._provider, self._seconds_each = judge, judge.provider, seconds_each
         self._is_usable: bool | None = None  # until there is a convolution to try
 
     def findings(
@@ -45,7 +46,7 @@ class LibraryTrial:
         if not sites:
             return []
         library = self._probe(subject, tilings, LIBRARY, progress)
-        if not library.check(inputs, own.outputs(inputs))[1]:
+        if not library.check(inputs, Answers(self._judge, own.witnessed(inputs)))[1]:
             _log.warning(
                 "The DNN library's convolutions disagree with ours on %s, and are not used.", subject.target.name
             )

@@ -17,10 +17,11 @@ from rocm_ep._registry.host import read_compile_options
 from rocm_ep._selftest import trusted_target
 from rocm_ep._targets import find_target
 from rocm_ep._toolchain.source import Progress
-from rocm_ep._tuner.agreement import revealing, reveals_errors
+from rocm_ep._tuner.agreement import Answers, Judge
 from rocm_ep._tuner.library import LibraryTrial
 from rocm_ep._tuner.probe import Probe, Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, Finding, race
+from rocm_ep._tuner.revealing import revealing, reveals_errors
 from rocm_ep._tuning_file import DEFAULT, Record, add_records, check_writable, read_records
 
 _SPLITS = (1, 2, 3, 4, 6, 8, 16)
@@ -51,13 +52,18 @@ class Tuner:
     """For one thread at a time. It keeps its plans, so only the first inputs pay for compiling."""
 
     def __init__(self, provider: Provider, graph: Graph) -> None:
-        self.kernels_compiled = 0
+        self._probes_compiled = 0
         self._provider = provider
         self._target = trusted_target(find_target(provider.target), provider.device_id)
         self._untried = subjects(graph, self._target, read_compile_options(provider.options))
         self._variants: list[_Variant] = []
         self._seconds_each = int(provider.options["tunable_op_max_tuning_duration_ms"]) / 1e3 or math.inf
-        self._library = LibraryTrial(provider, self._seconds_each)
+        self._judge = Judge(provider, self._target)
+        self._library = LibraryTrial(self._judge, self._seconds_each)
+
+    @property
+    def kernels_compiled(self) -> int:
+        return self._probes_compiled + self._judge.kernels_compiled + self._library.kernels_compiled
 
     def tune(self, inputs: Sequence[Array], progress: Progress | None = None, *, again: bool = False) -> Outcome:
         """Times the sites that the file does not cover, or `again` all, and adds the winners to the file."""
@@ -69,9 +75,10 @@ class Tuner:
         if not wanted:
             return Outcome(known=known)
         check_writable(self._target.name)
-        expected = variant.baseline.outputs(inputs)
-        if not all(reveals_errors(expected[position]) for position in variant.baseline.witnesses):
+        witnessed = variant.baseline.witnessed(inputs)
+        if not all(map(reveals_errors, witnessed.values())):
             return _thwarted(known, "a product's values are all equal, or not finite, so a wrong one would not show")
+        expected = Answers(self._judge, witnessed)
         if not variant.baseline.check(inputs, expected)[1]:
             return _thwarted(known, "two runs on the same inputs disagree")
 
@@ -81,9 +88,7 @@ class Tuner:
         if outcome.changes_plans and not self._probe(variant.subject, progress, winners).check(inputs, expected)[1]:
             return _thwarted(known, "the winners together give other results than the default tilings")
         add_records(self._target.name, winners)
-        compiled_before = self._library.kernels_compiled
         convolutions = self._library.findings(variant.subject, [*records, *winners], inputs, progress)
-        self.kernels_compiled += self._library.kernels_compiled - compiled_before
         if convolutions:
             add_records(self._target.name, [finding.record for finding in convolutions])
         return replace(outcome, findings=(*findings, *convolutions))
@@ -93,7 +98,7 @@ class Tuner:
         variant: _Variant,
         sites: Collection[Site],
         inputs: Sequence[Array],
-        expected: Sequence[Array],
+        expected: Answers,
         progress: Progress | None,
     ) -> tuple[list[Finding], list[Candidate]]:
         trial = variant.trial = variant.trial or self._probe(variant.subject, progress, trial=True)
@@ -138,7 +143,7 @@ class Tuner:
         self, subject: Subject, progress: Progress | None, records: Sequence[Record] = (), *, trial: bool = False
     ) -> Probe:
         probe = Probe(self._provider, subject.observe(records, trial=trial), progress)
-        self.kernels_compiled += probe.kernels_compiled
+        self._probes_compiled += probe.kernels_compiled
         return probe
 
 

@@ -14,6 +14,7 @@ from rocm_ep._registry.host import read_compile_options
 from rocm_ep._registry.timing import timing_launches
 from rocm_ep._targets import find_target
 from rocm_ep._tuner import library
+from rocm_ep._tuner.agreement import Judge
 from rocm_ep._tuner.probe import Probe
 from rocm_ep._tuning_file import DEFAULT, LIBRARY, Record, add_records, read_records, store
 from tests.conftest import DEVICES
@@ -169,7 +170,9 @@ def test_a_library_that_is_missing_or_fails_costs_one_line(chosen, monkeypatch, 
 
 def race(proto, feeds):
     provider, subject = subject_of(proto, EMULATED)
-    findings = library.LibraryTrial(provider, 0.2).findings(subject, (), list(feeds.values()), None)
+    findings = library.LibraryTrial(Judge(provider, subject.target), 0.2).findings(
+        subject, (), list(feeds.values()), None
+    )
     return [finding.record.tiling for finding in findings]
 
 

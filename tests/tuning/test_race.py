@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from rocm_ep._tuner.agreement import agrees, revealing, reveals_errors
 from rocm_ep._tuner.probe import Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, race
+from rocm_ep._tuner.revealing import revealing, reveals_errors
 from tests.support.operators import noise
 
 SMALL, LARGE = Site("p", 1), Site("p", 1000)
@@ -42,15 +42,6 @@ def test_a_time_limit_still_times_each_once():
     findings, runs = run_race(1e-12)
     assert runs == dict.fromkeys(TIMES, 1)
     assert findings == run_race(math.inf)[0]
-
-
-def test_rounding_agrees_and_one_wrong_element_does_not():
-    expected = noise(50, 50)
-    assert agrees(expected.astype(np.float16).astype(np.float32), expected)
-    for wrong in (expected[7, 7] + 0.5, np.nan, np.inf):
-        actual = expected.copy()
-        actual[7, 7] = wrong
-        assert not agrees(actual, expected)
 
 
 def test_blank_floats_are_replaced_and_other_inputs_kept():
