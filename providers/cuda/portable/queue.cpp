@@ -1,5 +1,7 @@
 #include "queue.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -13,9 +15,18 @@ constexpr size_t kMinPiece = 192 << 10;
 constexpr size_t kMaxPiece = 1 << 20;
 constexpr size_t kLargestPiece = kMaxPiece * 3 / 2 + kAlignment;  // a short tail joins the others
 constexpr size_t kPage = 4096;
+constexpr size_t kMinPopulated = 256 << 10;
 
 // A new array's pages are mapped at first touch, which costs more than the copy. This takes that while the GPU works.
 void touch_pages(const Segment& segment) {
+#ifdef MADV_POPULATE_WRITE
+  // One call saves a trap for each page. Linux has had it since 5.14.
+  const size_t skipped = -reinterpret_cast<std::uintptr_t>(segment.host) % kPage;
+  if (segment.bytes >= kMinPopulated &&
+      madvise(segment.host + skipped, (segment.bytes - skipped) / kPage * kPage, MADV_POPULATE_WRITE) == 0) {
+    return;
+  }
+#endif
   for (size_t offset = kPage; offset < segment.bytes; offset += kPage) {
     *static_cast<volatile char*>(segment.host + offset) = 0;
   }
