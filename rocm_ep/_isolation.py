@@ -22,6 +22,7 @@ _Result = TypeVar("_Result")
 
 # Not multiprocessing, which would run an application's main module again, and cannot be used from a daemon process.
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_UNANSWERED = b"!"  # before a request. No pickle starts so.
 _STDERR = 2
 _START_SECONDS = 60
 _EXIT_SECONDS = 5
@@ -73,6 +74,13 @@ class Worker:
         except BaseException:  # the answer may still come, and would be taken for the next call's
             self.stop(patience=0)
             raise
+
+    def warm_up(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Returns without waiting for `function`, and ignores what it raises. The next call's time includes it."""
+        if self._process is None:
+            self._start()
+        with contextlib.suppress(ConnectionError):  # the next call explains
+            self._connection.send_bytes(_UNANSWERED + pickle.dumps((function, arguments)))
 
     def stop(self, patience: float = _EXIT_SECONDS) -> None:
         if self._process is not None:
@@ -145,7 +153,9 @@ def serve() -> None:
     threading.Thread(target=_receive, args=(connection, requests), daemon=True).start()
     with contextlib.suppress(ConnectionError):
         while request := requests.get():
-            connection.send_bytes(_answer(request))
+            answer = _answer(request.removeprefix(_UNANSWERED))
+            if not request.startswith(_UNANSWERED):
+                connection.send_bytes(answer)
 
 
 def _receive(connection: Connection, requests: queue.SimpleQueue[bytes]) -> None:

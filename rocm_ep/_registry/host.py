@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Blob = bytes | bytearray | memoryview
 _T = TypeVar("_T")
+
+_NODES_THAT_TAKE_A_WHILE = 100  # to lower, on one core. Meanwhile the others can compile a first self-test.
 
 
 @dataclass
@@ -61,7 +63,11 @@ def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Requ
 def capability_for(graph: Graph, target: str, options: Mapping[str, str]) -> list[str | None]:
     """Our compiler's answer for one of our providers, given its options in effect."""
     from rocm_ep._compiler import get_capability
+    from rocm_ep._selftest import start_examining
 
+    if len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
+        with suppress(CompileError):  # the compile that follows reports it
+            start_examining(find_target(target), int(options.get("device_id", 0)))
     return exclude_nodes(graph, get_capability(graph, find_target(target), read_compile_options(options)), options)
 
 

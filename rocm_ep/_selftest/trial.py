@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from rocm_ep._compiler import build_plan
+from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._errors import ProviderError
 from rocm_ep._isolation import Worker, WorkerCrashError, WorkerError, WorkerStoppedError
 from rocm_ep._plan.encoding import encode_plan
-from rocm_ep._selftest.device import InconclusiveError, run_plan
+from rocm_ep._selftest.device import InconclusiveError, open_device, run_plan
 from rocm_ep._selftest.probes import probes_for
 from rocm_ep._targets import PROVIDER_NAMES, Target
 from rocm_ep._toolchain.libraries import find_loaded_runtime
@@ -23,11 +23,13 @@ class Trial:
 def try_target(target: Target, device_id: int) -> Trial:
     """Raises CompileError, or InconclusiveError."""
     probes = probes_for(target)
-    blobs = [encode_plan(build_plan(probe.graph, target, probe.options)) for probe in probes]
+    drafts = [draft_plan(probe.graph, target, probe.options, complete=False) for probe in probes]
     place = (PROVIDER_NAMES[target.vendor], device_id, None if target.emulated else find_loaded_runtime())
     wrong: list[str] = []
     try:
         with Worker(quiet=True, variables={"ROCM_EP_EMULATE": target.arch if target.emulated else ""}) as worker:
+            worker.warm_up(open_device, *place)
+            blobs = [encode_plan(draft.build()[0]) for draft in drafts]
             for probe, blob in zip(probes, blobs, strict=True):
                 inputs, count = list(probe.inputs.values()), len(probe.graph.outputs)
                 wrong += probe.wrong_parts(worker.call(run_plan, *place, blob, inputs, count, timeout=_SECONDS))

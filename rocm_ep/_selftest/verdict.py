@@ -16,6 +16,8 @@ from rocm_ep._toolchain.build import toolchain_identity
 
 _KIND = "self-tests"
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
+# To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
+_HEAD_START_SECONDS = 0.3
 
 _Built = TypeVar("_Built")
 
@@ -54,16 +56,24 @@ def trusted_target(target: Target, device_id: int) -> Target:
 
 def build_trusted(target: Target, device_id: int, build: Callable[[Target], _Built]) -> _Built:
     """`build(trusted_target(...))`. A first self-test nearly always passes, so the two go side by side."""
-    key = _key(target)
-    if key not in _known and _recall(key) is None:
-        examiner = threading.Thread(target=_examine_quietly, args=(target, device_id), daemon=True)
-        examiner.start()
+    if start_examining(target, device_id):
         with contextlib.suppress(CompileError):  # an old compiler may lack an atom's instruction
             built = build(target)
-            examiner.join()
             if trusted_target(target, device_id) == target:
                 return built
     return build(trusted_target(target, device_id))
+
+
+def start_examining(target: Target, device_id: int) -> bool:
+    """Starts a first self-test in the background. False if the verdict is in already."""
+    key = _key(target)
+    if key in _known or _recall(key) is not None:
+        return False
+    if not _lock.locked():
+        examiner = threading.Thread(target=_examine_quietly, args=(target, device_id), daemon=True)
+        examiner.start()
+        examiner.join(_HEAD_START_SECONDS)
+    return True
 
 
 def _examine_quietly(target: Target, device_id: int) -> None:
@@ -86,7 +96,7 @@ def examine(target: Target, device_id: int) -> Verdict:
     from rocm_ep._selftest.device import InconclusiveError
     from rocm_ep._selftest.trial import Trial, try_target
 
-    scalar = scalar_target(target)
+    key, scalar = _key(target), scalar_target(target)
     try:
         try:
             first = try_target(target, device_id)
@@ -98,7 +108,7 @@ def examine(target: Target, device_id: int) -> Verdict:
     except InconclusiveError as error:
         return Verdict(obstacle=str(error), repeatable=False)
     verdict = Verdict(first.fault, second.fault, repeatable=first.repeatable and second.repeatable)
-    _store(_key(target), verdict)
+    _store(key, verdict)
     return verdict
 
 

@@ -1,10 +1,12 @@
 import os
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import rocm_ep
+from rocm_ep import _compiler
 from rocm_ep._compiled_model.compile import compile_model
 from rocm_ep._isolation import Worker
 from rocm_ep._registry import open_provider
@@ -166,3 +168,30 @@ def test_an_unlisted_architecture_is_not_refused(arch, wave_size, atom):
     target = find_target(arch)
     assert (target.arch, target.wave_size, target.half_atom.name) == (arch, wave_size, atom)
     assert scalar_target(target).wave_size == wave_size
+
+
+@pytest.mark.host_code
+def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(device, own_verdicts, monkeypatch):
+    events, lowered = [], threading.Event()
+    answer = _compiler.get_capability
+
+    def slow_trial(*_):
+        events.append("trial")
+        lowered.wait(60)
+        events.append("verdict")
+        return trial.Trial()
+
+    def noting(*arguments):
+        events.append("lowering")
+        lowered.set()
+        return answer(*arguments)
+
+    monkeypatch.setattr(trial, "try_target", slow_trial)
+    monkeypatch.setattr(_compiler, "get_capability", noting)
+    monkeypatch.setattr(verdict, "_HEAD_START_SECONDS", 2)
+    model = Builder()
+    value = model.input(noise(5))
+    for _ in range(100):
+        value = model.Neg(value)
+    model.check(device, value)
+    assert events == ["trial", "lowering", "verdict"]
