@@ -17,11 +17,14 @@ from rocm_ep._tuner import library
 from rocm_ep._tuner.agreement import Judge
 from rocm_ep._tuner.probe import Probe
 from rocm_ep._tuning_file import DEFAULT, LIBRARY, Record, add_records, read_records, store
+from rocm_ep._zoo.accuracy import relative_error
+from rocm_ep._zoo.catalogue import MODEL_FILE, find_model, model_names
 from tests.conftest import DEVICES
 from tests.support.operators import Builder, assert_close, cpu_provider, gpu_session, noise
 
 pytestmark = pytest.mark.host_code
 EMULATED = DEVICES["gfx942"]
+CONVOLUTIONAL = ("detr", "light-", "ocr-", "resnet50")
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +93,28 @@ def test_fp16_enable_gives_it_only_what_is_kept_as_float16_anyway(dnn_device):
     proto, feeds = network(layers=({"pads": [1, 1, 1, 1]}, {}))
     choose_the_library(proto, feeds, dnn_device, fp16_enable="1")
     assert library_calls(gpu_session(proto, dnn_device, fp16_enable=1), proto, feeds, "float16") == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize("name", [name for name in model_names() if name.startswith(CONVOLUTIONAL)])
+def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder, name, precision):
+    if dnn_device.emulate and name != "ocr-classifier":
+        pytest.skip("the stand-in is too slow for it")
+    model, folder = find_model(name), zoo_folder(name)
+    options = {"use_tf32": "0", "fp16_enable": str(int(precision == "float16"))}
+    provider, subject = subject_of(folder / MODEL_FILE, dnn_device, **options)
+    feeds = model.sample(folder).feeds
+    inputs = [feeds[name] for name in subject.graph.inputs]
+    own, theirs = (Probe(provider, subject.observe(convolutions=way), None) for way in (DEFAULT, LIBRARY))
+    with timing_launches() as launches:
+        theirs._executable.run_bound(inputs, [Memory.DEVICE] * theirs._output_count)
+    calls = sum(launch.kernel == "library_convolution" for launch in launches)
+    assert calls == sum(timing.launches for timing in own.time(inputs).values()) > 0
+    pairs = zip(theirs.witnessed(inputs).values(), own.witnessed(inputs).values(), strict=True)
+    worst = max(relative_error([actual], [expected]) for actual, expected in pairs)
+    print(f"{name}, {precision}: {calls} convolutions, off by at most {worst:.1e}")
+    assert worst < model.tolerance[precision]
 
 
 @pytest.fixture
