@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -19,14 +20,22 @@ class Pool {
   void free_spares();
 
  private:
+  struct Spare {
+    void* address;
+    size_t bytes;
+  };
+  using BySize = std::multimap<size_t, std::list<Spare>::iterator>;
+
   void trim(size_t bytes);
+  void* remove(BySize::iterator entry);
 
   const std::function<void*(size_t)> allocate_;
   const std::function<void(void*)> free_;
   const size_t max_spare_bytes_;
   std::mutex mutex_;
   std::unordered_map<void*, size_t> lent_;
-  std::multimap<size_t, void*> spare_;
+  std::list<Spare> spares_;  // the longest unused first
+  BySize by_size_;
   size_t spare_bytes_ = 0;
 };
 
