@@ -110,7 +110,7 @@ class IOBinding:
         self._inputs[name] = value if isinstance(checked, DeviceArray) else checked
 
     def _bind_output(self, name: str, destination: Array | DeviceArray | Provider | None) -> None:
-        self._session._signature.check_output_names([name])
+        self._session._signature.check_output_name(name)
         self._destinations[name] = destination
         self._results.pop(name, None)
         if isinstance(destination, np.ndarray | DeviceArray):

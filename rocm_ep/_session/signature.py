@@ -1,5 +1,6 @@
 """A model's inputs and outputs, and the checks on what a run is given."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,16 +50,26 @@ class Signature:
 
     def check_output_names(self, names: Sequence[str] | None) -> list[str]:
         """No names means all."""
-        known = [name for name, _ in self.outputs]
         if names is None:
-            return known
+            return list(self._output_names)
         if isinstance(names, str | bytes | Mapping) or not np.iterable(names):
             raise InputError(f"The output names must be a list, or None for all, not {type(names).__name__}.")
         wanted = list(names)
         for name in wanted:
-            if name not in known:
-                raise InputError(f"The model has no output {name!r}. Its outputs are {known}.")
-        return wanted or known
+            self.check_output_name(name)
+        return wanted or list(self._output_names)
+
+    def check_output_name(self, name: str) -> None:
+        if not isinstance(name, str) or name not in self._output_set:
+            raise InputError(f"The model has no output {name!r}. Its outputs are {list(self._output_names)}.")
+
+    @functools.cached_property
+    def _output_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.outputs)
+
+    @functools.cached_property
+    def _output_set(self) -> frozenset[str]:
+        return frozenset(self._output_names)
 
 
 def check_feed(name: str, expected: ValueType, feed: Any, gpus: Sequence[Provider]) -> Any:
@@ -83,6 +94,7 @@ def check_feed(name: str, expected: ValueType, feed: Any, gpus: Sequence[Provide
     return tensor
 
 
+@functools.lru_cache(maxsize=256)  # a language model has scores of inputs of one shape
 def _fits(shape: tuple[int, ...], declared: tuple[DeclaredDim, ...]) -> bool:
     return len(shape) == len(declared) and all(
         size == dim or not isinstance(dim, int) for size, dim in zip(shape, declared, strict=True)
