@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -82,6 +83,11 @@ def test_a_fault_of_a_fused_kernel_takes_its_nodes_together(verify, kernels):
     found = divergence_of(verify(proto, "--json"))
     # From the square to the division is an RMS normalisation: the fewest nodes that still use the faulty kernel.
     assert [node["name"] for node in found["nodes"]] == [f"#{index}" for index in range(3, 8)]
+    small = onnx.load(Path(found["folder"], "model.onnx"))
+    (name,), x = (item.name for item in small.graph.input), noise(4, 32)
+    (actual,) = onnx.reference.ReferenceEvaluator(small).run(None, {name: x})
+    np.testing.assert_allclose(actual, x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-5), rtol=1e-5)
+    assert verify(small).status == 1
     assert verify(proto, "--each-node").status == 0
 
 
