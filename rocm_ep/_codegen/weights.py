@@ -59,6 +59,8 @@ class Weights:
             yield result
         finally:
             pending.clear()
+            for thread in filter(Thread.is_alive, threads):  # they may be reading memory that the plugin only borrowed
+                thread.join()
 
 
 def _drain(pending: deque[Tensor]) -> Iterator[Tensor]:

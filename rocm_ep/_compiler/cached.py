@@ -46,7 +46,9 @@ def compiler_version() -> str:
     return digest.hexdigest()
 
 
-def get_capability(graph: Graph, target: Target, options: CompileOptions) -> tuple[str | None, ...]:
+def get_capability(
+    graph: Graph, target: Target, options: CompileOptions, *, is_borrowed: bool = False
+) -> tuple[str | None, ...]:
     """For each node, the reason why it cannot run on the GPU, or None. So far every target runs the same nodes."""
     key = repr((compiler_version(), graph.digest))
     if graph.digest and (entry := _cache.read_entry("capabilities", key)) is not None:
@@ -54,7 +56,7 @@ def get_capability(graph: Graph, target: Target, options: CompileOptions) -> tup
     from rocm_ep._compiler.handover import answer_capability
 
     with collector_paused():
-        reasons = answer_capability(graph)
+        reasons = answer_capability(graph, is_borrowed=is_borrowed)
     if graph.digest:
         _cache.write_entry("capabilities", key, json.dumps(reasons).encode())
     return reasons

@@ -11,12 +11,15 @@ from rocm_ep._simplify import simplify
 _latest: dict[str, tuple[Graph, list[Dataflow]]] = {}  # by digest
 
 
-def answer_capability(graph: Graph) -> tuple[str | None, ...]:
+def answer_capability(graph: Graph, *, is_borrowed: bool) -> tuple[str | None, ...]:
+    """Nothing is kept of a graph that `is_borrowed`, since its constants may be freed before the compile."""
     _latest.clear()
     with contextlib.suppress(Exception):  # going node by node finds the one to blame
         if graph.digest and is_declared(graph):
             simplified = simplify(graph)
-            _latest[graph.digest] = simplified, lower(simplified, optimistic=True)
+            lowered = lower(simplified, optimistic=True)
+            if not is_borrowed:
+                _latest[graph.digest] = simplified, lowered
             return (None,) * len(graph.nodes)
     return reasons_to_decline(graph)
 

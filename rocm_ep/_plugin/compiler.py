@@ -71,7 +71,7 @@ def _operators(question: Question) -> Parts:
 
 def _partition(question: Question) -> Parts:
     graph, settled = Digester().stamp(read_graph(question["graph"])), set(question["settled"])
-    answers = capability_for(graph, question["target"], question["options"])
+    answers = capability_for(graph, question["target"], question["options"], is_borrowed=True)
     groups, reasons = find_groups(graph, ["settled" if i in settled else r for i, r in enumerate(answers)])
     for group in groups:
         yield "group", _pack(group)

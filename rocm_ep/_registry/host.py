@@ -60,15 +60,21 @@ def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Requ
 
 
 @reporting_exhaustion("partition the model")
-def capability_for(graph: Graph, target: str, options: Mapping[str, str]) -> list[str | None]:
-    """Our compiler's answer for one of our providers, given its options in effect."""
+def capability_for(
+    graph: Graph, target: str, options: Mapping[str, str], *, is_borrowed: bool = False
+) -> list[str | None]:
+    """Our compiler's answer for one of our providers, given its options in effect.
+
+    The constants of a graph that `is_borrowed` last only for this call.
+    """
     from rocm_ep._compiler import get_capability
     from rocm_ep._selftest import start_examining
 
     if len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
         with suppress(CompileError):  # the compile that follows reports it
             start_examining(find_target(target), int(options.get("device_id", 0)))
-    return exclude_nodes(graph, get_capability(graph, find_target(target), read_compile_options(options)), options)
+    reasons = get_capability(graph, find_target(target), read_compile_options(options), is_borrowed=is_borrowed)
+    return exclude_nodes(graph, reasons, options)
 
 
 @reporting_exhaustion("compile the model")

@@ -181,10 +181,10 @@ def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(dev
         events.append("verdict")
         return trial.Trial()
 
-    def noting(*arguments):
+    def noting(*arguments, **keywords):
         events.append("lowering")
         lowered.set()
-        return answer(*arguments)
+        return answer(*arguments, **keywords)
 
     monkeypatch.setattr(trial, "try_target", slow_trial)
     monkeypatch.setattr(_compiler, "get_capability", noting)
