@@ -1,4 +1,4 @@
-"""The quick zoo and ONNX's own operator tests, through stock onnxruntime."""
+"""The quick zoo, random graphs and ONNX's own operator tests, through stock onnxruntime."""
 
 from collections import Counter
 
@@ -11,6 +11,7 @@ from rocm_ep._conformance.verdicts import Verdict
 from rocm_ep._plugin.library import count_launches
 from rocm_ep._zoo.catalogue import MODEL_FILE, find_model
 from rocm_ep._zoo.trial import Trial
+from tests.support.random_graphs import RandomGraph
 from tests.support.zoo import THOROUGH
 
 pytestmark = pytest.mark.host_code
@@ -25,6 +26,12 @@ def test_a_zoo_model_runs_wholly_on_the_gpu(plugin, zoo_folder, name):
     assert max(example.error, other.error) <= model.tolerance["float32"]
     assert model.feeds.expect in "\n".join(example.result)
     assert count_launches() > before
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(100, 115))
+def test_a_random_graph_survives_onnxruntimes_rewrites(plugin, device, seed):
+    RandomGraph(seed, steps=20).check(device, plugin.open)
 
 
 @pytest.mark.parametrize(

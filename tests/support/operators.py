@@ -81,10 +81,10 @@ class Builder:
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
-    def check(self, device, *outputs, also=(), reference=None, **options):
+    def check(self, device, *outputs, also=(), reference=None, open_session=None, **options):
         """Runs the inputs' own arrays, then each list of arrays in `also`. Gives the session."""
         proto = self.proto(*outputs)
-        session = gpu_session(proto, device, **options)
+        session = open_session(proto, **options) if open_session else gpu_session(proto, device, **options)
         expect = (reference or cpu_provider)(proto)
         for feeds in (self.feeds, *(dict(zip(self.feeds, arrays, strict=True)) for arrays in also)):
             for name, actual, expected in zip(outputs, session.run(None, feeds), expect(feeds), strict=True):

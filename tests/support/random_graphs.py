@@ -93,9 +93,9 @@ class RandomGraph:
         read = {name for node in self.model.nodes for name in node.input}
         self.outputs = [*dict.fromkeys(v.name for v in self.pool if v.name not in read or self.chance(0.1))]
 
-    def check(self, device):
+    def check(self, device, open_session=None):
         options = {"fp16_enable": "1"} if self.dtype == np.float32 and self.chance(0.25) else {}
-        return self.model.check(device, *self.outputs, also=self.runs[1:], **options)
+        return self.model.check(device, *self.outputs, also=self.runs[1:], open_session=open_session, **options)
 
     def chance(self, probability):
         return self.choices.random() < probability
