@@ -6,6 +6,7 @@ import rocm_ep
 from rocm_ep._zoo.catalogue import MODEL_FILE, find_model
 from rocm_ep._zoo.survey import session_options
 from rocm_ep._zoo.trial import Trial
+from tests.support.half_operands import write_with_half_operands
 from tests.support.zoo import THOROUGH, by_speed
 
 QUICK_MODELS = ["minilm", "ocr-classifier"]
@@ -69,8 +70,12 @@ def test_a_sample_of_precisions_and_shapes(name, zoo_folder, device):
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("name", THOROUGH)
-def test_the_example_then_20_new_shapes(name, precision, zoo_folder, every_device):
+def test_the_example_then_20_new_shapes(name, precision, zoo_folder, every_device, tmp_path):
     check = Check(name, zoo_folder(name), every_device, precision)
+    if (name, precision) == ("ocr-classifier", "float16"):
+        # It is torn between its classes on one input, where rounding the operands moves even the CPU's answer by 1%.
+        write_with_half_operands(zoo_folder(name) / MODEL_FILE, tmp_path / MODEL_FILE)
+        check.trial = Trial(check.model, tmp_path, check.session)
     check.run_example()
     check.run_new_shapes(check.model.feeds.sweep)
 
