@@ -1,26 +1,20 @@
 """Races the vendor's DNN library against our own kernels, for each convolution at exactly its shape."""
 
 import logging
-import statistics
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rocm_ep._compiler.observed import Subject
 from rocm_ep._graph.model import Array
-from rocm_ep._plan.encoding import encode_plan
-from rocm_ep._registry import Memory
 from rocm_ep._registry.dnn import why_no_dnn_library
 from rocm_ep._toolchain.source import Progress
 from rocm_ep._tuner.agreement import Answers, Judge
 from rocm_ep._tuner.probe import Probe, Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, Finding, race
+from rocm_ep._tuner.whole_runs import WholeRuns
 from rocm_ep._tuning_file import DEFAULT, LIBRARY, Record
 
 _CANDIDATE = Candidate(LIBRARY, 1)
-_WARM_UP_RUNS = 4  # by which a plan has built its graph
-_TIMED_RUNS = 9
-_MARGIN = 0.99
 
 _log = logging.getLogger("rocm_ep")
 
@@ -28,8 +22,9 @@ _log = logging.getLogger("rocm_ep")
 class LibraryTrial:
     """For one tuner."""
 
-    def __init__(self, judge: Judge, seconds_each: float) -> None:
+    def __init__(self, judge: Judge, whole_runs: WholeRuns, seconds_each: float) -> None:
         self.kernels_compiled = 0
+        self._whole_runs = whole_runs
         self._judge, self._provider, self._seconds_each = judge, judge.provider, seconds_each
         self._is_usable: bool | None = None  # until there is a convolution to try
 
@@ -59,10 +54,7 @@ class LibraryTrial:
             return {site: replace(timing, launches=defaults[site].launches) for site, timing in timings.items()}
 
         findings = race(sites, [_CANDIDATE], run, self._seconds_each)
-        winners = [finding.record for finding in findings if finding.record.tiling == LIBRARY]
-        if not winners or self._speeds_up_runs(subject, records, winners, inputs, progress):
-            return findings
-        return [replace(finding, record=_as_default(finding.record)) for finding in findings]
+        return self._whole_runs.confirm(findings, subject, records, inputs, progress)
 
     def _can_try(self) -> bool:
         if self._is_usable is None:
@@ -76,31 +68,3 @@ class LibraryTrial:
         probe = Probe(self._provider, subject.observe(records, convolutions=way), progress)
         self.kernels_compiled += probe.kernels_compiled
         return probe
-
-    def _speeds_up_runs(
-        self,
-        subject: Subject,
-        records: Sequence[Record],
-        winners: Sequence[Record],
-        inputs: Sequence[Array],
-        progress: Progress | None,
-    ) -> bool:
-        """A plan that calls the library cannot be replayed as a graph, which only the time of whole runs shows."""
-        executables = []
-        for chosen in (records, [*records, *winners]):
-            plan, compiled = subject.draft(chosen).build(progress)
-            self.kernels_compiled += compiled
-            executables.append(self._provider.load(encode_plan(plan), len(plan.outputs)))
-        on_device = [self._provider.to_device(array) if array.dtype.kind == "f" else array for array in inputs]
-        times: tuple[list[float], ...] = ([], [])
-        for _ in range(_WARM_UP_RUNS + _TIMED_RUNS):
-            for executable, samples in zip(executables, times, strict=True):
-                start = time.perf_counter()
-                executable.run_bound(on_device, [Memory.DEVICE] * len(plan.outputs))
-                samples.append(time.perf_counter() - start)
-        before, after = (statistics.median(samples[_WARM_UP_RUNS:]) for samples in times)
-        return after < before * _MARGIN
-
-
-def _as_default(record: Record) -> Record:
-    return replace(record, tiling=DEFAULT, microseconds=record.default_microseconds)

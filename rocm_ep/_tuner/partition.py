@@ -22,6 +22,7 @@ from rocm_ep._tuner.library import LibraryTrial
 from rocm_ep._tuner.probe import Probe, Site, Timing
 from rocm_ep._tuner.race import RULES, Candidate, Finding, race
 from rocm_ep._tuner.revealing import revealing, reveals_errors
+from rocm_ep._tuner.whole_runs import WholeRuns
 from rocm_ep._tuning_file import DEFAULT, Record, add_records, check_writable, read_records
 
 _SPLITS = (1, 2, 3, 4, 6, 8, 16)
@@ -59,11 +60,14 @@ class Tuner:
         self._variants: list[_Variant] = []
         self._seconds_each = int(provider.options["tunable_op_max_tuning_duration_ms"]) / 1e3 or math.inf
         self._judge = Judge(provider, self._target)
-        self._library = LibraryTrial(self._judge, self._seconds_each)
+        self._whole_runs = WholeRuns(provider)
+        self._library = LibraryTrial(self._judge, self._whole_runs, self._seconds_each)
 
     @property
     def kernels_compiled(self) -> int:
-        return self._probes_compiled + self._judge.kernels_compiled + self._library.kernels_compiled
+        return self._probes_compiled + sum(
+            part.kernels_compiled for part in (self._judge, self._whole_runs, self._library)
+        )
 
     def tune(self, inputs: Sequence[Array], progress: Progress | None = None, *, again: bool = False) -> Outcome:
         """Times the sites that the file does not cover, or `again` all, and adds the winners to the file."""
@@ -83,6 +87,7 @@ class Tuner:
             return _thwarted(known, "two runs on the same inputs disagree")
 
         findings, rejected = self._race(variant, wanted, inputs, expected, progress)
+        findings = self._whole_runs.confirm(findings, variant.subject, records, inputs, progress)
         outcome, winners = Outcome(tuple(findings), known, tuple(rejected)), [finding.record for finding in findings]
         # Once its splits are fixed, a winner can be another kernel than the one that was tried.
         if outcome.changes_plans and not self._probe(variant.subject, progress, winners).check(inputs, expected)[1]:

@@ -13,7 +13,7 @@ from rocm_ep._registry import Memory, open_provider
 from rocm_ep._registry.host import read_compile_options
 from rocm_ep._registry.timing import timing_launches
 from rocm_ep._targets import find_target
-from rocm_ep._tuner import library
+from rocm_ep._tuner import library, whole_runs
 from rocm_ep._tuner.agreement import Judge
 from rocm_ep._tuner.probe import Probe
 from rocm_ep._tuning_file import DEFAULT, LIBRARY, Record, add_records, read_records, store
@@ -195,7 +195,7 @@ def test_a_library_that_is_missing_or_fails_costs_one_line(chosen, monkeypatch, 
 
 def race(proto, feeds):
     provider, subject = subject_of(proto, EMULATED)
-    findings = library.LibraryTrial(Judge(provider, subject.target), 0.2).findings(
+    findings = library.LibraryTrial(Judge(provider, subject.target), whole_runs.WholeRuns(provider), 0.2).findings(
         subject, (), list(feeds.values()), None
     )
     return [finding.record.tiling for finding in findings]
@@ -232,7 +232,7 @@ def test_a_faster_call_must_also_make_whole_runs_faster(emulated, slow_own_kerne
 
 @pytest.mark.full
 def test_a_tuning_session_takes_a_faster_library(emulated, slow_own_kernels, monkeypatch):
-    monkeypatch.setattr(library, "_MARGIN", float("inf"))
+    monkeypatch.setattr(whole_runs, "_MARGIN", float("inf"))
     proto, feeds = network()
     gpu_session(proto, EMULATED, tunable_op_tuning_enable=1, tunable_op_max_tuning_duration_ms=1).run(None, feeds)
     assert LIBRARY in {record.tiling for record in read_records("emulated-gfx942")}

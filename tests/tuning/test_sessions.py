@@ -19,6 +19,7 @@ from rocm_ep._compiler.pipeline import Draft
 from rocm_ep._registry import open_provider
 from rocm_ep._tuner import partition
 from rocm_ep._tuner.probe import Probe
+from rocm_ep._tuner.whole_runs import WholeRuns
 from rocm_ep._tuning_file import path_for, read_records
 from tests.support.operators import Builder, assert_close, cpu_provider, gpu_session, noise
 from tests.support.plugin import registered
@@ -41,6 +42,7 @@ def two_candidates(monkeypatch):
         return {site: replace(timing, microseconds=1 if timing.tiling == GEMV.name else 9) for site, timing in timings}
 
     monkeypatch.setattr(Probe, "time", skewed)
+    monkeypatch.setattr(WholeRuns, "seconds", lambda *_: [9, 1])
 
 
 def layer(free=(0,)):
@@ -91,6 +93,13 @@ def test_later_sessions_use_the_winners_unless_told_not_to(device, tmp_path):
     assert families(40) == families(12, tunable_op_enable=0) == {"gemm"}
     path_for(target_of(device)).write_text("{")
     assert families(12) == {"gemm"}
+
+
+def test_winners_that_do_not_speed_up_whole_runs_are_not_kept(device, monkeypatch):
+    monkeypatch.setattr(WholeRuns, "seconds", lambda *_: [9, 9])
+    model, proto = layer()
+    gpu_session(proto, device, **TUNING).run(None, model.feeds)
+    assert [(record.rows, record.tiling) for record in read_records(target_of(device))] == [(12, "default")]
 
 
 def test_a_session_tunes_each_new_size_once(device):
