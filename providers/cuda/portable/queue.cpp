@@ -1,7 +1,5 @@
 #include "queue.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -14,23 +12,6 @@ namespace {
 constexpr size_t kMinPiece = 192 << 10;
 constexpr size_t kMaxPiece = 1 << 20;
 constexpr size_t kLargestPiece = kMaxPiece * 3 / 2 + kAlignment;  // a short tail joins the others
-constexpr size_t kPage = 4096;
-constexpr size_t kMinPopulated = 256 << 10;
-
-// A new array's pages are mapped at first touch, which costs more than the copy. This takes that while the GPU works.
-void touch_pages(const Segment& segment) {
-#ifdef MADV_POPULATE_WRITE
-  // One call saves a trap for each page. Linux has had it since 5.14.
-  const size_t skipped = -reinterpret_cast<std::uintptr_t>(segment.host) % kPage;
-  if (segment.bytes >= kMinPopulated &&
-      madvise(segment.host + skipped, (segment.bytes - skipped) / kPage * kPage, MADV_POPULATE_WRITE) == 0) {
-    return;
-  }
-#endif
-  for (size_t offset = kPage; offset < segment.bytes; offset += kPage) {
-    *static_cast<volatile char*>(segment.host + offset) = 0;
-  }
-}
 
 }  // namespace
 
@@ -122,7 +103,7 @@ void Queue::start_download(std::vector<Segment>& segments) {
 
 void Queue::finish_download(const std::vector<Segment>& segments) {
   if (pieces_.empty()) return wait();
-  for (const Segment& segment : segments) touch_pages(segment);
+  for (const Segment& segment : segments) map_pages(segment.host, segment.bytes);  // while the GPU works
   for (size_t i = 0; i < pieces_.size(); ++i) {
     if (i + 1 < pieces_.size()) {
       ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));
