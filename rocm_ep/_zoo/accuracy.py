@@ -30,7 +30,12 @@ def _error_of(output: Any, reference: Any) -> float:
     finite = np.isfinite(reference)
     if not np.array_equal(output[~finite], reference[~finite], equal_nan=True):
         return math.inf
-    distance, size = np.linalg.norm(output[finite] - reference[finite]), np.linalg.norm(reference[finite])
+    distance, size = _norm(output[finite] - reference[finite]), _norm(reference[finite])
     if distance == 0:
         return 0.0
     return float(distance / size) if size and np.isfinite(distance) else math.inf
+
+
+def _norm(vector: Any) -> float:
+    """Not by OpenBLAS, whose threads then spin on every core, and disturb whatever is timed next."""
+    return math.sqrt(np.einsum("i,i", vector, vector))
