@@ -101,12 +101,20 @@ def average_pool(
         pads=pads,
         ceil_mode=ceil_mode,
     )
+    if pads is None and auto_pad != "VALID":  # ONNX then counts the only padding that there is: what ceil_mode adds
+        windows = overhang_as_padding(windows)
+    return window_means(x, windows, include_padding=bool(count_include_pad))
+
+
+def overhang_as_padding(windows: Sequence[Window]) -> list[Window]:
+    return [replace(window, after=window.after + window.stride) for window in windows]
+
+
+def window_means(x: Tensor, windows: Sequence[Window], *, include_padding: bool) -> Tensor:
     sums = _pooled(Reducer.SUM, x, windows)
-    if count_include_pad and pads is None:  # ONNX then counts the only padding that there is: what ceil_mode adds
-        windows = [replace(window, after=window.after + window.stride) for window in windows]
 
     def element(index: Index) -> Expression:
-        taps = product(_counted_taps(w, at, bool(count_include_pad)) for w, at in zip(windows, index[2:], strict=True))
+        taps = product(_counted_taps(w, at, include_padding) for w, at in zip(windows, index[2:], strict=True))
         return scalar.divide(read(sums, index), scalar.cast(scalar.integer(dims.maximum(taps, 1)), sums.dtype))
 
     return compute(sums.shape, x.dtype, element)

@@ -16,6 +16,26 @@ def test_an_average_counts_its_padding_but_not_what_overhangs_it(device):
 
 
 @pytest.mark.host_code
+def test_an_average_with_no_padding_does_not_count_its_overhang(device):
+    model, window = Builder(), {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    x = model.input(np.arange(1, 6, dtype=np.float32)[None, None], free=[2])
+    outputs = model.AveragePool(x, auto_pad="VALID", **window), model.AveragePool(x, pads=[0, 0], **window)
+    model.check(device, *outputs, also=[[noise(1, 1, 6)]])
+
+
+@pytest.mark.host_code
+def test_a_quantised_average_counts_its_overhang_with_its_padding(device):
+    model, window = Builder(), {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "domain": "com.microsoft"}
+    x, step, zero = model.input(np.uint8([[[6, 60, 120, 180, 30, 240]]])), np.float32(0.5), np.uint8(0)
+    outputs = [
+        model.QLinearAveragePool(x, step, zero, step, zero, count_include_pad=counted, **window, **padding)
+        for counted in (0, 1)
+        for padding in ({}, {"pads": [0, 0]}, {"pads": [1, 1]}, {"auto_pad": "VALID"})
+    ]
+    model.check(device, *outputs)
+
+
+@pytest.mark.host_code
 def test_old_versions_that_take_attributes(device):
     model = Builder(7)
     x = model.input(noise(2, 1, 6, 4), free=[0])

@@ -8,10 +8,10 @@ from rocm_ep._operators.context import Context
 from rocm_ep._operators.declaration import operator
 from rocm_ep._operators.microsoft import MICROSOFT
 from rocm_ep._operators.microsoft.products import channels_at_end, channels_first
-from rocm_ep._operators.pooling import average_pool, global_average_pool
+from rocm_ep._operators.pooling import global_average_pool, overhang_as_padding, window_means
 from rocm_ep._operators.quantization import dequantize_linear, quantize_linear
 from rocm_ep._operators.slicing import concat
-from rocm_ep._operators.windows import known_auto_pad
+from rocm_ep._operators.windows import known_auto_pad, slide
 from rocm_ep._primitives import scalar
 from rocm_ep._primitives.dtypes import BOOL, FLOAT32
 from rocm_ep._primitives.integer_contract import BYTES
@@ -124,16 +124,12 @@ def qlinear_average_pool(
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
-    y = average_pool(
-        ctx,
-        _real(ctx, channels_first(ctx, x) if channels_last else x, x_scale, x_zero_point),
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
+    real = _real(ctx, channels_first(ctx, x) if channels_last else x, x_scale, x_zero_point)
+    windows = slide(
+        ctx, real.shape[2:], kernel_shape, auto_pad=auto_pad, strides=strides, pads=pads, ceil_mode=ceil_mode
     )
+    # Unlike AveragePool, ONNX Runtime's own operator divides by the whole kernel whenever it counts padding.
+    y = window_means(real, overhang_as_padding(windows), include_padding=bool(count_include_pad))
     return _codes(ctx, channels_at_end(y) if channels_last else y, y_scale, y_zero_point, x)
 
 
