@@ -1,0 +1,44 @@
+"""Where the CPU provider departs from the specification, we follow the specification. docs/operators.md lists these."""
+
+import numpy as np
+import pytest
+
+from tests.support.operators import Builder, known, noise, onnx_reference
+
+pytestmark = pytest.mark.host_code
+
+
+def test_a_backward_slice_that_ends_at_the_largest_integer_is_empty(device):
+    model = Builder()
+    x = model.input(noise(2, 5), free=[1])
+    outputs = [model.Slice(x, [-1], [end], [1], [-1]) for end in (2**31 - 1, 2**63 - 1)]
+    model.check(device, *outputs, reference=known(*[np.zeros((2, 0), np.float32)] * 2))
+
+
+def test_pooling_windows(device):
+    model = Builder()
+    x = model.input(np.float32([[[1, 5, 2, 4, 3]]]), free=[2])
+    padded = model.MaxPool(x, kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER")
+    too_long = model.MaxPool(x, kernel_shape=[6], strides=[3])
+    expected = known(np.float32([[[2, 5, 3, 5, 3]]]), np.zeros((1, 1, 0), np.float32))
+    model.check(device, padded, too_long, reference=expected)
+
+
+def test_same_padding_multiplies_a_transposed_convolution_by_its_stride(device):
+    model = Builder()
+    y = model.ConvTranspose(model.input(noise(1, 2, 3), free=[2]), noise(2, 2, 1), strides=[2], auto_pad="SAME_LOWER")
+    model.check(device, y, reference=onnx_reference)
+
+
+def test_cropping_applies_at_a_scale_of_one(device):
+    model = Builder()
+    x, region, scales = model.input(noise(4, 5)), np.float32([0.13, 0, 0.83, 1]), np.float32([1, 1])
+    y = model.Resize(x, region, scales, mode="linear", coordinate_transformation_mode="tf_crop_and_resize")
+    model.check(device, y, reference=onnx_reference)
+
+
+def test_a_lone_causal_query_sees_one_new_key(device):
+    model = Builder(23)
+    given = [model.input(noise(1, 2, rows, 4, seed=seed)) for seed, rows in enumerate((1, 4, 4, 2, 2))]
+    outputs = model.Attention(*given[:3], None, *given[3:], is_causal=1, outputs=3)
+    model.check(device, *outputs, reference=onnx_reference)
