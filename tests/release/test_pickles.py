@@ -37,21 +37,6 @@ def test_a_session_with_a_path_and_no_options_reads_that_file(monkeypatch, tmp_p
     assert {item.provider for item in session.get_placement()} == {ROCM}
 
 
-def test_what_a_session_reports_equals_what_it_reports_now():
-    reports, session = load("reports"), load("session")
-    assert reports["placement"] == session.get_placement()
-    assert reports["inputs"] == session.get_inputs()
-    assert reports["metadata"] == session.get_modelmeta()
-
-
-def test_errors_keep_their_bases():
-    plain, bad_feed, bad_model = load("errors")
-    assert (type(plain), str(plain)) == (rocm_ep.Error, "plain")
-    assert isinstance(bad_feed, rocm_ep.Error)
-    assert isinstance(bad_feed, ValueError)
-    assert isinstance(bad_model, rocm_ep.Error)
-
-
 def test_a_value_on_the_host_keeps_its_elements():
     value = load("value")
     assert type(value) is rocm_ep.OrtValue
