@@ -11,7 +11,7 @@ add_compile_options(-Wall -Wextra)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
 
-# Where rocm_ep/_paths.py looks.
+# Where rocm_ep/_base/paths.py looks.
 set(ROCM_EP_LIBRARY_DIR rocm_ep/_lib)
 set(ROCM_EP_DATA_DIR rocm_ep/_data)
 

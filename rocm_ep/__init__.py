@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rocm_ep._errors import Error
+from rocm_ep._base.errors import Error
 
 if TYPE_CHECKING:
     from rocm_ep import backend
+    from rocm_ep._base.paths import get_include
     from rocm_ep._graph.custom_registration import register_operator
-    from rocm_ep._paths import get_include
     from rocm_ep._plugin.library import get_library_path
     from rocm_ep._plugin.registration import register
-    from rocm_ep._registry import register_provider_library
+    from rocm_ep._runtime.registry import register_provider_library
     from rocm_ep._session.binding import IOBinding
     from rocm_ep._session.options import RunOptions, SessionOptions
     from rocm_ep._session.providers import get_available_providers, get_device
@@ -44,11 +44,11 @@ _MODULES = {
     "SessionOptions": "_session.options",
     "get_available_providers": "_session.providers",
     "get_device": "_session.providers",
-    "get_include": "_paths",
+    "get_include": "_base.paths",
     "get_library_path": "_plugin.library",
     "register": "_plugin.registration",
     "register_operator": "_graph.custom_registration",
-    "register_provider_library": "_registry",
+    "register_provider_library": "_runtime.registry",
 }
 
 

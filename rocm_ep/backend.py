@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx.backend.base import BackendRep, namedtupledict
 
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._session.providers import CPU, GPU_PROVIDERS, get_available_providers
 from rocm_ep._session.session import InferenceSession
 

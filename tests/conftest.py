@@ -114,8 +114,8 @@ def every_device(request, monkeypatch):
 @pytest.fixture(scope="session")
 def zoo_folder(request):
     """Gives a zoo model's folder, fetched if need be. Skips the test where it cannot be fetched."""
-    from rocm_ep._zoo.catalogue import find_model
-    from rocm_ep._zoo.fetch import DownloadError, fetch
+    from rocm_ep._tools.zoo.catalogue import find_model
+    from rocm_ep._tools.zoo.fetch import DownloadError, fetch
 
     root = request.config.getoption("models") or request.config.rootpath / "build" / "zoo"
 
@@ -131,7 +131,7 @@ def zoo_folder(request):
 @pytest.fixture
 def framework(monkeypatch):
     """Another library that uses the two emulated devices."""
-    from rocm_ep._registry import open_provider
+    from rocm_ep._runtime.registry import open_provider
     from tests.support.foreign_tensors import Framework
 
     monkeypatch.setenv("ROCM_EP_EMULATE", "gfx942")

@@ -2,7 +2,7 @@
 
 set(portable_dir ${PROJECT_SOURCE_DIR}/providers/cuda/portable)
 set(hipified_dir ${CMAKE_CURRENT_BINARY_DIR}/hipified)
-set(hipify ${PROJECT_SOURCE_DIR}/rocm_ep/_hipify)
+set(hipify ${PROJECT_SOURCE_DIR}/rocm_ep/_toolchain/hipify)
 
 file(GLOB hipify_sources CONFIGURE_DEPENDS ${hipify}/*.py)
 file(GLOB portable CONFIGURE_DEPENDS ${portable_dir}/*.cpp ${portable_dir}/*.h)

@@ -1,9 +1,9 @@
 """Compiling, with no cache of plans."""
 
+from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Graph
 from rocm_ep._plan.program import Plan
-from rocm_ep._targets import Target
 from rocm_ep._toolchain.source import KernelSource
 
 

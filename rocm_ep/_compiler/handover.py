@@ -2,11 +2,11 @@
 
 import contextlib
 
+from rocm_ep._compiler.lowering.capability import is_declared, reasons_to_decline
+from rocm_ep._compiler.lowering.lower import lower
+from rocm_ep._compiler.primitives.dataflow import Dataflow
+from rocm_ep._compiler.simplify import simplify
 from rocm_ep._graph.model import Graph
-from rocm_ep._lowering.capability import is_declared, reasons_to_decline
-from rocm_ep._lowering.lower import lower
-from rocm_ep._primitives.dataflow import Dataflow
-from rocm_ep._simplify import simplify
 
 _latest: dict[str, tuple[Graph, list[Dataflow]]] = {}  # by digest
 

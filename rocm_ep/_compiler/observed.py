@@ -4,25 +4,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from rocm_ep._codegen.assemble import Library
-from rocm_ep._codegen.launch import Environment
-from rocm_ep._codegen.repeats import outline_of
-from rocm_ep._codegen.tuning import Tuning, winners_among
+from rocm_ep._base.errors import ModelError
+from rocm_ep._base.targets import Target
+from rocm_ep._compiler.codegen.assemble import Library
+from rocm_ep._compiler.codegen.launch import Environment
+from rocm_ep._compiler.codegen.repeats import outline_of
+from rocm_ep._compiler.codegen.tuning import Tuning, winners_among
 from rocm_ep._compiler.collector import collector_paused
+from rocm_ep._compiler.lowering.lower import lower
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, as_staged, assemble_variant, environment_for, with_trial_input
-from rocm_ep._errors import ModelError
+from rocm_ep._compiler.primitives.dataflow import Dataflow
+from rocm_ep._compiler.primitives.tensor import Contraction, Tensor
+from rocm_ep._compiler.schedule.schedule import schedule
+from rocm_ep._compiler.schedule.steps import Control, Group, Schedule
+from rocm_ep._compiler.simplify import simplify
+from rocm_ep._compiler.tuning_file import Record
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.splice import all_nodes
-from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.element_types import has_element_type
-from rocm_ep._primitives.dataflow import Dataflow
-from rocm_ep._primitives.tensor import Contraction, Tensor
-from rocm_ep._schedule.schedule import schedule
-from rocm_ep._schedule.steps import Control, Group, Schedule
-from rocm_ep._simplify import simplify
-from rocm_ep._targets import Target
-from rocm_ep._tuning_file import Record
 
 
 @dataclass(frozen=True)

@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rocm_ep._codegen.assemble import Library, assemble
-from rocm_ep._codegen.launch import Environment
-from rocm_ep._codegen.tuning import Tuning, winners_among
+from rocm_ep._base.errors import ModelError
+from rocm_ep._base.targets import Target
+from rocm_ep._compiler.codegen.assemble import Library, assemble
+from rocm_ep._compiler.codegen.launch import Environment
+from rocm_ep._compiler.codegen.tuning import Tuning, winners_among
 from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.handover import take_over
+from rocm_ep._compiler.lowering.lower import lower
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._errors import ModelError
+from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
+from rocm_ep._compiler.primitives.dtypes import INT64
+from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.schedule.schedule import schedule
+from rocm_ep._compiler.schedule.steps import Schedule
+from rocm_ep._compiler.symbolic.polynomial import Symbol
+from rocm_ep._compiler.tuning_file import Record
 from rocm_ep._graph.model import Graph
-from rocm_ep._lowering.lower import lower
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
-from rocm_ep._primitives.dataflow import Dataflow, InputElements
-from rocm_ep._primitives.dtypes import INT64
-from rocm_ep._primitives.tensor import Input, Tensor
-from rocm_ep._schedule.schedule import schedule
-from rocm_ep._schedule.steps import Schedule
-from rocm_ep._symbolic.polynomial import Symbol
-from rocm_ep._targets import Target
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource, Progress
-from rocm_ep._tuning_file import Record
 
 _MOST_COMPUTE_UNITS = 1 << 16
 

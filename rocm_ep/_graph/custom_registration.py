@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._graph.custom_operators import REGISTERED, Attribute, CustomOperator, attribute_type
 from rocm_ep._graph.custom_shapes import ELEMENT_TYPES, check_formula, parse_tensor
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 
 ELEMENT_TYPES = {
     name: np.dtype(name)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 
 _LFS_POINTER = b"version https://git-lfs"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from onnx import AttributeProto, FunctionProto, NodeProto
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.limits import MOST_FUNCTION_DEPTH, MOST_NODES
 
 FunctionKey = tuple[str, str, str]  # domain, name, overload

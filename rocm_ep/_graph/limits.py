@@ -2,7 +2,7 @@
 
 from onnx import GraphProto
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 
 MOST_NODES = 1_000_000  # with subgraphs, and functions inlined
 MOST_SUBGRAPH_DEPTH = 30  # protobuf reads little more

@@ -8,7 +8,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, ValueInfoProto
 
-from rocm_ep._errors import InputError, ModelError, reporting_exhaustion
+from rocm_ep._base.errors import InputError, ModelError, reporting_exhaustion
 from rocm_ep._graph.files import DataFiles, ModelFolder, read_model_file, refuse_lfs_pointer
 from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.limits import check_size, too_deep

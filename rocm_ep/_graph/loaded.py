@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.files import ModelFolder
 from rocm_ep._graph.metadata import Metadata

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Collection, Iterable, Sequence
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.model import Graph, Node
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.functions import FunctionKey, check_expansion, plain_domain
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
 from rocm_ep._graph.order import describe_node, free_names, sort_nodes

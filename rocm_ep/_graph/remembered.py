@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._cache import read_entry, write_entry
-from rocm_ep._errors import reporting_exhaustion
+from rocm_ep._base.cache import read_entry, write_entry
+from rocm_ep._base.errors import reporting_exhaustion
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import digest_bytes
 from rocm_ep._graph.files import ModelFolder, read_model_file

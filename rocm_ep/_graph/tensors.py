@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.files import DataFiles
 from rocm_ep._graph.limits import MOST_SPARSE_BYTES
 from rocm_ep._graph.model import Array

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 
 # Types narrower than a byte take a whole byte, as in NumPy.
 _NUMPY_TYPES = {

@@ -19,22 +19,22 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._compiled_model.container import Container, Piece
-from rocm_ep._compiled_model.contexts import read_container
-from rocm_ep._errors import Error, ModelError, NeedsInputShapesError
+from rocm_ep._base.errors import Error, ModelError, NeedsInputShapesError
+from rocm_ep._base.targets import find_target
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text
-from rocm_ep._partition import CPU, Choice, describe_fallback, without_dead_nodes
 from rocm_ep._plan.element_types import ELEMENT_TYPES
 from rocm_ep._plugin import late
 from rocm_ep._plugin.graph import read_graph, view_bytes
 from rocm_ep._plugin.groups import find_groups
-from rocm_ep._registry.abi import encode_text
-from rocm_ep._registry.host import capability_for, compile_for, read_compile_options, wants_tuning
-from rocm_ep._targets import find_target
+from rocm_ep._runtime.compiled_model.container import Container, Piece
+from rocm_ep._runtime.compiled_model.contexts import read_container
+from rocm_ep._runtime.partition import CPU, Choice, describe_fallback, without_dead_nodes
+from rocm_ep._runtime.registry.abi import encode_text
+from rocm_ep._runtime.registry.host import capability_for, compile_for, read_compile_options, wants_tuning
 
 Parts = Iterator[tuple[str, Piece]]
 Question = Mapping[str, Any]
@@ -116,7 +116,7 @@ def _refresh(question: Question) -> Parts:
 def _compile_graph(graph: Graph, options: Mapping[str, str], question: Question, writes_context: bool) -> Parts:
     graph, target = Digester().stamp(without_dead_nodes(graph)), question["target"]
     if wants_tuning(options):
-        from rocm_ep._tuner.ahead import tune_ahead
+        from rocm_ep._runtime.tuner.ahead import tune_ahead
 
         tune_ahead(graph, target, options)
     try:
@@ -129,7 +129,7 @@ def _compile_graph(graph: Graph, options: Mapping[str, str], question: Question,
                 "lengths of those that hold shapes, are known only at run time. Declare them in the model."
             ) from None
     if writes_context:
-        from rocm_ep._compiled_model.pack import pack_container
+        from rocm_ep._runtime.compiled_model.pack import pack_container
 
         for piece in pack_container(graph, {find_target(target): plan}, read_compile_options(options)):
             yield "container", piece

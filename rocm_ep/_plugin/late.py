@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO
 
-from rocm_ep._errors import Error, NeedsInputShapesError
+from rocm_ep._base.errors import Error, NeedsInputShapesError
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
-from rocm_ep._partition import with_input_shapes
-from rocm_ep._registry.host import compile_for
+from rocm_ep._runtime.partition import with_input_shapes
+from rocm_ep._runtime.registry.host import compile_for
 
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:-1]; from {__name__} import main; main(sys.argv[-1])"
 _STDIN, _STDOUT, _STDERR = 0, 1, 2

@@ -6,8 +6,8 @@ import functools
 from ctypes import CFUNCTYPE, c_char_p, c_size_t, c_void_p
 from typing import Any
 
-from rocm_ep import _paths
-from rocm_ep._errors import ProviderError
+from rocm_ep._base import paths
+from rocm_ep._base.errors import ProviderError
 
 _PUT = CFUNCTYPE(None, c_void_p, c_char_p, c_void_p, c_size_t)
 
@@ -31,7 +31,7 @@ def count_launches() -> int:
 
 @functools.cache
 def _load() -> ctypes.CDLL:
-    path = _paths.library_dir() / "librocm_ep_onnxruntime.so"
+    path = paths.library_dir() / "librocm_ep_onnxruntime.so"
     try:
         library = ctypes.CDLL(str(path))
     except OSError as error:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from rocm_ep._errors import ProviderError
+from rocm_ep._base.errors import ProviderError
 from rocm_ep._plugin.library import get_library_path
 
 REGISTRATION = "rocm-ep"

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rocm_ep._errors import Error
+from rocm_ep._base.errors import Error
 from rocm_ep._plugin.library import count_launches
 from rocm_ep._plugin.registration import name_our_memory_cuda, register, require_supported_onnxruntime
 from rocm_ep._plugin.translation import GPU_PROVIDERS, Options, translate_requests

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._graph.model import Array
-from rocm_ep._registry import DeviceArray, Provider
+from rocm_ep._runtime.registry import DeviceArray, Provider
 from rocm_ep._session.devices import find_device, find_gpu, is_gpu
 from rocm_ep._session.dlpack import View
 from rocm_ep._session.foreign import adopt_view

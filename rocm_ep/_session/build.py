@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
-from rocm_ep._compiled_model.contexts import Context, expand_contexts, usable_plans
-from rocm_ep._errors import CompileError, ModelError, ProviderError
+from rocm_ep._base.errors import CompileError, ModelError, ProviderError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph
-from rocm_ep._partition import CPU, Placement, assign, describe_fallback, place, split, without_dead_nodes
-from rocm_ep._partition.assignment import Capability
+from rocm_ep._runtime.compiled_model.contexts import Context, expand_contexts, usable_plans
+from rocm_ep._runtime.partition import CPU, Placement, assign, describe_fallback, place, split, without_dead_nodes
+from rocm_ep._runtime.partition.assignment import Capability
 from rocm_ep._session.pipeline import Pipeline
 from rocm_ep._session.providers import Opened
 from rocm_ep._session.settings import DISABLE_CPU_FALLBACK, Settings

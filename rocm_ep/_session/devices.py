@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rocm_ep._errors import InputError, ProviderError
-from rocm_ep._registry import Provider, open_provider
+from rocm_ep._base.errors import InputError, ProviderError
+from rocm_ep._runtime.registry import Provider, open_provider
 from rocm_ep._session.providers import GPU_PROVIDERS
 
 GPU_NAMES = ("cuda", "gpu", "hip", "rocm")  # applications call a ROCm device "cuda", as PyTorch does

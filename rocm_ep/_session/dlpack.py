@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
 

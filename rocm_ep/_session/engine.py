@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._compiled_model.contexts import Context, with_compiled_options
 from rocm_ep._graph.loaded import Model
-from rocm_ep._profile.recorder import recording_run
-from rocm_ep._registry.stopping import stopping_when
+from rocm_ep._runtime.compiled_model.contexts import Context, with_compiled_options
+from rocm_ep._runtime.profile.recorder import recording_run
+from rocm_ep._runtime.registry.stopping import stopping_when
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_requested

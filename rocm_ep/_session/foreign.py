@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import has_element_type
-from rocm_ep._registry import DEFAULT_STREAM, DeviceArray, Memory, Provider, find_library
+from rocm_ep._runtime.registry import DEFAULT_STREAM, DeviceArray, Memory, Provider, find_library
 from rocm_ep._session import dlpack
 from rocm_ep._session.devices import by_preference, find_gpu
 from rocm_ep._session.dlpack import DeviceType, View

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import onnxruntime
 from onnxruntime import RunOptions
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 
 __all__ = ["RunOptions", "SessionOptions"]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._errors import ProviderError
+from rocm_ep._base.errors import ProviderError
 from rocm_ep._graph.model import Graph
-from rocm_ep._registry import DeviceArray, Memory, Provider
+from rocm_ep._runtime.registry import DeviceArray, Memory, Provider
 from rocm_ep._session.steps import CpuStep, ProviderStep, Step
 from rocm_ep._session.value import copy_into, to_host
 

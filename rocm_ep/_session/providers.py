@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rocm_ep._errors import InputError, ProviderError
-from rocm_ep._registry import Provider, available_providers, open_provider
+from rocm_ep._base.errors import InputError, ProviderError
+from rocm_ep._runtime.registry import Provider, available_providers, open_provider
 
 CPU = "CPUExecutionProvider"
 GPU_PROVIDERS = ROCM, CUDA = ("ROCMExecutionProvider", "CUDAExecutionProvider")

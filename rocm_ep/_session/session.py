@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rocm_ep._compiled_model.contexts import read_contexts
-from rocm_ep._errors import Error, InputError
+from rocm_ep._base.errors import Error, InputError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.metadata import Metadata
 from rocm_ep._graph.remembered import open_model
-from rocm_ep._partition import Placement
+from rocm_ep._runtime.compiled_model.contexts import read_contexts
+from rocm_ep._runtime.partition import Placement
 from rocm_ep._session.binding import IOBinding
 from rocm_ep._session.engine import Engine
 from rocm_ep._session.providers import read_requests

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rocm_ep._errors import InputError
-from rocm_ep._profile.recorder import Recorder
+from rocm_ep._base.errors import InputError
+from rocm_ep._runtime.profile.recorder import Recorder
 
 DISABLE_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._graph.model import STRING_TENSOR, DeclaredDim, ValueType
-from rocm_ep._registry import DeviceArray, Provider
+from rocm_ep._runtime.registry import DeviceArray, Provider
 from rocm_ep._session.value import unwrap
 
 

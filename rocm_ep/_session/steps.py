@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rocm_ep._errors import ModelError, NeedsInputShapesError
+from rocm_ep._base.errors import ModelError, NeedsInputShapesError
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
-from rocm_ep._partition import with_input_shapes
-from rocm_ep._profile.recorder import recording_partition
-from rocm_ep._registry import Compiled, DeviceArray, Executable, Memory
-from rocm_ep._registry.host import wants_tuning
-from rocm_ep._registry.stopping import stop_check
-from rocm_ep._registry.timing import launch_reporter
+from rocm_ep._runtime.partition import with_input_shapes
+from rocm_ep._runtime.profile.recorder import recording_partition
+from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory
+from rocm_ep._runtime.registry.host import wants_tuning
+from rocm_ep._runtime.registry.stopping import stop_check
+from rocm_ep._runtime.registry.timing import launch_reporter
 from rocm_ep._session.progress import current_progress
 from rocm_ep._session.providers import CPU, Opened
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.value import to_host
 
 if TYPE_CHECKING:
-    from rocm_ep._cpu import CpuPartition
+    from rocm_ep._runtime.cpu import CpuPartition
 
 
 class ProviderStep:
@@ -94,7 +94,7 @@ class ProviderStep:
         except NeedsInputShapesError:
             return None
         if wants_tuning(provider.options):
-            from rocm_ep._tuner.executable import TuningExecutable
+            from rocm_ep._runtime.tuner.executable import TuningExecutable
 
             return TuningExecutable(provider, compiled, graph, compile_again, current_progress.get)
         return Executable(provider, compiled, len(graph.outputs), compile_again)
@@ -119,8 +119,8 @@ class CpuStep:
             return self._partition.run(inputs, run_options)
 
     def _open(self, values: Mapping[str, Any]) -> "CpuPartition":
-        from rocm_ep._cpu import CpuPartition
         from rocm_ep._graph.value_types import describe_value
+        from rocm_ep._runtime.cpu import CpuPartition
 
         self._model.folder.check_unchanged()
         types = dict(self._graph.types)

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES, has_element_type
-from rocm_ep._registry import DeviceArray, Provider
+from rocm_ep._runtime.registry import DeviceArray, Provider
 from rocm_ep._session import dlpack
 from rocm_ep._session.devices import find_device
 from rocm_ep._session.foreign import adopt, adopt_view, is_foreign
@@ -162,7 +162,7 @@ def unwrap(value: Any, at_hand: Sequence[Provider] = ()) -> Any:
     if isinstance(value, OrtValue):
         return value._value
     if type(value).__name__ == "OrtValue":
-        from rocm_ep._cpu.values import view_ort_value
+        from rocm_ep._runtime.cpu.values import view_ort_value
 
         if not value.is_tensor() or value.device_name().lower() == "cpu":
             return view_ort_value(value)

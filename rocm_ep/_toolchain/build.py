@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 
-from rocm_ep import _cache, _hipify, _paths
-from rocm_ep._errors import CompileError
-from rocm_ep._targets import Target
+from rocm_ep._base import cache, paths
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.targets import Target
 from rocm_ep._toolchain.compilers import Compiler, Unit, find_compiler
 from rocm_ep._toolchain.headers import Header, HeaderTree, digest_folder
 from rocm_ep._toolchain.source import BuiltKernels, KernelSource, Progress
@@ -43,7 +43,7 @@ def toolchain_identity(target: Target) -> str:
 
     It loads no compiler, and raises CompileError where none is installed.
     """
-    return _digest(_identify(find_compiler(target), target), repr(target), digest_folder(_paths.kernels_dir(), "*"))
+    return _digest(_identify(find_compiler(target), target), repr(target), digest_folder(paths.kernels_dir(), "*"))
 
 
 def build_kernels(sources: Sequence[KernelSource], target: Target, progress: Progress | None = None) -> BuiltKernels:
@@ -52,14 +52,14 @@ def build_kernels(sources: Sequence[KernelSource], target: Target, progress: Pro
         return BuiltKernels((), 0)
     compiler = find_compiler(target)
     identity = _identify(compiler, target)
-    tree = HeaderTree(_paths.kernels_dir())
+    tree = HeaderTree(paths.kernels_dir())
     read_image = functools.cache(_read_image)
     images: dict[KernelSource, bytes] = {}
     jobs: list[_Job] = []
     for source in dict.fromkeys(sources):
         headers = tree.reached_by(source)
         key = _digest(identity, repr(source), *(name + headers[name].digest for name in sorted(headers)))
-        entry = _cache.read_entry(_KERNELS, key)
+        entry = cache.read_entry(_KERNELS, key)
         if entry is not None and (image := read_image(entry.hex())) is not None:
             images[source] = image
         else:
@@ -80,11 +80,11 @@ def _identify(compiler: Compiler, target: Target) -> str:
 @functools.cache
 def _hipify_digest() -> str:
     """Keys are made from the CUDA text, so that a cached build need not translate it."""
-    return digest_folder(Path(_hipify.__file__).parent, "*.py")
+    return digest_folder(Path(__file__).with_name("hipify"), "*.py")
 
 
 def _read_image(digest: str) -> bytes | None:
-    entry = _cache.read_entry(_IMAGES, digest)
+    entry = cache.read_entry(_IMAGES, digest)
     return None if entry is None else bytes(entry)
 
 
@@ -156,7 +156,7 @@ def _assemble(group: Sequence[_Job], translate: Callable[[str, str], str]) -> Un
 
 
 def _hipify_or_raise(file: str, text: str) -> str:
-    from rocm_ep._hipify.translate import hipify
+    from rocm_ep._toolchain.hipify.translate import hipify
 
     translation = hipify(text)
     if translation.problems:
@@ -169,7 +169,7 @@ def _build_unit(
 ) -> dict[KernelSource, bytes]:
     image = compiler.compile(unit, cancelled)
     digest = hashlib.sha256(image).digest()
-    _cache.write_entry(_IMAGES, digest.hex(), image)
+    cache.write_entry(_IMAGES, digest.hex(), image)
     for job in group:
-        _cache.write_entry(_KERNELS, job.key, digest)
+        cache.write_entry(_KERNELS, job.key, digest)
     return {job.source: image for job in group}

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
-from rocm_ep._errors import CompileError
-from rocm_ep._targets import Target
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.targets import Target
 from rocm_ep._toolchain import libraries
 
 # A compiler that takes longer has hung: the largest kernels take a few seconds each.

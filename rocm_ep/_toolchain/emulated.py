@@ -16,9 +16,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ep._errors import CompileError
-from rocm_ep._paths import emulator_dir
-from rocm_ep._targets import Target
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.paths import emulator_dir
+from rocm_ep._base.targets import Target
 from rocm_ep._toolchain.command import run_command
 
 # ImageHeader in providers/emulator/runtime/module.cpp, and kAbiVersion in device/abi.h.

@@ -5,8 +5,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from rocm_ep._errors import CompileError
-from rocm_ep._hipify.lexer import tokenize
+from rocm_ep._base.errors import CompileError
+from rocm_ep._toolchain.hipify.lexer import tokenize
 from rocm_ep._toolchain.source import KernelSource
 
 

@@ -1,10 +1,10 @@
 import onnx.parser
 import pytest
 
+from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
-from rocm_ep._targets import find_target
 
 PRODUCT = """<ir_version: 8, opset_import: ["": 17]>
     g (float[n, 64] a, float[64, 64] b) => (float[n, 64] y) {y = MatMul(a, b)}"""

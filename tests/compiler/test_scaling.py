@@ -2,11 +2,11 @@ import time
 
 import pytest
 
+from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels, get_capability
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
-from rocm_ep._partition import CPU, assign, place, split, without_dead_nodes
-from rocm_ep._targets import find_target
+from rocm_ep._runtime.partition import CPU, assign, place, split, without_dead_nodes
 from tests.support.large_models import stacked_blocks
 
 TARGET, OPTIONS = find_target("gfx1100"), CompileOptions()

@@ -12,7 +12,7 @@ import onnx
 import pytest
 import typer
 
-from rocm_ep._cli import app
+from rocm_ep._tools.cli import app
 from tests.support.compilers import require_target
 from tests.support.native import CHECKOUT
 from tests.support.operators import Builder, noise

@@ -3,7 +3,7 @@ import re
 import pytest
 import typer
 
-from rocm_ep._cli import app
+from rocm_ep._tools.cli import app
 from tests.support.native import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 from tokenizers import Tokenizer
 
-from rocm_ep._cache import cache_dir
+from rocm_ep._base.cache import cache_dir
 from tests.support.native import CHECKOUT
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]

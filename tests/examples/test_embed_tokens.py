@@ -9,10 +9,10 @@ import onnxruntime
 import pytest
 
 import rocm_ep
-from rocm_ep._compiled_model.compile import compile_model
-from rocm_ep._registry import open_provider
-from rocm_ep._targets import find_target
-from rocm_ep._zoo.accuracy import relative_error
+from rocm_ep._base.targets import find_target
+from rocm_ep._runtime.compiled_model.compile import compile_model
+from rocm_ep._runtime.registry import open_provider
+from rocm_ep._tools.zoo.accuracy import relative_error
 from tests.support.native import CHECKOUT, build, require_header
 
 pytestmark = [pytest.mark.ci, pytest.mark.host_code]

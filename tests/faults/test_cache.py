@@ -11,8 +11,8 @@ import onnx
 import pytest
 
 import rocm_ep
-from rocm_ep import _cache
-from rocm_ep._cache_upkeep import list_files
+from rocm_ep._base import cache
+from rocm_ep._base.cache_upkeep import list_files
 from tests.support.operators import Builder, assert_close, noise
 from tests.support.small_models import WHOLE, assert_runs_as_reference, encoded, feeds, no_fallback, on_device
 
@@ -65,7 +65,7 @@ def test_a_cache_that_cannot_be_written_still_serves_what_it_has(run, folder, mo
             os.dup2(full.fileno(), descriptor)
         return descriptor, path
 
-    monkeypatch.setattr(_cache.tempfile, "mkstemp", refuse)
+    monkeypatch.setattr(cache.tempfile, "mkstemp", refuse)
     assert run() == run() == 0
     assert [os.strerror(code) in message for message in caplog.messages] == [True]
     assert not list((folder / "plans").iterdir())

@@ -64,7 +64,7 @@ def test_ctrl_c_ends_the_command_inside_an_endless_loop(application, device, tmp
     (tmp_path / "endless.onnx").write_bytes(encoded(ENDLESS))
     on_device(ENDLESS, device)
     process = application(f"""
-        from rocm_ep._cli import main
+        from rocm_ep._tools.cli import main
         main(["run", "endless.onnx", "--provider", {device.provider!r}])
     """)
     assert any(line.startswith("Generated x") for line in process.stderr)

@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import rocm_ep
-from rocm_ep._registry import open_provider
+from rocm_ep._runtime.registry import open_provider
 from rocm_ep._toolchain.libraries import find_loaded_runtime
 from tests.support.emulated_hip import EmulatedHip
 from tests.support.operators import Builder, cpu_provider, noise

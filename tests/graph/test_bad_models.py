@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import rocm_ep
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.load import load_model
 from tests.support.small_models import CPU, SPLIT, encoded, on_cpu, parse
 

@@ -111,7 +111,7 @@ def test_operators_in_their_old_forms(device):
 
 
 def test_a_weight_too_large_for_onnxruntime_is_fed_to_it(monkeypatch):
-    monkeypatch.setattr("rocm_ep._cpu.partition._LARGEST_WEIGHT_BYTES", W.nbytes - 1)
+    monkeypatch.setattr("rocm_ep._runtime.cpu.partition._LARGEST_WEIGHT_BYTES", W.nbytes - 1)
     session = rocm_ep.InferenceSession(product(), providers=["CPUExecutionProvider"])
     assert [item.name for item in session.get_inputs()] == ["x"]
     assert_close(session.run(None, {"x": X})[0], EXPECTED)

@@ -8,7 +8,7 @@ from onnx import AttributeProto, helper
 
 import rocm_ep
 from rocm_ep import _compiler
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph import limits
 from rocm_ep._graph.load import load_model
 from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, encoded, on_device, parse

@@ -6,12 +6,12 @@ import random
 import pytest
 
 import rocm_ep
+from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels
+from rocm_ep._compiler.lowering.capability import reasons_to_decline
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._doctor.families import FAMILIES
 from rocm_ep._graph.load import load_model
-from rocm_ep._lowering.capability import reasons_to_decline
-from rocm_ep._targets import find_target
+from rocm_ep._tools.doctor.families import FAMILIES
 from tests.support.mutations import mutate
 from tests.support.small_models import CPU, WHOLE, encoded, on_device
 

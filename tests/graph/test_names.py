@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import rocm_ep
+from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
-from rocm_ep._partition import CPU, assign, split
-from rocm_ep._partition.exclusions import write_list
-from rocm_ep._targets import find_target
+from rocm_ep._runtime.partition import CPU, assign, split
+from rocm_ep._runtime.partition.exclusions import write_list
 from tests.support.hostile_names import PLAIN, with_hostile_names
 from tests.support.operators import noise
 from tests.support.small_models import assert_runs_as_reference, on_device, parse

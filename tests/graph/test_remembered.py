@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from rocm_ep._errors import ModelError
+from rocm_ep._base.errors import ModelError
 from rocm_ep._graph import load
 from rocm_ep._graph.remembered import open_model
 from tests.support.small_models import parse

@@ -30,4 +30,4 @@ def python(tmp_path):
 
 @pytest.fixture
 def rocm_ep_exec():
-    return (sys.executable, "-m", "rocm_ep._cli", "exec")
+    return (sys.executable, "-m", "rocm_ep._tools.cli", "exec")

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from rocm_ep._zoo.accuracy import relative_error
-from rocm_ep._zoo.images import draw_text
+from rocm_ep._tools.zoo.accuracy import relative_error
+from rocm_ep._tools.zoo.images import draw_text
 
 pytestmark = [pytest.mark.host_code, pytest.mark.timeout(1800)]
 

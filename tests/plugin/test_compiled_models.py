@@ -10,11 +10,11 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, I
 
 import rocm_ep
 from rocm_ep import _compiler
-from rocm_ep._compiled_model import save
-from rocm_ep._compiled_model.compile import compile_model
+from rocm_ep._base.targets import find_target
 from rocm_ep._plugin import library
-from rocm_ep._registry import open_provider
-from rocm_ep._targets import find_target
+from rocm_ep._runtime.compiled_model import save
+from rocm_ep._runtime.compiled_model.compile import compile_model
+from rocm_ep._runtime.registry import open_provider
 from tests.support.plugin import assert_runs_on_gpu, session_options
 from tests.support.small_models import SPLIT, WHOLE, assert_runs_as_reference, encoded, feeds
 

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from onnxruntime import OrtValue
 
-from rocm_ep._registry import Memory, find_library
+from rocm_ep._runtime.registry import Memory, find_library
 from tests.conftest import DEVICES, ROCM
 from tests.support.foreign_tensors import KINDS
 from tests.support.plugin import registered, session_options

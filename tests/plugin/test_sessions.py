@@ -13,8 +13,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import rocm_ep
 from rocm_ep import _compiler
-from rocm_ep._cpu.values import to_ort_value, view_ort_value
-from rocm_ep._errors import CompileError
+from rocm_ep._base.errors import CompileError
+from rocm_ep._runtime.cpu.values import to_ort_value, view_ort_value
 from tests.support.plugin import assert_runs_on_gpu, session_options
 from tests.support.small_models import CPU, SCALE, SPLIT, WHOLE, assert_same, encoded, feeds, parse, reference
 

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from rocm_ep._conformance.cases import load_cases
-from rocm_ep._conformance.plugin import judge_through_plugin
-from rocm_ep._conformance.suite import run_cases
-from rocm_ep._conformance.verdicts import Verdict
 from rocm_ep._plugin.library import count_launches
-from rocm_ep._zoo.catalogue import MODEL_FILE, find_model
-from rocm_ep._zoo.trial import Trial
+from rocm_ep._tools.conformance.cases import load_cases
+from rocm_ep._tools.conformance.plugin import judge_through_plugin
+from rocm_ep._tools.conformance.suite import run_cases
+from rocm_ep._tools.conformance.verdicts import Verdict
+from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
+from rocm_ep._tools.zoo.trial import Trial
 from tests.support.random_graphs import RandomGraph
 from tests.support.zoo import THOROUGH
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rocm_ep._hipify.tree import hipify_tree
+from rocm_ep._toolchain.hipify.tree import hipify_tree
 from tests.support.native import CHECKOUT, build, require_header
 
 pytestmark = pytest.mark.ci

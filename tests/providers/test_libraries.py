@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from rocm_ep import _paths
-from rocm_ep._hipify.host_names import RENAMES
+from rocm_ep._base import paths
+from rocm_ep._toolchain.hipify.host_names import RENAMES
 
-CUDA, ROCM = (_paths.library_dir() / f"librocm_ep_{vendor}.so" for vendor in ("cuda", "rocm"))
+CUDA, ROCM = (paths.library_dir() / f"librocm_ep_{vendor}.so" for vendor in ("cuda", "rocm"))
 CUDA_API = rb"cu[A-Z]\w{3,}|cuda[A-Z]\w+|libcuda[\w.]*"
 HIP_API = rb"hip[A-Z]\w{3,}|libamdhip64[\w.]*"
 

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 from rocm_ep import OrtValue
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._base.errors import InputError, ProviderError
 from tests.support.small_models import SCALE, SPLIT, WHOLE, assert_same, feeds, on_cpu, on_device, reference
 
 X, B = feeds().values()

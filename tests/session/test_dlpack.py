@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rocm_ep import OrtValue
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from tests.support.small_models import WHOLE, assert_same, feeds, on_cpu, on_device, reference
 
 pytestmark = pytest.mark.host_code

@@ -3,7 +3,7 @@ import onnxruntime
 import pytest
 
 import rocm_ep
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from tests.support.small_models import WHOLE, assert_same, feeds, no_fallback, on_cpu, on_device, reference
 
 X, B = feeds().values()

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import rocm_ep
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._base.errors import InputError, ProviderError
 from tests.support.small_models import (
     CPU,
     SPLIT,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rocm_ep
-from rocm_ep._errors import InputError, ProviderError
-from rocm_ep._registry import open_provider
+from rocm_ep._base.errors import InputError, ProviderError
+from rocm_ep._runtime.registry import open_provider
 from tests.support.small_models import WHOLE, assert_runs_as_reference, feeds, no_fallback, on_device
 
 pytestmark = pytest.mark.host_code

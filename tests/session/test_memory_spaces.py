@@ -10,8 +10,8 @@ import pytest
 
 import rocm_ep
 from rocm_ep import OrtValue
-from rocm_ep._errors import InputError
-from rocm_ep._registry import DeviceArray, Memory, find_library
+from rocm_ep._base.errors import InputError
+from rocm_ep._runtime.registry import DeviceArray, Memory, find_library
 from tests.support.foreign_tensors import KINDS
 from tests.support.small_models import WHOLE, assert_same, encoded, feeds, no_fallback, reference
 

@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 import rocm_ep
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from tests.support.native import CHECKOUT
 from tests.support.small_models import (
     CPU,
@@ -109,7 +109,7 @@ def test_device_id_counts_the_visible_devices(tmp_path, variables, cards):
     """Schedulers set the variables after the import, and before the first use."""
     script = f"""
         import ctypes, os, rocm_ep
-        from rocm_ep._registry import open_provider
+        from rocm_ep._runtime.registry import open_provider
         from tests.support.emulated_hip import EmulatedHip
 
         os.environ.update({variables!r})

@@ -6,7 +6,7 @@ import pytest
 
 import rocm_ep
 from rocm_ep import _compiler
-from rocm_ep._errors import CompileError, InputError, ProviderError
+from rocm_ep._base.errors import CompileError, InputError, ProviderError
 from tests.support.small_models import (
     CPU,
     SPLIT,

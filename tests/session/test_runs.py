@@ -10,8 +10,8 @@ import pytest
 
 import rocm_ep
 from rocm_ep import _compiler
-from rocm_ep._errors import NeedsInputShapesError, ProviderError
-from rocm_ep._registry import DeviceArray, Stream, open_provider
+from rocm_ep._base.errors import NeedsInputShapesError, ProviderError
+from rocm_ep._runtime.registry import DeviceArray, Stream, open_provider
 from rocm_ep._session.progress import reporting_progress
 from rocm_ep._session.steps import ProviderStep
 from tests.support.small_models import (

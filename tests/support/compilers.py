@@ -2,8 +2,8 @@
 
 import pytest
 
-from rocm_ep._errors import CompileError
-from rocm_ep._targets import find_target
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain.compilers import find_compiler
 
 

@@ -8,8 +8,8 @@ from unittest import mock
 
 import numpy as np
 
-from rocm_ep import _paths
-from rocm_ep._targets import find_target
+from rocm_ep._base import paths
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
 
@@ -28,7 +28,7 @@ class EmulatedHip:
 
     def __init__(self, folder, arch, **settings):
         self.arch = arch
-        self.library = ctypes.CDLL(shutil.copy(_paths.library_dir() / "librocm_ep_emulator.so", folder))
+        self.library = ctypes.CDLL(shutil.copy(paths.library_dir() / "librocm_ep_emulator.so", folder))
         self.library.hipGetErrorName.restype = self.library.hipGetErrorString.restype = ctypes.c_char_p
         variables = {f"ROCM_EP_EMULATE_{name.upper()}": str(value) for name, value in settings.items()}
         with mock.patch.dict(os.environ, variables, ROCM_EP_EMULATE=arch):

@@ -2,12 +2,12 @@
 
 import shutil
 
-from rocm_ep import _paths
+from rocm_ep._base import paths
+from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import compiler_version
-from rocm_ep._registry import open_provider
-from rocm_ep._targets import find_target
+from rocm_ep._runtime.registry import open_provider
 
-_REDIRECT = "import pathlib, rocm_ep._paths as paths; paths.kernels_dir = lambda: pathlib.Path({!r})"
+_REDIRECT = "import pathlib, rocm_ep._base.paths as paths; paths.kernels_dir = lambda: pathlib.Path({!r})"
 
 _DERIVED_ATOM = """
 namespace rocm_ep {{
@@ -31,11 +31,11 @@ class FaultyKernels:
     def __init__(self, device, folder, monkeypatch):
         compiler_version()  # computed once, and later tests need it to be that of the real kernels
         self.target = find_target(open_provider(device.provider).target)
-        self.root = shutil.copytree(_paths.kernels_dir(), folder / "kernels")
+        self.root = shutil.copytree(paths.kernels_dir(), folder / "kernels")
         (folder / "site").mkdir()
         (folder / "site" / "sitecustomize.py").write_text(_REDIRECT.format(str(self.root)))
         monkeypatch.setenv("PYTHONPATH", str(folder / "site"), prepend=":")
-        monkeypatch.setattr(_paths, "kernels_dir", lambda: self.root)
+        monkeypatch.setattr(paths, "kernels_dir", lambda: self.root)
 
     def change_half_atom(self, members):
         """`members` replace those of the target's float16 atom."""

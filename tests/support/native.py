@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rocm_ep import _paths
+from rocm_ep._base import paths
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLE_PROVIDER = CHECKOUT / "providers/example/example_provider.c"
@@ -20,7 +20,7 @@ def build(output, source, *flags):
         compiler = (*shlex.split(os.environ.get("CC", "cc")), "-std=c99", "-pedantic")
     else:
         compiler = (*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20")
-    command = [*compiler, *_WARNINGS, f"-I{_paths.include_dir()}", source, *flags, "-o", output]
+    command = [*compiler, *_WARNINGS, f"-I{paths.include_dir()}", source, *flags, "-o", output]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return output

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocm_ep._zoo.catalogue import find_model, model_names
+from rocm_ep._tools.zoo.catalogue import find_model, model_names
 
 _MODELS = [find_model(name) for name in model_names()]
 _SLOW_SECONDS = 3600

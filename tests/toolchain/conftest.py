@@ -1,6 +1,6 @@
 import pytest
 
-from rocm_ep import _paths
+from rocm_ep._base import paths
 
 
 @pytest.fixture
@@ -8,6 +8,6 @@ def kernels(tmp_path, monkeypatch):
     """An empty kernels/ folder, and an empty cache."""
     folder = tmp_path / "kernels"
     (folder / "arch").mkdir(parents=True)
-    monkeypatch.setattr(_paths, "kernels_dir", lambda: folder)
+    monkeypatch.setattr(paths, "kernels_dir", lambda: folder)
     monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path / "cache"))
     return folder

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from rocm_ep._cache import cache_dir
-from rocm_ep._errors import CompileError
-from rocm_ep._targets import find_target
+from rocm_ep._base.cache import cache_dir
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain import build, pool
 from rocm_ep._toolchain.build import build_kernels, toolchain_identity
 from rocm_ep._toolchain.source import KernelSource

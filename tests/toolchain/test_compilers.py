@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from rocm_ep._errors import CompileError
-from rocm_ep._hipify import device_names
-from rocm_ep._kernel_report.code_objects import read_resources, read_sections
-from rocm_ep._kernel_report.disassembly import disassemble
+from rocm_ep._base.errors import CompileError
 from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.hipify import device_names
 from rocm_ep._toolchain.source import KernelSource
+from rocm_ep._tools.kernel_report.code_objects import read_resources, read_sections
+from rocm_ep._tools.kernel_report.disassembly import disassemble
 from tests.support.compilers import require_target
 
 KEEP_ALL_DENORMALS = 0xF0

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from rocm_ep._errors import CompileError
-from rocm_ep._targets import find_target
+from rocm_ep._base.errors import CompileError
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain import compilers, libraries, pool
 from rocm_ep._toolchain.build import build_kernels, has_compiler
 from rocm_ep._toolchain.source import KernelSource
@@ -135,7 +135,7 @@ def write_application(folder, script, start="compile()"):
     """It has no __main__ guard, so a worker that imported it would never get to compile."""
     (folder / "application.py").write_text(f"""
 import pathlib, signal, threading
-from rocm_ep._targets import find_target
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain import build, libraries, source
 signal.signal(signal.SIGINT, signal.default_int_handler)
 libraries.find_hiprtc = lambda: pathlib.Path({str(libraries.find_hiprtc())!r})

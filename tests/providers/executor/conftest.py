@@ -1,7 +1,7 @@
 import pytest
 
 from rocm_ep._plan.encoding import encode_plan
-from rocm_ep._registry import open_provider
+from rocm_ep._runtime.registry import open_provider
 from rocm_ep._toolchain.build import build_kernels
 from tests.support.compilers import require_target
 from tests.support.plans import kernel_sources, make_plan

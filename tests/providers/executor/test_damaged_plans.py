@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rocm_ep._errors import ProviderError
+from rocm_ep._base.errors import ProviderError
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.program import Instruction, Kernel, Op, Program
 from tests.support.plans import Assembler, doublings, gathering

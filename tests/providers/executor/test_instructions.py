@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._plan.program import Op
 from tests.support.plans import LDS_BYTES, THREADS, Assembler, gathering, positives
 

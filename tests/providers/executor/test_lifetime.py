@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from rocm_ep._errors import InputError, ProviderError
+from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.program import Op
-from rocm_ep._registry import Compiled, Executable, Memory, open_provider
+from rocm_ep._runtime.registry import Compiled, Executable, Memory, open_provider
 from tests.support.plans import Assembler, doublings, gathering, positives
 
 MIB = 1 << 20

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rocm_ep._registry import open_provider
+from rocm_ep._runtime.registry import open_provider
 
 pytestmark = pytest.mark.host_code
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from rocm_ep._errors import InputError
+from rocm_ep._base.errors import InputError
 from rocm_ep._plan.program import Op
-from rocm_ep._registry import DeviceArray, Memory, Stream
+from rocm_ep._runtime.registry import DeviceArray, Memory, Stream
 from tests.support.plans import Assembler, doublings, positives
 
 KIB_WORDS = 256

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rocm_ep import _paths
-from rocm_ep._targets import find_target
+from rocm_ep._base import paths
+from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain.emulated import compile_emulated
 from tests.support.compilers import require_target
 from tests.support.native import CHECKOUT, build_library, require_header
@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 
 def build_one_image(sources, target):
     text = "\n".join(['#include "types.cuh"', *(source.body for source in sources)])
-    headers = {"types.cuh": (_paths.kernels_dir() / "types.cuh").read_text()}
+    headers = {"types.cuh": (paths.kernels_dir() / "types.cuh").read_text()}
     return compile_emulated(text, headers, [source.symbol for source in sources], target)
 
 
@@ -33,7 +33,7 @@ def python_on_mock(tmp_path_factory):
     (folder / "image").write_bytes(build_one_image(kernel_sources(), find_target("emulated-gfx1201")))
     environment = os.environ | {
         "LD_LIBRARY_PATH": str(folder),
-        "MOCK_CUDA_EMULATOR": str(_paths.library_dir() / "librocm_ep_emulator.so"),
+        "MOCK_CUDA_EMULATOR": str(paths.library_dir() / "librocm_ep_emulator.so"),
         "MOCK_CUDA_IMAGE": str(folder / "image"),
     }
 

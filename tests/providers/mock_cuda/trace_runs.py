@@ -7,7 +7,7 @@ import numpy as np
 
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.program import Op
-from rocm_ep._registry import open_provider
+from rocm_ep._runtime.registry import open_provider
 from tests.support.plans import KERNELS, Assembler, make_plan
 
 take_calls = ctypes.CDLL("libcuda.so.1").mock_take_calls

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, targets, paths, the disk cache and child processes."""

@@ -1,0 +1,113 @@
+"""The one table that describes the GPU architectures."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rocm_ep._base.errors import InputError
+
+Vendor = Literal["amd", "nvidia"]
+
+PROVIDER_NAMES: dict[Vendor, str] = {"amd": "ROCMExecutionProvider", "nvidia": "CUDAExecutionProvider"}
+
+_EMULATED_PREFIX = "emulated-"
+_KIB = 1024
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A 16x16 matrix multiply-accumulate that one wave performs."""
+
+    name: str  # its class in kernels/
+    depth: int  # the extent along K of one step
+    dot: str = "ScalarDot"  # what a GEMV uses in its place
+
+    @property
+    def reads_swizzled(self) -> bool:
+        return self.name.startswith(("Mma", "Wgmma"))
+
+
+_FMA_HALF = Atom("FmaAtom<f16>", 8)
+_FMA_FLOAT = Atom("FmaAtom<float>", 4)
+_FMA_BYTES = Atom("FmaAtom<i8>", 16)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a kernel is built for."""
+
+    arch: str
+    vendor: Vendor
+    header: str  # the file of kernels/arch/ that opens every kernel
+    wave_size: int
+    lds_bytes: int  # the most that one block may use
+    half_atom: Atom
+    float_atom: Atom
+    tf32_atom: Atom | None = None
+    async_copy: bool = False  # tiles reach LDS without passing through registers
+    group_atom: Atom | None = None  # for float16: four waves multiply 64 rows together, straight from LDS
+    starts_early: bool = False  # a kernel may start before the one before it has ended
+    emulated: bool = False
+    byte_atom: Atom = _FMA_BYTES  # for int8, with int32 sums
+
+    @property
+    def name(self) -> str:
+        return _EMULATED_PREFIX + self.arch if self.emulated else self.arch
+
+
+# What any card of a vendor and wave size can run.
+_GCN = Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+_RDNA = Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+_TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+
+_CDNA = replace(
+    _GCN, half_atom=Atom("MfmaHalf", 16), float_atom=Atom("MfmaFloat", 16), byte_atom=Atom("MfmaBytes", 64, "ByteDot")
+)
+_RDNA2 = replace(_RDNA, header="rdna2.cuh", half_atom=Atom("DotHalf", 8), byte_atom=Atom("DotBytes", 16, "ByteDot"))
+_WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
+_AMPERE = replace(
+    _TURING,
+    header="ampere.cuh",
+    lds_bytes=99 * _KIB,
+    half_atom=Atom("MmaHalf", 16),
+    tf32_atom=Atom("MmaTf32", 8),
+    byte_atom=Atom("MmaBytes", 32, "ByteDot"),
+    async_copy=True,
+)
+_BLACKWELL = replace(_AMPERE, starts_early=True)
+
+# The first pattern that matches decides, so an unlisted card gets its family's settings.
+_FAMILIES: tuple[tuple[str, Target], ...] = (
+    (r"gfx90[8a]", replace(_CDNA, header="cdna2.cuh")),
+    (r"gfx9[45][0-9a-f]", replace(_CDNA, header="cdna3.cuh")),
+    (r"gfx[7-9][0-9a-f]{2}", _GCN),
+    (r"gfx103[0-9a-f]", _RDNA2),
+    (r"gfx11[05][0-9a-f]", replace(_WMMA, header="rdna3.cuh")),
+    (r"gfx120[0-9a-f]", replace(_WMMA, header="rdna4.cuh")),
+    (r"gfx[1-9][0-9][0-9a-f]{2}", _RDNA),
+    (r"sm_90", replace(_BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64))),
+    (r"sm_80", replace(_AMPERE, lds_bytes=163 * _KIB)),
+    (r"sm_10[03]", replace(_BLACKWELL, lds_bytes=227 * _KIB)),
+    (r"sm_8[0-9]", _AMPERE),
+    (r"sm_(9[0-9]|[1-9][0-9]{2})", _BLACKWELL),
+    (r"sm_7[0-9]", _TURING),
+)
+
+
+def find_target(name: str) -> Target:
+    """The target called `name`: gfx1100, gfx942:sramecc+:xnack-, emulated-gfx942 or sm_90."""
+    arch = name.removeprefix(_EMULATED_PREFIX).partition(":")[0]
+    emulated = name.startswith(_EMULATED_PREFIX)
+    for pattern, family in _FAMILIES:
+        if re.fullmatch(pattern, arch) and not (emulated and family.vendor != "amd"):
+            return replace(family, arch=arch, emulated=emulated)
+    raise InputError(
+        f"{name!r} is not a GPU architecture that rocm-ep knows. "
+        "Name one such as gfx942, gfx1030, gfx1100, gfx1201, emulated-gfx942 or sm_90."
+    )
+
+
+def scalar_target(target: Target) -> Target:
+    """The same card with none of its special instructions."""
+    plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
+    return replace(plain, arch=target.arch, starts_early=target.starts_early, emulated=target.emulated)

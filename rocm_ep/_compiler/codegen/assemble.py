@@ -1,0 +1,230 @@
+"""Assembles one variant of a plan: its checks, its memory, its launches and its control flow."""
+
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+
+from rocm_ep._compiler.codegen.blocks import Block, Growth, Nested, generate
+from rocm_ep._compiler.codegen.launch import Argument, Counters, Environment, Fault, Launch
+from rocm_ep._compiler.codegen.registers import ProgramWriter
+from rocm_ep._compiler.codegen.weights import Weights
+from rocm_ep._compiler.primitives.build import is_constant
+from rocm_ep._compiler.primitives.dataflow import Branch, Dataflow, Readback, Repeat, Stack
+from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.schedule.steps import Schedule
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.checks import Guard
+from rocm_ep._compiler.symbolic.polynomial import Symbol, leaves
+from rocm_ep._plan.program import Op, Program
+from rocm_ep._toolchain.source import KernelSource
+
+_FIRST_STACK_ROWS = 16
+
+
+@dataclass
+class Library:
+    """What a plan's variants share."""
+
+    kernels: dict[tuple[KernelSource, int, int], int] = field(default_factory=dict)  # by source, threads and LDS
+    weights: Weights = field(default_factory=Weights)
+
+
+def assemble(dataflow: Dataflow, schedule: Schedule, environment: Environment, library: Library) -> Program:
+    block = generate(schedule, environment, dataflow.origins)
+    program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, dataflow, environment, symbol))
+
+    def output(position: int, tensor: Tensor) -> int:
+        return program.produce(Op.OUTPUT, position, *map(program.value, tensor.shape))
+
+    places = {tensor: functools.partial(output, i, tensor) for i, tensor in enumerate(dataflow.region.results)}
+    _Assembler(program, library, block, {}, places).assemble()
+    return program.finish()
+
+
+def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Environment, symbol: Symbol) -> None:
+    if symbol is environment.compute_units:
+        program.emit(Op.COMPUTE_UNITS, program.symbol(symbol))
+    for size in dataflow.sizes:
+        if size.symbol is symbol:
+            program.emit(Op.INPUT_DIM, program.symbol(symbol), size.position, size.axis)
+    for elements in dataflow.input_elements:
+        if symbol in elements.symbols:
+            # No further: only a branch that is not taken may need the input to be longer.
+            needed = elements.symbols[: elements.symbols.index(symbol) + 1]
+            program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, needed))
+    for draw in dataflow.draws:
+        if draw.symbol is symbol and environment.tuning.observed:
+            program.emit(Op.ADD, program.symbol(symbol), program.value(0), program.value(0))
+        elif draw.symbol is symbol:
+            program.emit(Op.DRAW, program.symbol(symbol), program.value(int(draw.seeded)))
+
+
+def _tensors(step: Launch | Readback | Nested) -> list[Tensor]:
+    if isinstance(step, Nested):
+        return [*step.control.reads, *step.control.flow.outcomes]
+    arguments = step.arguments + step.convolution if isinstance(step, Launch) else (step.tensor,)
+    return [argument for argument in dict.fromkeys(arguments) if isinstance(argument, Tensor)]
+
+
+class _Assembler:
+    """Writes one block. It frees all that it allocates, apart from its results."""
+
+    def __init__(
+        self,
+        program: ProgramWriter,
+        library: Library,
+        block: Block,
+        addresses: MutableMapping[Tensor | Fault, int],
+        places: Mapping[Tensor, Callable[[], int]],
+    ) -> None:
+        """`places` has the results whose memory is not the arena's to give."""
+        self._program, self._library, self._block = program, library, block
+        self._addresses, self._places = addresses, dict(places)
+        self._allocated: set[Tensor] = set()
+        self._unchecked = list(block.region.checks.items)
+        self._unread = {symbol for barrier in block.region.barriers for symbol in barrier.symbols}
+
+    def assemble(self) -> list[int]:
+        """Gives the address of each result."""
+        steps, results = self._block.steps, self._block.region.results
+        last_use = {tensor: position for position, step in enumerate(steps) for tensor in _tensors(step)}
+        last_use |= dict.fromkeys(results, len(steps))
+        self._check()
+        for position, step in enumerate(steps):
+            if isinstance(step, Launch):
+                self._launch(step)
+            else:
+                self._wait_for(step)
+            for tensor in _tensors(step):
+                if last_use[tensor] == position and tensor in self._allocated:
+                    self._program.emit(Op.FREE, self._addresses[tensor])
+        return [self._address(result) for result in results]  # an empty one has had no launch
+
+    def _wait_for(self, step: Readback | Nested) -> None:
+        if isinstance(step, Readback):
+            self._program.emit(Op.READ, self._address(step.tensor), *map(self._program.symbol, step.symbols))
+            self._unread.difference_update(step.symbols)
+        else:
+            flow = step.control.flow
+            for tensor in step.control.reads:
+                self._address(tensor)
+            outcomes = self._branch(flow, step) if isinstance(flow, Branch) else self._repeat(flow, step)
+            self._addresses.update(zip(flow.outcomes, outcomes, strict=True))
+            self._allocated.update(flow.outcomes)
+            self._unread.difference_update(flow.symbols)
+        self._check()
+
+    def _inner(self, block: Block) -> "_Assembler":
+        return _Assembler(self._program, self._library, block, ChainMap({}, self._addresses), {})
+
+    def _branch(self, branch: Branch, nested: Nested) -> list[int]:
+        program = self._program
+        outcomes = [program.variable() for _ in branch.outcomes]
+        targets = [*outcomes, *map(program.symbol, branch.symbols)]
+        conditions = [program.value(branch.condition), program.value(1 - branch.condition)]
+        for side, (block, condition) in enumerate(zip(nested.blocks, conditions, strict=True)):
+            with program.when(condition):
+                results = self._inner(block).assemble()
+                sizes = [program.value(values[side]) for _, values in branch.sizes]
+                program.move(zip(targets, results + sizes, strict=True))
+        return outcomes
+
+    def _repeat(self, loop: Repeat, nested: Nested) -> list[int]:
+        program, inner = self._program, self._inner(nested.blocks[0])
+        carried, stacks = [program.variable() for _ in loop.carried], [program.variable() for _ in loop.stacks]
+        turn, *counters = map(program.symbol, loop.symbols[: 1 + len(loop.counters)])
+        targets = [turn, *counters, *carried]
+        first = [program.value(0), *(program.value(counter.first) for counter in loop.counters)]
+        program.move(zip(targets, first + [self._address(item.first) for item in loop.carried], strict=True))
+        self._allocated.difference_update(item.first for item in loop.carried)
+        inner._addresses.update(zip((item.current for item in loop.carried), carried, strict=True))
+        for position, (stack, address) in enumerate(zip(loop.stacks, stacks, strict=True)):
+            capacity = Symbol("capacity", 0, 1 << 62)
+            zeroed = [program.symbol(symbol) for symbol in (capacity, *(symbol for symbol, _ in stack.sizes))]
+            empty = program.produce(Op.ALLOCATE, program.value(0))
+            program.move([(address, empty), *((register, program.value(0)) for register in zeroed)])
+            growth = nested.growths[position] if nested.growths else None
+            row = loop.body.results[len(carried) + position]
+            inner._places[row] = functools.partial(inner._next_row, loop, stack, address, capacity, growth)
+        with program.while_(loop.proceeds):
+            results = inner.assemble()[: len(carried)]
+            following = [program.value(loop.turn.dim + 1), *(program.value(counter.next) for counter in loop.counters)]
+            for address in carried:
+                program.emit(Op.FREE, address)
+            program.move(zip(targets, following + results, strict=True))
+        return carried + stacks
+
+    def _next_row(self, loop: Repeat, stack: Stack, address: int, capacity: Symbol, growth: Growth | None) -> int:
+        """The turn writes straight into the stack, which first grows if it is full."""
+        program, turn = self._program, loop.turn.dim
+        for symbol, size in stack.sizes:
+            kept = dims.select(dims.equal(turn, 0), size, symbol.dim)
+            program.emit(Op.REQUIRE, program.value(dims.equal(kept, size)), program.message(loop.changed_shape))
+            program.move([(program.value(symbol.dim), program.value(size))])
+        row_bytes = stack.row_length * stack.rows.dtype.itemsize
+        with program.when(program.value(dims.at_least(turn, capacity.dim))):
+            rows = dims.maximum(2 * turn, _FIRST_STACK_ROWS) if loop.turns is None else loop.turns
+            larger = program.produce(Op.ALLOCATE, program.value(rows * row_bytes))
+            if growth is not None:
+                self._addresses.update({growth.old: address, growth.new: larger})
+                self._launch(growth.launch)
+            program.emit(Op.FREE, address)
+            program.move([(address, larger), (program.value(capacity.dim), program.value(rows))])
+        return program.produce(Op.ADD, address, program.value(turn * row_bytes))
+
+    def _check(self) -> None:
+        """Runs each check as soon as its symbols are known, since any launch may rely on it."""
+        program, waiting = self._program, []
+        for check in self._unchecked:
+            shown = () if isinstance(check, Guard) else check.values
+            if any(leaves(dim) & self._unread for dim in (check.condition, *shown)):
+                waiting.append(check)
+            elif isinstance(check, Guard):
+                program.emit(Op.GUARD, program.value(check.condition))
+            else:
+                program.emit(
+                    Op.REQUIRE,
+                    program.value(check.condition),
+                    program.message(check.message),
+                    *map(program.value, shown),
+                )
+        self._unchecked = waiting
+
+    def _launch(self, launch: Launch) -> None:
+        kernels, value = self._library.kernels, self._program.value
+        kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
+        operands = (value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments))
+        convolution = tuple(map(self._argument, launch.convolution))
+        shown = () if launch.label_value is None else (value(launch.label_value),)
+        self._program.emit(Op.LABEL, self._program.message(launch.label), *shown)
+        if convolution:
+            self._program.emit(Op.CONVOLVE, *convolution)
+        self._program.emit(Op.LAUNCH, kernel, *operands)
+
+    def _argument(self, argument: Argument) -> int:
+        if isinstance(argument, Counters):
+            return self._program.produce(Op.COUNTERS)
+        if isinstance(argument, Fault) and argument.message is not None:
+            return self._program.value(1 + self._program.message(argument.message))
+        return self._address(argument) if isinstance(argument, Tensor | Fault) else self._program.value(argument)
+
+    def _address(self, owner: Tensor | Fault) -> int:
+        if owner not in self._addresses:
+            self._addresses[owner] = (
+                self._program.produce(Op.FAULT_WORD) if isinstance(owner, Fault) else self._place(owner)
+            )
+        return self._addresses[owner]
+
+    def _place(self, tensor: Tensor) -> int:
+        program = self._program
+        if isinstance(tensor.primitive, Input):
+            return program.produce(Op.INPUT, tensor.primitive.position)
+        if is_constant(tensor):
+            return program.produce(Op.CONSTANT, self._library.weights.add(tensor))
+        if tensor in self._places:
+            return self._places[tensor]()
+        self._allocated.add(tensor)
+        return program.produce(
+            Op.ALLOCATE, program.value(tensor.size * self._block.environment.storage(tensor).itemsize)
+        )

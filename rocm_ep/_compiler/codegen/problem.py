@@ -1,0 +1,221 @@
+"""Writes the Problem struct that a kernel's skeleton calls back, and the kernel's entry point."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from rocm_ep._compiler.codegen.body import Body, Places, plan_loads
+from rocm_ep._compiler.codegen.launch import Environment, Launch
+from rocm_ep._compiler.codegen.parameters import Parameters
+from rocm_ep._compiler.codegen.vectors import CHUNK_BYTES
+from rocm_ep._compiler.primitives import functions, scalar
+from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
+from rocm_ep._compiler.primitives.expression import Expression, Form
+from rocm_ep._compiler.primitives.rewrite import rewrite
+from rocm_ep._compiler.schedule.steps import Store
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution, Variable
+from rocm_ep._toolchain.source import KernelSource
+
+# A hook's parameters, in order.
+Names = Mapping[Variable, str]
+Bindings = Mapping[Factor, Dim]
+
+_KERNEL = """\
+namespace rocm_ep::{symbol}_parts {{
+struct Problem {{
+{members}
+}};
+using Index = Problem::Index;
+using Kernel = {skeleton};
+static_assert(Kernel::LDS_BYTES == {lds_bytes}, "the plan must launch with the LDS that the kernel uses");
+}}
+extern "C" __global__ void __launch_bounds__({bounds}) {symbol}({declarations}) {{
+  using namespace rocm_ep;
+  using namespace rocm_ep::{symbol}_parts;
+  {awaiting}Kernel::run({{{initializers}}});
+}}
+"""
+_MOST_LANES = 8
+
+
+def store_width(environment: Environment, stores: Sequence[Store]) -> int:
+    """The most elements worth storing at once."""
+    return min(_MOST_LANES, CHUNK_BYTES // max(environment.storage(store.tensor).itemsize for store in stores))
+
+
+def is_one_vector(
+    values: Sequence[Expression], dtype: DType, environment: Environment, places: Places | None = None
+) -> bool:
+    """Whether the values lie in memory, in this type and this order, as one aligned vector."""
+    first = values[0]
+    if any(value.form is not Form.LOAD or value.detail is not first.detail for value in values):
+        return False
+    places = places or plan_loads(values)
+    vector = places[first][0]
+    return (
+        len(places) == len(values) == vector.length
+        and environment.storage(first.detail) == dtype
+        and all(places[value] == (vector, lane) for lane, value in enumerate(values))
+    )
+
+
+def _padded_loads(values: Sequence[Expression]) -> list[Expression]:
+    """The loads, if the values are bytes that are loaded under one mask, and share one padding where it is false."""
+    if any(value.detail is not functions.WHERE or value.dtype.itemsize != 1 for value in values):
+        return []
+    masks, found, paddings = zip(*(value.operands for value in values), strict=True)
+    is_masked = all(load.form is Form.LOAD and load.operands[0] is masks[0] for load in found)
+    return list(found) if is_masked and len(set(masks)) == len(set(paddings)) == 1 else []
+
+
+class Problem:
+    def __init__(self, environment: Environment, header: str) -> None:
+        """`header` is the file of kernels/ that has the skeleton."""
+        self.environment = environment
+        self.parameters = Parameters(environment)
+        self._header = header
+        self._members: list[str] = []
+
+    def size(self, name: str, dim: Dim) -> None:
+        self.parameters.add("Index", dim, name)
+        self.parameters.must_fit(dim)
+
+    def constant(self, name: str, value: int | bool) -> None:
+        self._members.append(f"static constexpr {type(value).__name__} {name} = {str(value).lower()};")
+
+    def type_alias(self, name: str, dtype: DType) -> None:
+        self._members.append(f"using {name} = {C_NAMES[dtype]};")
+
+    def function(self, name: str, names: Names, value: Expression) -> None:
+        """A hook that gives one value."""
+        body = Body(self.parameters, names, plan_loads([value]))
+        self._add_function(C_NAMES[value.dtype], name, _declare(names), body, body.value(value))
+
+    def fetch(
+        self,
+        name: str,
+        line: Names,
+        names: Names,
+        values: Sequence[Expression],
+        dtype: DType,
+        *,
+        may_copy: bool = False,
+    ) -> None:
+        """The hooks `name_line(line...)` and `name(line, names...)`, which gives a vector of values.
+
+        With `may_copy`, a vector that lies in memory as it is wanted is given by its address.
+        """
+        places = plan_loads(values)
+        early = Body(self.parameters, line, places)
+        body = Body(self.parameters, names, places, early)
+        if may_copy and is_one_vector(values, dtype, self.environment, places):
+            fetched = f"Source<{C_NAMES[dtype]}>"
+            result = f"{{{body.address(values[0].detail, places[values[0]][0])}, {body.value(values[0].operands[0])}}}"
+        elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
+            fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}>", values[0].operands
+            result = f"{{{body.address(load.detail, places[load][0])}, {body.value(inside)}, {body.value(padding)}}}"
+        else:
+            fetched, result = f"Vec<{C_NAMES[dtype]}, {len(values)}>", body.vector(values, dtype)
+        self._add_early(f"Line_{name}", f"{name}_line", early)
+        self._members.append(f"using Fetched_{name} = {fetched};")
+        self._add_function(fetched, name, [f"const Line_{name}& early", *_declare(names)], body, result)
+
+    def transform(self, name: str, names: Names, value: Expression) -> None:
+        """The hooks `name_inputs(names...)` and `name(inputs, names..., results)`, which maps one result to a value."""
+        vector = f"Vec<{C_NAMES[value.dtype]}, 1>"
+        self._add_epilogue(name, names, [value], vector, vector, lambda body: body.vector([value], value.dtype))
+
+    def store(self, names: Names, stores: Sequence[Store], lanes: Sequence[Bindings], result: DType | None) -> None:
+        """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
+
+        Each lane binds the variables that the stores use.
+        """
+        bound = []
+        for lane, bindings in enumerate(lanes):
+            substitute = Substitution(bindings)
+            lane_result = None if result is None else scalar.result(result, lane)
+            for store in stores:
+                value = rewrite(store.value, bindings, result=lane_result)
+                bound.append(Store(store.tensor, tuple(map(substitute, store.index)), value))
+        values = [store.value for store in bound]
+        if result is None:
+            body = Body(self.parameters, names, plan_loads(values))
+            body.store(bound)
+            self._add_function("void", "store", _declare(names), body, None)
+        else:
+            results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes)}>"
+            self._add_epilogue("store", names, values, results, "void", lambda body: body.store(bound))
+
+    def launch(
+        self,
+        skeleton: str,
+        *,
+        threads: int,
+        blocks: Dim,
+        lds_bytes: int = 0,
+        resident: int = 1,
+        header: str | None = None,
+        awaits_itself: bool = False,
+    ) -> Launch:
+        """`skeleton` is a C++ type that mentions `Problem`. Call this once for each tiling, after all the hooks.
+
+        NVIDIA's compiler leaves registers for `resident` blocks on a compute unit. HIP's bound means something else.
+        """
+        header = header or self._header
+        items = self.parameters.items
+        text = {
+            "members": self._text,
+            "skeleton": skeleton,
+            "lds_bytes": lds_bytes,
+            "bounds": f"{threads}, {resident}"
+            if resident > 1 and self.environment.target.vendor == "nvidia"
+            else threads,
+            "awaiting": "" if awaits_itself else "await_inputs();\n  ",
+            "declarations": ", ".join(item.declaration for item in items),
+            "initializers": ", ".join(item.initializer for item in items),
+        }
+        symbol = f"{header.removesuffix('.cuh')}_{hashlib.sha256(repr(text).encode()).hexdigest()[:16]}"
+        includes = (f"arch/{self.environment.target.header}", *self.parameters.headers, header)
+        source = KernelSource(symbol, tuple(dict.fromkeys(includes)), _KERNEL.format(symbol=symbol, **text))
+        return Launch(source, threads, lds_bytes, blocks, tuple(item.argument for item in items), self._guards or ())
+
+    @cached_property
+    def _guards(self) -> tuple[Dim, ...] | None:
+        return self.parameters.narrowing_guards()
+
+    @cached_property
+    def _text(self) -> str:
+        fields = (f"{item.type} {item.name};" for item in self.parameters.items)
+        members = (f"using Index = {'i64' if self._guards is None else 'i32'};", *fields, *self._members)
+        return "\n".join(f"  {member}" for member in members)
+
+    def _add_epilogue(
+        self,
+        name: str,
+        names: Names,
+        values: Sequence[Expression],
+        results: str,
+        returned: str,
+        write: Callable[[Body], str | None],
+    ) -> None:
+        places = plan_loads(values)
+        early = Body(self.parameters, names, places)
+        body = Body(self.parameters, names, places, early)
+        result = write(body)
+        self._add_early(f"Inputs_{name}", f"{name}_inputs", early)
+        declared = [f"const Inputs_{name}& early", *_declare(names), f"const {results}& results"]
+        self._add_function(returned, name, declared, body, result)
+
+    def _add_early(self, struct: str, function: str, early: Body) -> None:
+        fields = "".join(f" {type_name} {name};" for name, type_name in early.exports.items())
+        self._members.append(f"struct {struct} {{{fields} }};")
+        self._add_function(struct, function, _declare(early.names), early, f"{{{', '.join(early.exports)}}}")
+
+    def _add_function(self, returned: str, name: str, declared: Sequence[str], body: Body, result: str | None) -> None:
+        statements = body.statements if result is None else [*body.statements, f"return {result};"]
+        opening = f"ROCM_EP_INLINE {returned} {name}({', '.join(declared)}) const {{"
+        self._members += opening, *(f"  {statement}" for statement in statements), "}"
+
+
+def _declare(names: Names) -> list[str]:
+    return [f"Index {name}" for name in names.values()]

@@ -1,0 +1,26 @@
+"""The first half of a scatter."""
+
+from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
+from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
+from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.skeletons.pointwise import pointwise
+from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives.rewrite import rewrite
+from rocm_ep._compiler.primitives.tensor import LastWriter, Map, Placement
+from rocm_ep._compiler.schedule.steps import Group, Store
+from rocm_ep._compiler.symbolic.indexing import index_of, new_variables
+
+_THREADS = 256
+
+
+@generates(LastWriter)
+def last_writer(environment: Environment, group: Group, primitive: LastWriter) -> list[Launch]:
+    slots, writers = group.root, Flat(primitive.writers)
+    zeros = Map(new_variables(slots.shape), scalar.constant(0, slots.dtype), Placement.STORED)
+    clearing = pointwise(environment, Group(slots, zeros, (Store(slots, index_of(zeros.loop), zeros.value),)), zeros)
+    problem = Problem(environment, "last_writer.cuh")
+    problem.size("writers", writers.steps)
+    problem.parameters.pointer(slots, written=True, name="slots")
+    problem.function("slot", {writers.variable: "writer"}, rewrite(primitive.slot, writers.lanes()[0]))
+    blocks = striding_blocks(writers.steps, _THREADS)
+    return [*clearing, problem.launch(f"LastWriter<Problem, {_THREADS}>", threads=_THREADS, blocks=blocks)]

@@ -1,0 +1,43 @@
+"""Running sums and products."""
+
+from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
+from rocm_ep._compiler.codegen.loops import Flat, first_that_applies, striding_blocks
+from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.skeletons.reduce import REDUCERS
+from rocm_ep._compiler.primitives.dtypes import C_NAMES
+from rocm_ep._compiler.primitives.reduce import identity
+from rocm_ep._compiler.primitives.rewrite import rewrite
+from rocm_ep._compiler.primitives.tensor import Prefix
+from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.symbolic import operations as dims
+
+_THREADS = 256
+_RUN = 4
+_LONGEST_ROW_FOR_A_THREAD = 32
+_ROWS_THAT_FILL_A_GPU = 1 << 13
+
+
+@generates(Prefix)
+def prefix(environment: Environment, group: Group, primitive: Prefix) -> list[Launch]:
+    dtype, loop = primitive.value.dtype, [primitive.loop[axis] for axis in group.root.order]
+    rows, positions = Flat([v for v in loop if v is not primitive.position]), Flat([primitive.position])
+    problem = Problem(environment, "prefix.cuh")
+    problem.size("rows", rows.steps)
+    problem.size("length", positions.steps)
+    problem.function("identity", {}, identity(primitive.reducer, dtype))
+    names = {rows.variable: "row", positions.variable: "position"}
+    problem.function("value", names, rewrite(primitive.value, positions.lanes(rows)[0]))
+    problem.store(names, group.stores, positions.lanes(rows), dtype)
+
+    reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
+    side_by_side = 0 if loop[-1] is primitive.position else dims.at_least(rows.steps, _ROWS_THAT_FILL_A_GPU)
+    by_thread = (f"PrefixByThread<Problem, {reducer}, {_THREADS}>", _THREADS, 0)
+    wave_bytes = _THREADS // environment.target.wave_size * dtype.itemsize
+    by_block = (f"PrefixByBlock<Problem, {reducer}, {_THREADS}, {_RUN}>", 1, wave_bytes)
+    suits_a_thread = dims.any_of([side_by_side, dims.at_least(_LONGEST_ROW_FOR_A_THREAD, positions.steps)])
+    return [
+        problem.launch(
+            skeleton, threads=_THREADS, blocks=dims.select(chosen, striding_blocks(rows.steps, each), 0), lds_bytes=lds
+        )
+        for (skeleton, each, lds), chosen in first_that_applies([(by_thread, suits_a_thread), (by_block, 1)])
+    ]

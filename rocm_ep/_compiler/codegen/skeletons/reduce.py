@@ -1,0 +1,76 @@
+"""Reductions and pooling."""
+
+from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
+from rocm_ep._compiler.codegen.loops import Flat, power_of_two_at_least, striding_blocks
+from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.vectors import CHUNK_BYTES, widest
+from rocm_ep._compiler.primitives.build import natural_order
+from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
+from rocm_ep._compiler.primitives.reduce import identity
+from rocm_ep._compiler.primitives.tensor import Reducer, Reduction
+from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.symbolic.indexing import count
+from rocm_ep._compiler.symbolic.polynomial import bounds
+
+_THREADS = 256
+_MOST_LANES_IN_A_VECTOR = 4
+_MOST_TERMS_FOR_ONE_THREAD = 16
+_MOST_SLICES = 32
+_TERMS_FOR_A_THREAD = 4
+
+REDUCERS = {
+    Reducer.SUM: "ValueReducer<{}, Add>",
+    Reducer.PRODUCT: "ValueReducer<{}, Multiply>",
+    Reducer.MAXIMUM: "ValueReducer<{}, Maximum>",
+    Reducer.MINIMUM: "ValueReducer<{}, Minimum>",
+    Reducer.FIRST_LARGEST: "PositionReducer<{}, true, false>",
+    Reducer.LAST_LARGEST: "PositionReducer<{}, true, true>",
+    Reducer.FIRST_SMALLEST: "PositionReducer<{}, false, false>",
+    Reducer.LAST_SMALLEST: "PositionReducer<{}, false, true>",
+}
+
+
+@generates(Reduction)
+def reduction(environment: Environment, group: Group, primitive: Reduction) -> list[Launch]:
+    dtype = primitive.term.dtype
+    loop = [primitive.loop[axis] for axis in group.root.order]
+    most_terms = bounds(count(primitive.terms))[1]
+    along_rows = most_terms > _MOST_TERMS_FOR_ONE_THREAD and _terms_are_neighbours(primitive)
+    limit = min(_MOST_LANES_IN_A_VECTOR, CHUNK_BYTES // dtype.itemsize)
+    outputs = Flat(loop, 1 if along_rows else widest(count(loop), limit))
+    terms = Flat(primitive.terms, widest(count(primitive.terms), limit) if along_rows else 1)
+    vector, other = (terms, outputs) if along_rows else (outputs, terms)
+
+    problem = Problem(environment, "reduce.cuh")
+    problem.size("outputs", outputs.steps)
+    problem.size("terms", terms.steps)
+    problem.constant("WIDTH", vector.width)
+    problem.function("identity", {}, identity(primitive.reducer, dtype))
+    output = {outputs.variable: "output"}
+    problem.fetch("term", output, {terms.variable: "position"}, vector.values(primitive.term, other), dtype)
+    problem.store(output, group.stores, outputs.lanes(), group.root.dtype)
+
+    reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
+    state_bytes = _state_bytes(reducer, dtype)
+    sharing = power_of_two_at_least(-(-bounds(terms.steps)[1] // _TERMS_FOR_A_THREAD))
+    wave = environment.target.wave_size
+    if along_rows:
+        sharing = _THREADS if sharing > 2 * wave else min(sharing, wave)
+        skeleton = f"ReduceRows<Problem, {reducer}, {_THREADS}, {sharing}>"
+        lds_bytes = _THREADS // wave * state_bytes if sharing > wave else 0
+    else:
+        sharing = min(sharing, _MOST_SLICES) if most_terms > _MOST_TERMS_FOR_ONE_THREAD else 1
+        unroll = _TERMS_FOR_A_THREAD if sharing > 1 else max(most_terms, 1)
+        skeleton = f"ReduceColumns<Problem, {reducer}, {_THREADS}, {sharing}, {unroll}>"
+        lds_bytes = _THREADS * outputs.width * state_bytes if sharing > 1 else 0
+    blocks = striding_blocks(outputs.steps, _THREADS // sharing)
+    return [problem.launch(skeleton, threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
+
+
+def _terms_are_neighbours(primitive: Reduction) -> bool:
+    loop = tuple(variable for variable in primitive.terms + primitive.loop if variable.extent != 1)
+    return loop[natural_order(loop, [primitive.term])[-1]] in primitive.terms
+
+
+def _state_bytes(reducer: str, dtype: DType) -> int:
+    return dtype.itemsize if reducer.startswith("Value") else max(dtype.itemsize, 4) + 8

@@ -1,0 +1,169 @@
+"""Turns a graph's nodes into primitives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rocm_ep._base.errors import CompileError, ModelError, NeedsInputShapesError
+from rocm_ep._compiler.lowering.custom import lower_custom
+from rocm_ep._compiler.lowering.expansion import expand
+from rocm_ep._compiler.operators.context import Context
+from rocm_ep._compiler.operators.declaration import DeclinedError, find_operator
+from rocm_ep._compiler.operators.values import RunTimeValues
+from rocm_ep._compiler.primitives.build import from_array, stored
+from rocm_ep._compiler.primitives.dataflow import Dataflow, Region
+from rocm_ep._compiler.primitives.origins import Origins
+from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.symbolic.checks import Checks, Requirement, UndecidedError
+from rocm_ep._graph.custom_operators import find_custom
+from rocm_ep._graph.model import Array, Graph, Node, ValueType
+from rocm_ep._graph.value_types import ELEMENT_TYPES, tensor_type
+
+_MOST_LOWERINGS = 200
+
+
+class _Scope:
+    """The tensors that one graph's names stand for."""
+
+    def __init__(self, constants: Mapping[str, Array], outer: "_Scope | None" = None) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._constants, self._outer = constants, outer
+
+    def knows(self, name: str) -> bool:
+        return name in self.tensors or name in self._constants
+
+    def tensor(self, name: str) -> Tensor:
+        if self._outer is not None and not self.knows(name):
+            return self._outer.tensor(name)
+        if name not in self.tensors:
+            self.tensors[name] = from_array(self._constants[name])
+        return self.tensors[name]
+
+    def lower_node(self, ctx: Context) -> Sequence[Tensor | None]:
+        node = ctx.node
+        inputs = [self.tensor(name) if name else None for name in node.inputs]
+        outputs: Sequence[Tensor | None]
+        if custom := find_custom(node):
+            outputs = lower_custom(ctx, custom, [tensor for tensor in inputs if tensor])
+        elif (operator := find_operator(node)) is None:
+            body = expand(node, [_type_of(tensor) if tensor else None for tensor in inputs])
+            named = iter(self.lower_graph(ctx, body, [tensor for tensor in inputs if tensor]))
+            outputs = [next(named) if name else None for name in node.outputs]
+        else:
+            while inputs and inputs[-1] is None:
+                inputs.pop()
+            results = operator.lower(ctx, *inputs, **node.attributes)
+            outputs = [results] if isinstance(results, Tensor) else results
+        for position, name in enumerate(node.outputs):
+            if name:
+                if position >= len(outputs) or (output := outputs[position]) is None:
+                    raise DeclinedError(f"output {position} is not supported")
+                self.tensors[name] = output
+        return outputs
+
+    def lower_graph(self, ctx: Context, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+        inner = _Scope(graph.constants, self)
+        inner.tensors.update(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            inner.lower_node(replace(ctx, node=node, lower_graph=inner.lower_graph))
+        return [inner.tensor(name) for name in graph.outputs]
+
+
+def _type_of(tensor: Tensor) -> ValueType:
+    shape = tuple(size if isinstance(size, int) else None for size in tensor.shape)
+    return tensor_type(ELEMENT_TYPES[tensor.dtype], shape)
+
+
+class Lowerer:
+    """The tensors of one variant, as its nodes are lowered one by one."""
+
+    def __init__(self, graph: Graph, *, optimistic: bool, answers: Sequence[bool] = ()) -> None:
+        self.checks = Checks(optimistic=optimistic, answers=answers)
+        self.run_time = RunTimeValues(self.checks)
+        self.inputs: list[Tensor] = []
+        self.origins = Origins()
+        self.scope = _Scope(graph.constants)
+        self._copies: dict[tuple[Tensor, int], Tensor] = {}
+
+    def add_input(self, name: str, declared: ValueType) -> None:
+        self.scope.tensors[name] = self.run_time.new_input(len(self.inputs), name, declared)
+        self.inputs.append(self.scope.tensors[name])
+
+    def add_node(self, node: Node) -> None:
+        context = Context(node, self.checks, self.run_time, self._copies, self.scope.lower_graph)
+        self.origins.add_node(node, self.scope.lower_node(context))
+
+
+def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:
+    """An optimistic lowering guesses under guards. The other assumes only its inputs' ranks and types.
+
+    There is one dataflow, unless ranks depend on an If or on a size. Then there is one for each valid way.
+    """
+    dataflows = _Explorer(graph, graph.types, optimistic).explore(())
+    if not optimistic or len(dataflows) > 1:
+        return dataflows
+    # A free size that the operators fix, such as a number of channels, is worth knowing from the start.
+    types = dict(graph.types)
+    for name, tensor in zip(graph.inputs, dataflows[0].inputs, strict=True):
+        sizes = tuple(map(dataflows[0].region.checks.simplest, tensor.shape))
+        if any(isinstance(size, int) and size != old for size, old in zip(sizes, tensor.shape, strict=True)):
+            types[name] = replace(types[name], shape=tuple(size if isinstance(size, int) else None for size in sizes))
+    return dataflows if types == graph.types else _Explorer(graph, types, optimistic).explore(())
+
+
+class _Explorer:
+    """Lowers a graph once for each answer to each condition that `Checks.decide` is asked."""
+
+    def __init__(self, graph: Graph, types: Mapping[str, ValueType], optimistic: bool) -> None:
+        self._graph, self._types, self._optimistic = graph, types, optimistic
+        self._lowerings = 0
+
+    def explore(self, answers: tuple[bool, ...]) -> list[Dataflow]:
+        self._lowerings += 1
+        if self._lowerings > _MOST_LOWERINGS:
+            raise CompileError(
+                "The ranks of the model's values depend on too many conditions and sizes. "
+                "Declare the shapes of its inputs."
+            )
+        try:
+            return [self._lower(answers)]
+        except UndecidedError:
+            pass
+        dataflows, errors = [], []
+        for answer in (True, False):
+            try:
+                dataflows += self.explore((*answers, answer))
+            except ModelError as error:
+                errors.append(error)
+        if not dataflows:
+            raise errors[0]
+        for dataflow in dataflows if errors else ():  # an input that goes the other way is invalid
+            checks = dataflow.region.checks
+            place = checks.decisions[len(answers)]
+            checks.items[place] = Requirement(checks.items[place].condition, str(errors[0]), ())
+        return dataflows
+
+    def _lower(self, answers: Sequence[bool]) -> Dataflow:
+        graph, lowerer = self._graph, Lowerer(self._graph, optimistic=self._optimistic, answers=answers)
+        for name in graph.inputs:
+            if self._types[name].shape is None:
+                raise NeedsInputShapesError(f"The rank of {name!r} is not declared.")
+            lowerer.add_input(name, self._types[name])
+        for node in graph.nodes:
+            try:
+                lowerer.add_node(node)
+            except DeclinedError as error:
+                raise CompileError(
+                    f"{node.op_type} node {node.name!r} cannot run on the GPU with these inputs: {error}. "
+                    "Declare the shapes of the model's inputs, so that such a node falls back to the CPU."
+                ) from error
+        run_time = lowerer.run_time
+        outputs = tuple(stored(lowerer.scope.tensor(name)) for name in graph.outputs)
+        lowerer.origins.add_copies(zip(graph.outputs, outputs, strict=True))
+        return Dataflow(
+            tuple(lowerer.inputs),
+            tuple(run_time.sizes),
+            tuple(run_time.input_elements.values()),
+            tuple(run_time.draws),
+            Region(0, outputs, tuple(run_time.barriers), lowerer.checks),
+            lowerer.origins,
+        )

@@ -1,0 +1,203 @@
+"""Fourier transforms, accumulated in float64, and the mel filter bank."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rocm_ep._compiler.operators.context import Context
+from rocm_ep._compiler.operators.cumulative import around_axis
+from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.primitives import functions, scalar
+from rocm_ep._compiler.primitives.build import compute, reshaped
+from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64
+from rocm_ep._compiler.primitives.expression import Expression, Function
+from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.rewrite import read
+from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.indexing import Index
+from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._graph.model import Array
+from rocm_ep._graph.value_types import DTYPES
+
+_LARGEST_RADIX = 32
+_LONGEST_DIRECT_TRANSFORM = 64
+_MEL_KNEE = 700  # hertz
+
+
+def _sin_pi(turns: Array) -> Array:
+    """Exactly 0 at whole numbers."""
+    nearest = np.rint(turns)
+    return np.asarray(np.sin(np.pi * (turns - nearest)) * (1 - 2 * (nearest % 2)))
+
+
+_SIN_PI = Function("sinpi", "sinpi({0})", _sin_pi, 60)
+
+# The real and imaginary parts at an outer index and a position.
+_Signal = Callable[[Index, Dim], tuple[Expression, Expression]]
+
+
+def _transform(signal: _Signal, outer: Index, length: Dim, bins: Dim, parts: int, sign: int) -> Tensor:
+    """The first `bins` frequencies, as [*outer, bins, parts]. A fixed length is split into factors, as in an FFT."""
+    radix = 0
+    if isinstance(length, int) and length > _LONGEST_DIRECT_TRANSFORM:
+        radix = max((factor for factor in range(2, _LARGEST_RADIX + 1) if length % factor == 0), default=0)
+    if radix:
+        shorter = dims.floor_div(length, radix)
+        inner = _transform(lambda i, at: signal(i[:-1], at * radix + i[-1]), (*outer, radix), shorter, shorter, 2, sign)
+
+    def unit(index: Index) -> Expression:
+        """The cosine and the sine of each multiple of the length's smallest angle."""
+        quarters = scalar.number(4 * sign * index[0] + (1 - index[1]) * length, FLOAT64)
+        return scalar.call(_SIN_PI, scalar.divide(quarters, scalar.number(2 * length, FLOAT64)))
+
+    circle = compute((length, 2), FLOAT64, unit)
+
+    def term(index: Index, position: Index) -> Expression:
+        *item, frequency, part = index
+        if radix:
+            real, imaginary = (read(inner, (*item, *position, dims.mod(frequency, shorter), i)) for i in (0, 1))
+        else:
+            real, imaginary = signal(tuple(item), position[0])
+        angle = dims.mod(frequency * position[0], length)
+        value = scalar.multiply(real, read(circle, (angle, part)))
+        if scalar.constant_value(imaginary) == 0:
+            return value
+        crossed = scalar.multiply(imaginary, read(circle, (angle, 1 - part)))
+        return scalar.where(scalar.condition(part), scalar.add(value, crossed), scalar.subtract(value, crossed))
+
+    return reduce(Reducer.SUM, (*outer, bins, parts), [radix or length], term)
+
+
+def _complex(x: Tensor, index: Sequence[Dim], exists: Expression = scalar.TRUE) -> tuple[Expression, Expression]:
+    is_complex = scalar.all_of([exists, scalar.condition(dims.equal(x.shape[-1], 2))])
+    return scalar.cast(read(x, (*index, 0), exists), FLOAT64), scalar.cast(read(x, (*index, 1), is_complex), FLOAT64)
+
+
+def _require_parts(ctx: Context, x: Tensor, *, real: bool) -> None:
+    parts = x.shape[-1]
+    ctx.require(dims.all_of([dims.at_least(parts, 1), dims.at_least(2, parts)]), "the last axis has size {}", parts)
+    ctx.require(not real or dims.equal(parts, 1), "a complex signal has no one-sided transform")
+
+
+@operator("DFT", since=17, types=FLOATS)
+def dft_by_attribute(
+    ctx: Context, x: Tensor, length: Tensor | None = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0
+) -> Tensor:
+    return _dft(ctx, x, length, axis, inverse=bool(inverse), onesided=bool(onesided))
+
+
+@operator("DFT", since=20, types=FLOATS)
+def dft(
+    ctx: Context,
+    x: Tensor,
+    length: Tensor | None = None,
+    axis: Tensor | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+) -> Tensor:
+    return _dft(
+        ctx, x, length, -2 if axis is None else ctx.value(axis, "axis"), inverse=bool(inverse), onesided=bool(onesided)
+    )
+
+
+def _dft(ctx: Context, x: Tensor, wanted: Tensor | None, axis: Dim, *, inverse: bool, onesided: bool) -> Tensor:
+    ctx.require(x.rank >= 2, "the input has rank {}, and needs two axes or more", x.rank)
+    _require_parts(ctx, x, real=onesided and not inverse)
+    *flags, is_last = ctx.axis_flags([axis], x.rank)
+    ctx.require(1 - is_last, "the last axis holds the real and imaginary parts")
+    before, given, after = around_axis(ctx, x.shape[:-1], dims.minimum(dims.mod(axis, x.rank), x.rank - 2))
+    to_real = onesided and inverse
+    length = (2 * given - 2 if to_real else given) if wanted is None else ctx.value(wanted, "dft_length")
+    ctx.require(dims.less(0, length), "the length is {}", length)
+    length, rows = dims.maximum(length, 1), reshaped(x, (before, given, after, x.shape[-1]))
+
+    def signal(item: Index, position: Dim) -> tuple[Expression, Expression]:
+        source = dims.minimum(position, length - position) if to_real else position
+        real, imaginary = _complex(rows, (item[0], source, item[1]), scalar.condition(dims.less(source, given)))
+        mirrored = scalar.condition(dims.less(length, 2 * position)) if to_real else scalar.FALSE
+        return real, scalar.where(mirrored, scalar.call(functions.NEGATE, imaginary), imaginary)
+
+    bins, parts = dims.floor_div(length, 2) + 1 if onesided and not inverse else length, 1 if to_real else 2
+    sums = _transform(signal, (before, after), length, bins, parts, 1 if inverse else -1)
+
+    def element(index: Index) -> Expression:
+        total = read(sums, (index[0], index[2], index[1], index[3]))
+        return scalar.cast(scalar.divide(total, scalar.number(length if inverse else 1, FLOAT64)), x.dtype)
+
+    shape = [dims.select(flag, bins, size) for flag, size in zip(flags, x.shape, strict=False)]
+    return reshaped(compute((before, bins, after, parts), x.dtype, element), (*shape, parts))
+
+
+@operator("STFT", since=17, types=FLOATS)
+def stft(
+    ctx: Context,
+    x: Tensor,
+    hop: Tensor,
+    window: Tensor | None = None,
+    frame: Tensor | None = None,
+    *,
+    onesided: int = 1,
+) -> Tensor:
+    ctx.require(x.rank in (2, 3), "the signal has rank {}", x.rank)
+    x = x if x.rank == 3 else reshaped(x, (*x.shape, 1))
+    _require_parts(ctx, x, real=bool(onesided))
+    step = ctx.value(hop, "frame_step")
+    length = ctx.value(frame, "frame_length") if frame else window.size if window else x.shape[1]
+    ctx.require_shape(window, (length,), "the window")
+    ctx.require(
+        dims.all_of([dims.less(0, step), dims.less(0, length)]), "a frame is {} long and steps by {}", length, step
+    )
+    ctx.require(dims.at_least(x.shape[1], length), "a frame of {} does not fit in a signal of {}", length, x.shape[1])
+    step, length = dims.maximum(step, 1), dims.maximum(ctx.checks.simplest(length), 1)
+    frames = dims.floor_div(dims.maximum(x.shape[1] - length, 0), step) + 1
+
+    def signal(item: Index, position: Dim) -> tuple[Expression, Expression]:
+        weight = scalar.constant(1, FLOAT64) if window is None else scalar.cast(read(window, (position,)), FLOAT64)
+        real, imaginary = _complex(x, (item[0], item[1] * step + position))
+        return scalar.multiply(real, weight), imaginary if x.shape[-1] == 1 else scalar.multiply(imaginary, weight)
+
+    sums = _transform(
+        signal, (x.shape[0], frames), length, dims.floor_div(length, 2) + 1 if onesided else length, 2, -1
+    )
+    return ctx.elementwise(lambda total: scalar.cast(total, x.dtype), sums, dtype=x.dtype)
+
+
+@operator("MelWeightMatrix", since=17, types={INT32, INT64})
+def mel_weight_matrix(
+    ctx: Context,
+    filters: Tensor,
+    length: Tensor,
+    rate: Tensor,
+    lowest: Tensor,
+    highest: Tensor,
+    *,
+    output_datatype: int = 1,
+) -> Tensor:
+    count = ctx.extent(ctx.value(filters, "num_mel_bins"), "num_mel_bins is {}")
+    size = ctx.extent(ctx.value(length, "dft_length"), "dft_length is {}")
+    low, high, samples = (scalar.cast(read(ctx.scalar(x, "an input"), ()), FLOAT64) for x in (lowest, highest, rate))
+    # The mel scale's constant factor cancels out.
+    start, end = (scalar.call(functions.LOG1P, scalar.divide(hertz, _MEL_KNEE)) for hertz in (low, high))
+    step = scalar.divide(scalar.subtract(end, start), scalar.number(count + 2, FLOAT64))
+
+    def corner(index: Index) -> Expression:
+        mel = scalar.add(scalar.multiply(scalar.number(index[0], FLOAT64), step), start)
+        hertz = scalar.multiply(scalar.call(functions.EXPM1, mel), _MEL_KNEE)
+        return scalar.call(
+            functions.FLOOR, scalar.divide(scalar.multiply(hertz, scalar.number(size + 1, FLOAT64)), samples)
+        )
+
+    corners = compute((count + 2,), FLOAT64, corner)
+
+    def element(index: Index) -> Expression:
+        here = scalar.number(index[0], FLOAT64)
+        left, peak, right = (read(corners, (index[1] + i,)) for i in range(3))
+        foot = scalar.where(scalar.less(here, peak), left, right)
+        slope = scalar.divide(scalar.subtract(here, foot), scalar.subtract(peak, foot))
+        beside = scalar.where(scalar.all_of([scalar.less(0, slope), scalar.less(slope, math.inf)]), slope, 0)
+        return scalar.cast(scalar.where(scalar.equal(here, peak), 1, beside), DTYPES[output_datatype])
+
+    return compute((dims.floor_div(size, 2) + 1, count), DTYPES[output_datatype], element)

@@ -1,0 +1,173 @@
+"""Recognises attention: a matrix product of a softmax of a matrix product.
+
+It looks at primitives rather than at operators, so any scale, mask, bias or arrangement of heads will do.
+"""
+
+import functools
+from collections.abc import Callable
+
+from rocm_ep._compiler.primitives import functions, scalar
+from rocm_ep._compiler.primitives.build import compute, natural_order
+from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOATS, DType
+from rocm_ep._compiler.primitives.expression import Expression, Form, loads
+from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
+from rocm_ep._compiler.primitives.tensor import (
+    Attention,
+    Contraction,
+    Loop,
+    Map,
+    Normalization,
+    Normalizer,
+    Placement,
+    Tensor,
+)
+from rocm_ep._compiler.symbolic.indexing import Index, extents
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, variables
+
+_LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
+_MOST_MAPS_BETWEEN = 8
+
+
+def recognise_attention(loop: Loop, depth: Loop, weights: Expression, value: Expression, dtype: DType) -> Tensor | None:
+    """The sum of `weights * value` over `depth` as one primitive, if it is attention."""
+    columns = [v for v in loop if v in value.leaves and v not in weights.leaves]
+    if len(depth) != 1 or len(columns) != 1 or not _is_head(columns[0]):
+        return None
+    (key_index,), (column,) = depth, columns
+    if (hidden := _hidden_rows(weights, key_index)) is not None:
+        return _with_zero_rows(loop, recognise_attention(loop, depth, hidden[1], value, dtype), hidden[0])
+    if (softmax := _softmax_over(weights, key_index)) is None:
+        return None
+    score, zero_undefined_rows = softmax
+    if (found := _expose(score, lambda load: _is_product_of_heads(load, key_index, dtype))) is None:
+        return None
+    score, product = found
+    contraction: Contraction = product.detail.primitive
+    bindings: dict[Factor, Dim] = dict(zip(contraction.loop, product.dims, strict=True))
+    operands = (rewrite(operand, bindings) for operand in contraction.factors)
+    query, key = sorted(operands, key=lambda operand: key_index in operand.leaves)
+    if key_index in query.leaves or key_index not in key.leaves:
+        return None
+
+    (query, query_scale), (key, key_scale) = _without_scale(query), _without_scale(key)
+    scaled = scalar.multiply(scalar.result(FLOAT32), query_scale * key_scale)
+    score = rewrite(score, on_load=lambda load, index, mask: scaled if load is product else None)
+    # Laid out like the queries, the heads usually need no copy to be merged again.
+    order = natural_order(loop, [rewrite(query, {contraction.depth[0]: column.dim})])
+    order = (*(axis for axis in order if loop[axis] is not column), loop.index(column))
+    outer = [loop[axis] for axis in order[:-1]]
+    batch = tuple(v for v in outer if v in key.leaves or v in value.leaves)
+    queries = tuple(v for v in outer if v not in batch)
+    primitive = Attention(
+        loop, batch, queries, column, key_index, contraction.depth[0], query, key, value, score, zero_undefined_rows
+    )
+    return Tensor(extents(loop), dtype, primitive, order)
+
+
+def _hidden_rows(weights: Expression, key_index: Variable) -> tuple[Expression, Expression] | None:
+    """Splits `where(hidden, 0, rest)`, if whole rows are hidden."""
+    value = inline_maps(weights, _is_fused) if weights.form is Form.LOAD else weights
+    if value.detail is not functions.WHERE:
+        return None
+    hidden, zero, rest = value.operands
+    return (hidden, rest) if key_index not in hidden.leaves and scalar.constant_value(zero) == 0 else None
+
+
+def _with_zero_rows(loop: Loop, attention: Tensor | None, hidden: Expression) -> Tensor | None:
+    def element(index: Index) -> Expression:
+        assert attention is not None
+        return scalar.where(rewrite(hidden, dict(zip(loop, index, strict=True))), 0, read(attention, index))
+
+    return attention and compute(attention.shape, attention.dtype, element)
+
+
+def _is_head(variable: Variable) -> bool:
+    return isinstance(variable.extent, int) and 0 < variable.extent <= _LARGEST_HEAD
+
+
+def _is_fused(tensor: Tensor) -> bool:
+    return isinstance(tensor.primitive, Map) and tensor.primitive.placement is Placement.FUSED
+
+
+def _expose(root: Expression, wanted: Callable[[Expression], bool]) -> tuple[Expression, Expression] | None:
+    """Finds a wanted load behind elementwise work. Gives `root` with all the way to it inlined, and the load."""
+    for _ in range(_MOST_MAPS_BETWEEN):
+        if (found := next(filter(wanted, loads([root])), None)) is not None:
+            source = found.detail
+            while (inlined := _inline_towards(root, lambda tensor: tensor is source)) is not root:  # noqa: B023
+                root = inlined
+            return root, found
+        root = _inline_towards(root, lambda tensor: isinstance(tensor.primitive, Contraction | Normalization))
+    return None
+
+
+def _inline_towards(root: Expression, is_goal: Callable[[Tensor], bool]) -> Expression:
+    @functools.cache
+    def leads_there(tensor: Tensor, steps: int) -> bool:
+        sources = (load.detail for load in loads(tensor.primitive.expressions)) if steps and _is_fused(tensor) else ()
+        return any(is_goal(source) or leads_there(source, steps - 1) for source in sources)
+
+    on_the_way = {load.detail for load in loads([root]) if leads_there(load.detail, _MOST_MAPS_BETWEEN)}
+    return inline_maps(root, on_the_way.__contains__) if on_the_way else root
+
+
+def _is_product_of_heads(load: Expression, key_index: Variable, dtype: DType) -> bool:
+    primitive = load.detail.primitive
+    return (
+        isinstance(primitive, Contraction)
+        and load.detail.dtype == dtype
+        and load.operands[0] is scalar.TRUE
+        and key_index in load.leaves
+        and len(primitive.depth) == 1
+        and _is_head(primitive.depth[0])
+    )
+
+
+def _softmax_over(weights: Expression, key_index: Variable) -> tuple[Expression, bool] | None:
+    """What the weights are the softmax of, and whether NaN among them is replaced by zero."""
+    if (found := _expose(weights, lambda load: isinstance(load.detail.primitive, Normalization))) is None:
+        return None
+    weights, load = found
+    softmax: Normalization = load.detail.primitive
+    if softmax.normalizer is not Normalizer.SOFTMAX or len(softmax.columns) != 1 or load.dtype != FLOAT32:
+        return None
+    bindings: dict[Factor, Dim] = dict(zip(softmax.loop, load.dims, strict=True))
+    (column,) = softmax.columns
+    if (bindings[column], column.extent, load.operands[0]) != (key_index.dim, key_index.extent, scalar.TRUE):
+        return None
+    if any(key_index in variables(bindings[row]) for row in softmax.rows):
+        return None
+    weights = _without_casts(weights)
+    zero_undefined_rows = weights.detail is functions.WHERE
+    if zero_undefined_rows:
+        test, replacement, weights = map(_without_casts, weights.operands)
+        if test.detail is not functions.IS_NAN or _without_casts(test.operands[0]) is not load:
+            return None
+        if scalar.constant_value(replacement) != 0:
+            return None
+    return (rewrite(softmax.value, bindings), zero_undefined_rows) if weights is load else None
+
+
+def _without_casts(value: Expression) -> Expression:
+    while value.form is Form.CAST and value.detail in FLOATS:
+        value = value.operands[0]
+    return value
+
+
+def _without_scale(operand: Expression) -> tuple[Expression, float]:
+    """Moves a constant factor out of an operand, which then needs no kernel of its own."""
+    scale = 1.0
+    while operand.form is Form.LOAD and _is_fused(operand.detail):
+        value = inline_maps(operand, _is_fused)
+        if value.detail not in (functions.MULTIPLY, functions.DIVIDE, functions.ADD):
+            break
+        inner, other = value.operands
+        if inner.form is Form.CONSTANT and value.detail is not functions.DIVIDE:
+            inner, other = other, inner
+        number = scalar.constant_value(other)
+        if number is None or inner.form is not Form.LOAD or (number == 0) != (value.detail is functions.ADD):
+            break
+        if value.detail is not functions.ADD:
+            scale *= float(number) if value.detail is functions.MULTIPLY else 1 / float(number)
+        operand = inner
+    return operand, scale

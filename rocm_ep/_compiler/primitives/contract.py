@@ -1,0 +1,45 @@
+"""Makes matrix products, convolutions among them."""
+
+from collections.abc import Sequence
+
+from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives.attention import recognise_attention
+from rocm_ep._compiler.primitives.build import row_major
+from rocm_ep._compiler.primitives.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
+from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
+from rocm_ep._compiler.symbolic.indexing import extents
+
+MATRIX_TYPES = frozenset({FLOAT16, BFLOAT16, FLOAT32})
+
+
+def contract(
+    loop: Loop, depth: Loop, left: Expression, right: Expression, dtype: DType, order: Sequence[int] | None = None
+) -> Tensor:
+    """The tensor, with an axis for each variable of `loop`, that sums `left * right` over `depth`.
+
+    It is fastest where the last of `depth` walks both operands' memory in order. A constant operand always does.
+    """
+    order = row_major(len(loop)) if order is None else tuple(order)
+    if dtype not in MATRIX_TYPES:
+        return Tensor(extents(loop), dtype, Reduction(loop, Reducer.SUM, depth, scalar.multiply(left, right)), order)
+    if (attention := recognise_attention(loop, depth, left, right, dtype)) is not None:
+        return attention
+    return contraction(loop, depth, left, right, dtype, order)
+
+
+def contraction(
+    loop: Loop, depth: Loop, left: Expression, right: Expression, dtype: DType, order: Sequence[int] | None = None
+) -> Tensor:
+    """The same, always on the matrix unit. For int32 sums the operands are int8."""
+    order = row_major(len(loop)) if order is None else tuple(order)
+    varying = [loop[axis] for axis in order if loop[axis].extent != 1]
+    only_left, only_right = (
+        [v for v in varying if v in a.leaves - b.leaves] for a, b in ((left, right), (right, left))
+    )
+    if only_right and varying[-1] in only_left:  # the kernel stores vectors of columns, so those should be innermost
+        left, right = right, left
+    batch = tuple(v for v in varying if v in left.leaves and v in right.leaves)
+    rows = tuple(v for v in varying if v not in right.leaves)
+    columns = tuple(v for v in varying if v in right.leaves and v not in left.leaves)
+    return Tensor(extents(loop), dtype, Contraction(loop, batch, rows, columns, depth, left, right), order)

@@ -1,0 +1,150 @@
+"""Scalar expressions: the value of one element, in terms of its index. `scalar.py` builds and simplifies them."""
+
+from __future__ import annotations
+
+import enum
+import weakref
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._compiler.primitives.dtypes import DType
+from rocm_ep._compiler.symbolic.operations import Operation
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Leaf, Polynomial, bounds, leaves
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A function of scalars, for the device and for the host."""
+
+    name: str
+    # C++, in which {0}, {1}... are the operands, {T} is the result's type, and {f} is "f" where the first
+    # operand is a float and nothing otherwise.
+    source: str
+    fold: Callable[..., Any] | None  # the same over NumPy arrays, so that constants fold
+    cost: int = 1  # roughly, in instructions
+    overflows: bool = False  # ordinary operands can give a result too large for float16
+    symbolic: Callable[..., Dim | None] | None = None  # the same over sizes, so that shape arithmetic needs no kernel
+    header: str = "math.cuh"  # the file of kernels/ that `source` needs
+    wraps: bool = False  # integer operands are made unsigned, since C++ leaves signed overflow undefined
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Form(enum.Enum):
+    CONSTANT = enum.auto()  # detail: the value's bytes
+    INTEGER = enum.auto()  # dims: the value. As a bool, it is a condition.
+    CALL = enum.auto()  # detail: a Function of the operands
+    CAST = enum.auto()  # detail: the stored type that the operand is converted to
+    LOAD = enum.auto()  # detail: a Tensor; dims: the index; operand: a mask, without which the value is 0
+    CHECK = enum.auto()  # detail: a message; dims: an extent; operands: an index from data, and a mask
+    RESULT = enum.auto()  # detail: a lane of what the kernel's skeleton has computed
+
+
+class Expression:
+    """Immutable. Equal expressions are one object, so they compare by identity and share their work."""
+
+    __slots__ = ("__weakref__", "children", "detail", "dims", "dtype", "form", "leaves", "lookups", "operands")
+
+    def __init__(
+        self, form: Form, dtype: DType, detail: Any, operands: tuple[Expression, ...], dims: tuple[Dim, ...]
+    ) -> None:
+        self.form, self.dtype, self.detail, self.operands, self.dims = form, dtype, detail, operands, dims
+        self.leaves: frozenset[Leaf] = frozenset().union(*(o.leaves for o in operands), *map(leaves, dims))
+        if form is Form.RESULT:
+            self.leaves = frozenset({SKELETON_RESULT})
+        looked_up = (lookup.expression for dim in dims for lookup in lookups_in(dim))
+        self.children: tuple[Expression, ...] = (*looked_up, *operands)
+        self.lookups: dict[Dim, Lookup] = {}
+
+    def __repr__(self) -> str:
+        detail = np.frombuffer(self.detail, self.dtype)[0] if self.form is Form.CONSTANT else self.detail
+        parts = [*map(repr, self.dims), *map(repr, self.operands)]
+        return f"{self.form.name.lower() if detail is None else detail}({', '.join(parts)})"
+
+
+class _Varying(Leaf):
+    varies = True
+
+
+# Stands among an expression's leaves where it depends on the skeleton's result, or on an index from data.
+SKELETON_RESULT = _Varying(0, 1)
+_DATA = _Varying(0, 1)
+
+
+class Lookup(Leaf):
+    """An index that comes from data. Whoever makes one guarantees that it lies from 0 up to `extent`."""
+
+    varies = True
+
+    def __init__(self, expression: Expression, extent: Dim) -> None:
+        super().__init__(0, max(bounds(extent)[1] - 1, 0))
+        self.leaves = self.leaves | expression.leaves | {_DATA}
+        self.variables = frozenset(leaf for leaf in self.leaves if leaf.varies)
+        self.expression, self.extent = expression, extent
+
+    @property
+    def ceiling(self) -> Dim:
+        return self.extent - 1
+
+    def __repr__(self) -> str:
+        return f"lookup({self.expression})"
+
+
+def lookups_in(dim: Dim) -> Iterator[Lookup]:
+    if isinstance(dim, Polynomial) and _DATA in dim.leaves:
+        pending: list[Factor] = list(dim.factors)
+        while pending:
+            factor = pending.pop()
+            if isinstance(factor, Lookup):
+                yield factor
+            elif isinstance(factor, Operation) and _DATA in factor.leaves:
+                pending.extend(f for part in factor.operands if isinstance(part, Polynomial) for f in part.factors)
+
+
+_interned: weakref.WeakValueDictionary[object, Expression] = weakref.WeakValueDictionary()
+
+
+def make(
+    form: Form, dtype: DType, detail: Any = None, operands: tuple[Expression, ...] = (), dims: tuple[Dim, ...] = ()
+) -> Expression:
+    # The key holds no object of the graph, or this table would keep every model's weights alive.
+    # The expression itself keeps the objects behind these ids from being reused.
+    key = (
+        form,
+        dtype,
+        id(detail) if form is Form.LOAD else detail,
+        tuple(map(id, operands)),
+        tuple(dim if isinstance(dim, int) else dim.fingerprint for dim in dims),
+    )
+    expression = _interned.get(key)
+    if expression is None:
+        expression = _interned[key] = Expression(form, dtype, detail, operands, dims)
+    return expression
+
+
+def walk(roots: Iterable[Expression], skip: Container[Expression] = ()) -> list[Expression]:
+    """Every expression under `roots`, once, each after its children. It does not go into those in `skip`."""
+    order: dict[Expression, None] = {}
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        expression, expanded = pending.pop()
+        if expanded:
+            order[expression] = None
+        elif expression not in order and expression not in skip:
+            pending.append((expression, True))
+            pending.extend((child, False) for child in reversed(expression.children))
+    return list(order)
+
+
+def loads(roots: Iterable[Expression]) -> list[Expression]:
+    return [expression for expression in walk(roots) if expression.form is Form.LOAD]
+
+
+def cost(roots: Iterable[Expression]) -> int:
+    """Roughly, the instructions that one evaluation takes."""
+    free = (Form.CONSTANT, Form.RESULT)
+    return sum(e.detail.cost if e.form is Form.CALL else e.form not in free for e in walk(roots))

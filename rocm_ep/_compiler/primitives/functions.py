@@ -1,0 +1,68 @@
+"""The scalar functions that several operators share. One that only a single operator needs is declared beside it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rocm_ep._compiler.primitives.expression import Function
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._graph.model import Array
+
+
+def _fold_truncated_div(a: Array, b: Array) -> Any:
+    safe = np.where(b == 0, np.ones_like(b), b)
+    return np.where(b == 0, np.zeros_like(a), (a - np.fmod(a, safe)) // safe)
+
+
+def _symbolic_truncated_div(a: Dim, b: Dim) -> Dim:
+    size = dims.floor_div(dims.absolute(a), dims.absolute(b))
+    return dims.select(dims.equal(dims.less(a, 0), dims.less(b, 0)), size, -size)
+
+
+def real_function(name: str, fold: Any, cost: int = 20, *, overflows: bool = False) -> Function:
+    """A function of one float or double that C's math library has under this name."""
+    return Function(name, name + "{f}({0})", fold, cost, overflows)
+
+
+ADD = Function("add", "{0} + {1}", np.add, symbolic=lambda a, b: a + b, wraps=True)
+SUBTRACT = Function("subtract", "{0} - {1}", np.subtract, symbolic=lambda a, b: a - b, wraps=True)
+MULTIPLY = Function("multiply", "{0} * {1}", np.multiply, symbolic=lambda a, b: a * b, wraps=True)
+NEGATE = Function("negate", "-{0}", np.negative, symbolic=lambda a: -a, wraps=True)
+DIVIDE = Function("divide", "{0} / {1}", np.divide, cost=8)
+TRUNCATED_DIV = Function(
+    "truncated_div", "truncated_div<{T}>({0}, {1})", _fold_truncated_div, 20, symbolic=_symbolic_truncated_div
+)
+FLOOR_MOD = Function("floor_mod", "floor_mod<{T}>({0}, {1})", np.mod, 20, symbolic=dims.mod)
+MAXIMUM = Function("maximum", "maximum<{T}>({0}, {1})", np.maximum, symbolic=dims.maximum)
+MINIMUM = Function("minimum", "minimum<{T}>({0}, {1})", np.minimum, symbolic=dims.minimum)
+
+LESS = Function("less", "{0} < {1}", np.less, symbolic=dims.less)
+AT_LEAST = Function("at_least", "{0} >= {1}", np.greater_equal, symbolic=dims.at_least)
+EQUAL = Function("equal", "{0} == {1}", np.equal, symbolic=dims.equal)
+AND = Function("and", "{0} & {1}", np.logical_and, symbolic=lambda a, b: dims.all_of((a, b)))
+OR = Function("or", "{0} | {1}", np.logical_or, symbolic=lambda a, b: dims.any_of((a, b)))
+NOT = Function("not", "!{0}", np.logical_not, symbolic=lambda a: 1 - a)
+WHERE = Function("where", "{0} ? {1} : {2}", np.where, symbolic=dims.select)
+
+LESS_128 = Function("less_128", "{0} - 128", lambda code: (code ^ 128).astype(np.int8))  # from uint8 to int8
+IS_NAN = Function("is_nan", "{0} != {0}", np.isnan)
+
+EXP = real_function("exp", np.exp, 8, overflows=True)
+LOG = real_function("log", np.log)
+SQRT = real_function("sqrt", np.sqrt, 8)
+TANH = real_function("tanh", np.tanh)
+ERF = real_function("erf", np.vectorize(math.erf, otypes=[np.float64]))
+ABSOLUTE = real_function("fabs", np.abs, 1)
+FLOOR = real_function("floor", np.floor, 1)
+CEIL = real_function("ceil", np.ceil, 1)
+ROUND = real_function("rint", np.rint, 1)
+POWER = Function("power", "pow{f}({0}, {1})", np.power, 40, overflows=True)
+EXPM1 = real_function("expm1", np.expm1, overflows=True)
+LOG1P = real_function("log1p", np.log1p)
+SIGMOID = Function("sigmoid", "1 / (1 + exponential(-{0}))", lambda x: 1 / (1 + np.exp(-x)), 16)
+
+# Marks a value that is decoded from compressed weights wherever it is read. The host cannot evaluate it, so neither
+# constant folding nor a kernel's packing of its operands expands them.
+DECODED = Function("decoded", "{0}", None, 0)

@@ -1,0 +1,299 @@
+"""Tensors, and the primitives that produce them."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from rocm_ep._compiler.primitives.dtypes import DType
+from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.symbolic.indexing import Index, Shape, flatten
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, product
+from rocm_ep._graph.model import Array
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+Loop = tuple[Variable, ...]
+
+_serials = itertools.count()
+next_serial = _serials.__next__
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """How a tensor comes to be."""
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        values = (getattr(self, item.name) for item in fields(self))
+        return tuple(value for value in values if isinstance(value, Expression))
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        """The expressions that may take in the elementwise work before them, each with the loop it runs over."""
+        return ()
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        """The operands of a convolution or matrix product: what `fp16_enable` rounds."""
+        return ()
+
+    def with_expressions(self, change: Callable[[Expression], Expression]) -> Self:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return replace(self, **{name: change(value) for name, value in values.items() if isinstance(value, Expression)})
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    shape: Shape
+    dtype: DType
+    primitive: Primitive
+    order: tuple[int, ...]  # its axes as memory would hold them, outermost first
+    serial: int = field(default_factory=next_serial)  # a tensor is younger than all that it reads
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def innermost_axis(self) -> int | None:
+        """The axis along which neighbours in memory lie."""
+        return next((axis for axis in reversed(self.order) if self.shape[axis] != 1), None)
+
+    def offset(self, index: Index) -> Dim:
+        return flatten([index[axis] for axis in self.order], [self.shape[axis] for axis in self.order])
+
+    def __repr__(self) -> str:
+        return f"t{self.serial}"
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Primitive):
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Provided(Primitive):
+    """No kernel of its own makes it: a branch or a loop hands it over, or it is a kernel's scratch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Primitive):
+    array: Array = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Packed(Primitive):
+    """Constants as a kernel wants them: a row for each point of `outer`, holding `inner` and then zeros."""
+
+    outer: Loop
+    inner: Loop
+    value: Expression
+
+
+class Placement(enum.Enum):
+    VIEW = enum.auto()  # so cheap that every reader evaluates it afresh
+    FOLDED = enum.auto()  # depends on constants alone, so the compiler evaluates it
+    FUSED = enum.auto()  # joins its producer or its reader, as the schedule decides
+    STORED = enum.auto()  # must be in memory, in the tensor's order
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Primitive):
+    """Element `loop` is `value`: elementwise work, and every change of index."""
+
+    loop: Loop
+    value: Expression
+    placement: Placement
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.value, self.loop),)
+
+
+@dataclass(frozen=True, eq=False)
+class Skeleton(Primitive):
+    """A primitive whose kernel hands each element to a hook, so that elementwise work can follow in that kernel."""
+
+    loop: Loop  # a variable for each of the tensor's axes
+
+
+class Reducer(enum.Enum):
+    SUM = enum.auto()
+    PRODUCT = enum.auto()
+    MAXIMUM = enum.auto()
+    MINIMUM = enum.auto()
+    FIRST_LARGEST = enum.auto()  # these four give the term's row-major position
+    LAST_LARGEST = enum.auto()
+    FIRST_SMALLEST = enum.auto()
+    LAST_SMALLEST = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(Skeleton):
+    """Combines `term` over all of `terms`."""
+
+    reducer: Reducer
+    terms: Loop
+    term: Expression
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.term, self.loop + self.terms),)
+
+
+class Normalizer(enum.Enum):
+    SOFTMAX = enum.auto()
+    LOG_SOFTMAX = enum.auto()
+    STANDARDIZE = enum.auto()
+    ROOT_MEAN_SQUARE = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Normalization(Skeleton):
+    """Rescales `value` by its statistics over `columns`."""
+
+    normalizer: Normalizer
+    rows: Loop
+    columns: Loop
+    value: Expression
+    epsilon: float
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.value, self.loop),)
+
+
+class Convolution(NamedTuple):
+    """A two-dimensional convolution in the terms of a DNN library."""
+
+    x: Tensor
+    w: Tensor
+    geometry: tuple[int, ...]  # two pads, two strides, two dilations, and the groups
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction(Skeleton):
+    """Sums `left * right` over `depth`. `left` never uses `columns`, nor `right` `rows`."""
+
+    batch: Loop
+    rows: Loop
+    columns: Loop
+    depth: Loop
+    left: Expression
+    right: Expression
+    convolution: Convolution | None = None  # what it amounts to, where a library could do it instead
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        return self.left, self.right
+
+
+@dataclass(frozen=True, eq=False)
+class DepthwiseConvolution(Skeleton):
+    """Sums `value * weight` over `tap_rows` and `tap`.
+
+    `value` uses neither `pixel` nor `tap`, but `position`, which is pixel * stride + tap.
+    """
+
+    lines: Loop
+    pixel: Variable
+    channel: Variable
+    tap_rows: Loop
+    tap: Variable
+    position: Variable
+    stride: int
+    value: Expression
+    weight: Expression
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        return self.value, self.weight
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Skeleton):
+    """Sums softmax(`score`) * `value` over `key_index`.
+
+    `score` is a function of the skeleton's result, which is `query * key` summed over `depth`.
+    """
+
+    batch: Loop
+    queries: Loop
+    column: Variable
+    key_index: Variable
+    depth: Variable
+    query: Expression
+    key: Expression
+    value: Expression
+    score: Expression
+    zero_undefined_rows: bool  # a row whose softmax is NaN gives zeros
+
+    @property
+    def factors(self) -> tuple[Expression, ...]:
+        return self.query, self.key, self.value
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.score, (*self.batch, *self.queries, self.key_index)),)
+
+
+@dataclass(frozen=True, eq=False)
+class Prefix(Skeleton):
+    """Combines `value` along `position`, which is one of the loop's variables, up to and including each element."""
+
+    reducer: Reducer
+    position: Variable
+    value: Expression
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.value, self.loop),)
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Skeleton):
+    """The first `position` from `start` up to `end` where `reached` holds, as it does at all later ones; or `end`."""
+
+    position: Variable
+    start: Expression
+    end: Expression
+    reached: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Segment(Skeleton):
+    """Combines `initial` with `term` at each `position` from `start` up to `end`, in that order."""
+
+    reducer: Reducer
+    position: Variable
+    start: Expression
+    end: Expression
+    initial: Expression
+    term: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class LastWriter(Primitive):
+    """For each slot, 1 + the row-major position of the last of `writers` that names it; 0 where none does."""
+
+    writers: Loop
+    slot: Expression  # negative for a writer that names none
+
+
+@dataclass(frozen=True, eq=False)
+class Suppression(Primitive):
+    """Each row lists the candidates that are `eligible` and that no earlier one on the list `suppresses`, then -1."""
+
+    rows: Loop
+    earlier: Variable
+    candidate: Variable
+    eligible: Expression
+    suppresses: Expression

@@ -1,0 +1,167 @@
+"""Groups tensors into kernels.
+
+Tensors are taken oldest first. A map joins the last group that it depends on, if it reads that group's elements
+one to one. Failing that it is absorbed by its only reader, and failing that it starts a group.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives.build import is_constant
+from rocm_ep._compiler.primitives.dataflow import Readback, Region
+from rocm_ep._compiler.primitives.expression import Expression, cost, loads
+from rocm_ep._compiler.primitives.rewrite import inline, rewrite
+from rocm_ep._compiler.primitives.tensor import Input, Map, Placement, Primitive, Provided, Skeleton, Tensor
+from rocm_ep._compiler.schedule.inversion import reader_of
+from rocm_ep._compiler.schedule.steps import Control, Group, Step, Store
+from rocm_ep._compiler.symbolic.checks import Checks
+from rocm_ep._compiler.symbolic.indexing import Index, count, index_of
+from rocm_ep._compiler.symbolic.polynomial import terms
+
+# These bound the size of a kernel's source, its arguments and its registers.
+_MOST_ABSORBED_COST = 64
+_MOST_GROUP_COST = 200
+_MOST_REPEATED_COST = 12
+
+_Readers = dict[Tensor, list[tuple[Tensor, Expression]]]
+
+
+@dataclass
+class _OpenGroup:
+    position: int  # among the steps
+    root: Tensor
+    primitive: Primitive
+    members: dict[Tensor, Store] = field(default_factory=dict)
+
+
+def fuse(region: Region, barriers: Sequence[Readback | Control]) -> tuple[tuple[Step, ...], list[Tensor]]:
+    """The region's steps, and the older tensors that they read."""
+    read = (t for b in barriers for t in ((b.tensor,) if isinstance(b, Readback) else b.reads))
+    roots = dict.fromkeys((*region.results, *read))
+    tensors, readers = _reachable(roots, region.first_serial)
+    fuser = _Fuser(readers, roots, region.checks)
+    timed = [(tensor.serial, 0, tensor) for tensor in tensors]
+    waits = [((b if isinstance(b, Readback) else b.flow).serial, 1, b) for b in barriers]
+    for _, _, item in sorted([*timed, *waits], key=lambda entry: entry[:2]):
+        if isinstance(item, Tensor):
+            fuser.add(item)
+        else:
+            fuser.add_barrier(item)
+    older = (tensor for tensor in (*roots, *readers) if tensor.serial < region.first_serial)
+    return _with_needed_stores(fuser.steps, roots), [tensor for tensor in older if not is_constant(tensor)]
+
+
+def takes_a_kernel(tensor: Tensor, first_serial: int) -> bool:
+    given = isinstance(tensor.primitive, Input | Provided)
+    return tensor.serial >= first_serial and not given and not is_constant(tensor)
+
+
+def _reachable(roots: Iterable[Tensor], first_serial: int) -> tuple[set[Tensor], _Readers]:
+    """The tensors that take a kernel, and for each tensor, who reads it and through which load."""
+    readers: _Readers = defaultdict(list)
+    pending = [root for root in roots if takes_a_kernel(root, first_serial)]
+    found = set(pending)
+    while pending:
+        tensor = pending.pop()
+        for load in loads(tensor.primitive.expressions):
+            source = load.detail
+            readers[source].append((tensor, load))
+            if source not in found and takes_a_kernel(source, first_serial):
+                found.add(source)
+                pending.append(source)
+    return found, readers
+
+
+class _Fuser:
+    def __init__(self, readers: _Readers, roots: Container[Tensor], checks: Checks) -> None:
+        self.steps: list[_OpenGroup | Readback | Control] = []
+        self._readers, self._roots, self._checks = readers, roots, checks
+        self._group_of: dict[Tensor, _OpenGroup] = {}
+        self._absorbed: dict[Tensor, Map] = {}
+        self._first_open = 0
+
+    def add_barrier(self, barrier: Readback | Control) -> None:
+        """What comes later may need its symbols, so no group before it can grow."""
+        self.steps.append(barrier)
+        self._first_open = len(self.steps)
+
+    def add(self, tensor: Tensor) -> None:
+        primitive = tensor.primitive
+        if any(load.detail in self._absorbed for load in loads(primitive.expressions)):
+            primitive = primitive.with_expressions(lambda value: rewrite(value, on_load=self._absorb))
+        if isinstance(primitive, Map):
+            if self._join(tensor, primitive):
+                return
+            if self._can_be_absorbed(tensor, primitive):
+                self._absorbed[tensor] = primitive
+                return
+        group = self._group_of[tensor] = _OpenGroup(len(self.steps), tensor, primitive)
+        self.steps.append(group)
+        if isinstance(primitive, Map | Skeleton):
+            value = primitive.value if isinstance(primitive, Map) else scalar.result(tensor.dtype)
+            group.members[tensor] = Store(tensor, index_of(primitive.loop), value)
+
+    def _absorb(self, load: Expression, index: Index, mask: Expression) -> Expression | None:
+        return inline(self._absorbed[load.detail], index, mask) if load.detail in self._absorbed else None
+
+    def _join(self, tensor: Tensor, primitive: Map) -> bool:
+        produced = [load for load in loads([primitive.value]) if load.detail in self._group_of]
+        group = max((self._group_of[load.detail] for load in produced), key=lambda g: g.position, default=None)
+        if group is None or group.position < self._first_open or not group.members:
+            return False
+        members = group.members
+        places = {
+            reader_of(members[load.detail].index, load, primitive.loop, self._checks)
+            for load in produced
+            if load.detail in members
+        }
+        if len(places) != 1 or (index := places.pop()) is None:
+            return False
+        value = rewrite(
+            primitive.value,
+            dict(zip(primitive.loop, index, strict=True)),
+            on_load=lambda load, *_: members[load.detail].value if load.detail in members else None,
+        )
+        if cost([value, *(store.value for store in members.values())]) > _MOST_GROUP_COST:
+            return False
+        members[tensor] = Store(tensor, index, value)
+        self._group_of[tensor] = group
+        return True
+
+    def _can_be_absorbed(self, tensor: Tensor, primitive: Map) -> bool:
+        """Whether it has one reader, which evaluates no element twice unless that costs next to nothing."""
+        uses = self._readers[tensor]
+        if primitive.placement is Placement.STORED or tensor in self._roots:
+            return False
+        if len(uses) != 1 or cost([primitive.value]) > _MOST_ABSORBED_COST:
+            return False
+        reader, load = uses[0]
+        if load in loads(reader.primitive.factors):
+            return False
+        for value, loop in reader.primitive.absorbing:
+            if load in loads([value]):
+                stepped = {m[0] for dim in load.dims for m, _ in terms(dim) if len(m) == 1}
+                distinct = all(v in stepped for v in loop if v.extent != 1) and isinstance(reader.primitive, Map)
+                return (
+                    distinct
+                    or self._checks.same(count(loop), tensor.size)
+                    or cost([primitive.value]) <= _MOST_REPEATED_COST
+                )
+        return False
+
+
+def _with_needed_stores(steps: list[_OpenGroup | Readback | Control], roots: Iterable[Tensor]) -> tuple[Step, ...]:
+    needed = set(roots)
+    result: list[Step] = []
+    for step in reversed(steps):
+        if not isinstance(step, _OpenGroup):
+            result.append(step)
+            continue
+        stores = tuple(store for tensor, store in step.members.items() if tensor in needed)
+        if stores or step.root in needed:
+            result.append(Group(step.root, step.primitive, stores))
+            own = () if isinstance(step.primitive, Map) else step.primitive.expressions
+            needed.update(load.detail for load in loads([*own, *(store.value for store in stores)]))
+    return tuple(reversed(result))

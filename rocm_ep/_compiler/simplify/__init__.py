@@ -1,0 +1,30 @@
+"""Rewrites of the ONNX graph that keep its meaning. Each is a file, and runs over the whole graph in turn."""
+
+from rocm_ep._compiler.simplify.batch_norm import fold_batch_norm
+from rocm_ep._compiler.simplify.duplicates import merge_duplicates
+from rocm_ep._compiler.simplify.editor import Editor
+from rocm_ep._compiler.simplify.gelu import recognise_gelu
+from rocm_ep._compiler.simplify.layer_norm import recognise_layer_norm
+from rocm_ep._compiler.simplify.log_softmax import recognise_log_softmax
+from rocm_ep._compiler.simplify.provenance import with_provenance
+from rocm_ep._compiler.simplify.rms_norm import recognise_rms_norm
+from rocm_ep._compiler.simplify.sibling_products import merge_sibling_products
+from rocm_ep._graph.model import Graph
+
+
+def simplify(graph: Graph) -> Graph:
+    """The result has the same inputs and outputs. Only they are sure to be in its `types`."""
+    original, graph = graph, merge_duplicates(graph)
+    for rule in (
+        recognise_layer_norm,
+        recognise_rms_norm,
+        recognise_log_softmax,
+        recognise_gelu,
+        fold_batch_norm,
+        merge_sibling_products,
+    ):
+        editor = Editor(graph)
+        for node in graph.nodes:
+            rule(editor, node)
+        graph = editor.finish()
+    return with_provenance(original, graph)

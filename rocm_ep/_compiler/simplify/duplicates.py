@@ -1,0 +1,52 @@
+"""Removes Identity nodes, and nodes that repeat an earlier one."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from rocm_ep._compiler.simplify.editor import Editor, is_a, like
+from rocm_ep._graph.model import Graph, Node
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_LARGEST_COMPARED_CONSTANT = 256  # bytes
+
+
+def merge_duplicates(graph: Graph) -> Graph:
+    # Subgraphs name what they capture, so those names must stay.
+    pinned = {*graph.outputs, *(name for node in graph.nodes for name in node.captures)}
+    first_constant: dict[Hashable, str] = {}
+    same_as = {
+        name: first_constant.setdefault((array.dtype, array.shape, array.tobytes()), name)
+        for name, array in graph.constants.items()
+        if array.nbytes <= _LARGEST_COMPARED_CONSTANT
+    }
+    first_node: dict[Hashable, Node] = {}
+    nodes = []
+    for node in graph.nodes:
+        node = replace(node, inputs=tuple(same_as.get(name, name) for name in node.inputs))
+        key = _key(node)
+        earlier = node if key is None else first_node.setdefault(key, node)
+        if earlier is node and not is_a(node, "Identity"):
+            nodes.append(node)
+            continue
+        for name, source in zip(node.outputs, node.inputs if is_a(node, "Identity") else earlier.outputs, strict=True):
+            if name:
+                same_as[name] = source
+            if name in pinned:
+                nodes.append(like(node, "Identity", (source,), outputs=(name,), domain=""))
+    return Editor(replace(graph, nodes=tuple(nodes))).finish()
+
+
+def _key(node: Node) -> Hashable | None:
+    if node.op_type.startswith(_RANDOM):
+        return None
+    attributes: list[Hashable] = []
+    for name, value in sorted(node.attributes.items()):
+        if isinstance(value, np.ndarray):
+            attributes.append((name, value.dtype, value.shape, value.tobytes()))
+        elif all(isinstance(item, int | float | str) for item in (value if isinstance(value, tuple) else (value,))):
+            attributes.append((name, repr(value)))  # repr tells -0.0 from 0.0
+        else:
+            return None
+    return node.domain, node.op_type, node.inputs, tuple(map(bool, node.outputs)), tuple(attributes)

@@ -1,5 +1,0 @@
-"""Runs partitions on onnxruntime's CPU provider. Importing this package imports onnxruntime."""
-
-from rocm_ep._cpu.partition import CpuPartition
-
-__all__ = ["CpuPartition"]

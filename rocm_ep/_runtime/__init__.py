@@ -1,0 +1,1 @@
+"""What both hosts share: providers, partitioning, the self-test, the tuner, profiling and compiled models."""

@@ -1,0 +1,122 @@
+"""Arrays and streams on a provider's device."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from rocm_ep._base.errors import InputError, ProviderError
+from rocm_ep._graph.model import Array
+from rocm_ep._plan.element_types import ELEMENT_TYPES
+from rocm_ep._runtime.registry.abi import Memory, address_of
+from rocm_ep._runtime.registry.library import release_with
+
+if TYPE_CHECKING:
+    from rocm_ep._runtime.registry.provider import Provider
+
+
+def dense(array: Array) -> Array:
+    """`array` as a provider reads it: C-contiguous, in the machine's byte order. It is copied only if need be."""
+    return np.asarray(array, dtype=array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), order="C")
+
+
+class _Loan:
+    is_shared = False
+
+    def end(self, provider: "Provider", address: ctypes.c_void_p) -> None:
+        api = provider.library.api
+        # Another library drops a tensor while its kernels are still to read it, and its stream may be gone by now.
+        if self.is_shared and api.synchronize_stream:
+            api.synchronize_stream(provider.handle, None)
+        api.deallocate(provider.handle, address)
+
+
+class DeviceArray:
+    """A dense row-major array in device memory.
+
+    It allocates its memory, and frees it when dropped. Given an `address`, it borrows the caller's memory instead.
+    """
+
+    owner: object = None  # of borrowed memory
+    stream = 0  # another library's work on the memory may be pending here
+    writable = True
+    is_managed = False
+
+    def __init__(
+        self, provider: "Provider", shape: Sequence[int], dtype: npt.DTypeLike, address: int | None = None
+    ) -> None:
+        library = provider.library
+        if not library.api.allocate:
+            raise ProviderError(f"{provider.name} has no device memory. Use arrays on the host.")
+        self.provider = provider
+        self.shape = tuple(map(int, shape))
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.element_type = ELEMENT_TYPES[self.dtype]
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
+        if min(self.shape, default=0) < 0 or self.nbytes >= 2**63:
+            raise InputError(f"{list(self.shape)} is not a valid shape.")
+        self._loan = _Loan()
+        if address is None:
+            allocated = ctypes.c_void_p()
+            library.check(library.api.allocate(provider.handle, self.nbytes, Memory.DEVICE, allocated))
+            release_with(self, self._loan.end, provider, allocated)
+            address = allocated.value or 0
+        self.address = address
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({self.dtype}{list(self.shape)} on {self.provider.name}:{self.provider.device_id})"
+
+    def wait(self) -> None:
+        if self.stream:
+            self.provider.synchronize(self.stream)
+
+    def share(self) -> None:
+        """Call before another library gets the address."""
+        self.wait()
+        self._loan.is_shared = True
+
+    def numpy(self) -> Array:
+        """A copy on the host."""
+        array = np.empty(self.shape, self.dtype)
+        self.wait()
+        self._copy(address_of(array), Memory.HOST, self.address, Memory.DEVICE)
+        return array
+
+    def copy_from(self, source: "Array | DeviceArray") -> None:
+        """Overwrites the elements with those of `source`, which has the same shape and type."""
+        if isinstance(source, DeviceArray) and source.provider.library is not self.provider.library:
+            source = source.numpy()  # two vendors' GPUs have only the host in common
+        if not isinstance(source, DeviceArray):
+            source = dense(source)
+        if (source.shape, source.dtype) != (self.shape, self.dtype):
+            raise InputError(f"Cannot copy {source.dtype}{list(source.shape)} into {self.dtype}{list(self.shape)}.")
+        self.wait()
+        if isinstance(source, DeviceArray):
+            source.wait()
+            self._copy(self.address, Memory.DEVICE, source.address, Memory.DEVICE)
+        else:
+            self._copy(self.address, Memory.DEVICE, address_of(source), Memory.HOST)
+
+    def _copy(self, to: int, to_memory: Memory, source: int, source_memory: Memory) -> None:
+        library = self.provider.library
+        library.check(library.api.copy(self.provider.handle, to, to_memory, source, source_memory, self.nbytes, None))
+
+
+class Stream:
+    """A queue of work on a provider's device. `handle` is the runtime's own."""
+
+    def __init__(self, provider: "Provider") -> None:
+        library = provider.library
+        if not library.api.create_stream:
+            raise ProviderError(f"{provider.name} has no streams.")
+        created = ctypes.c_void_p()
+        library.check(library.api.create_stream(provider.handle, created))
+        release_with(self, library.api.destroy_stream, provider.handle, created, parent=provider)
+        self.provider = provider
+        self.handle = created.value or 0
+
+    def synchronize(self) -> None:
+        self.provider.synchronize(self.handle)

@@ -1,0 +1,40 @@
+"""Runs plans on the device. This part runs in the child process."""
+
+import ctypes
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocm_ep._base.errors import Error, ProviderError
+from rocm_ep._graph.model import Array
+from rocm_ep._runtime.registry import Provider, open_provider
+
+_OUT_OF_MEMORY = re.compile(r"out.?of.?memory", re.IGNORECASE)  # as either driver names it
+
+
+class InconclusiveError(Error):
+    """The test could not be run, which says nothing about the device."""
+
+
+@functools.cache
+def open_device(provider_name: str, device_id: int, runtime: Path | None) -> Provider:
+    """`runtime` is the HIP runtime that the parent holds, which may be one that only PyTorch can find."""
+    try:
+        if runtime:
+            ctypes.CDLL(str(runtime))
+        return open_provider(provider_name, {"device_id": str(device_id)})
+    except (Error, OSError) as error:
+        raise InconclusiveError(str(error)) from None
+
+
+def run_plan(
+    provider_name: str, device_id: int, runtime: Path | None, blob: bytes, inputs: Sequence[Array], output_count: int
+) -> list[Array]:
+    provider = open_device(provider_name, device_id, runtime)
+    try:
+        return provider.load(blob, output_count).run(inputs)
+    except ProviderError as error:
+        if _OUT_OF_MEMORY.search(str(error)):
+            raise InconclusiveError(str(error)) from None
+        raise

@@ -1,0 +1,98 @@
+"""A partition that tunes itself before it first runs each shape."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rocm_ep._base.errors import Error, InputError
+from rocm_ep._graph.model import Array, Graph
+from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, Provider
+from rocm_ep._runtime.registry.executable import AnyArray
+from rocm_ep._runtime.tuner.partition import Outcome, Tuner
+from rocm_ep._toolchain.source import Progress
+
+_SHAPES_REMEMBERED = 4096
+
+_log = logging.getLogger("rocm_ep")
+
+
+@dataclass
+class Campaign:
+    """Tuning that is an end in itself, so that a failure is an error and not a warning."""
+
+    again: bool
+    outcomes: list[Outcome] = field(default_factory=list)
+
+
+_campaign: ContextVar[Campaign | None] = ContextVar("campaign", default=None)
+
+
+@contextmanager
+def campaign(*, again: bool) -> Iterator[Campaign]:
+    started = Campaign(again)
+    token = _campaign.set(started)
+    try:
+        yield started
+    finally:
+        _campaign.reset(token)
+
+
+class TuningExecutable(Executable):
+    def __init__(
+        self,
+        provider: Provider,
+        compiled: Compiled,
+        graph: Graph,
+        compile_again: Callable[[bool], Compiled],
+        progress: Callable[[], Progress | None],
+    ) -> None:
+        """`compile_again` takes whether the plan must be complete."""
+        super().__init__(provider, compiled, len(graph.outputs), lambda: compile_again(True))
+        self._tuner: Tuner | None = Tuner(provider, graph)
+        self._compile_again, self._progress = compile_again, progress
+        self._seen: set[tuple[tuple[int, ...], ...]] = set()
+        self._turn = threading.Lock()
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        self._tune(inputs, 0)
+        return super().run(inputs)
+
+    def run_bound(
+        self, inputs: Sequence[AnyArray], outputs: Sequence[AnyArray | Memory], stream: int = 0
+    ) -> list[AnyArray]:
+        self._tune(inputs, stream)
+        return super().run_bound(inputs, outputs, stream)
+
+    def _tune(self, inputs: Sequence[AnyArray], stream: int) -> None:
+        """Other threads' runs wait here, since they would disturb the times."""
+        shapes, current = tuple(array.shape for array in inputs), _campaign.get()
+        with self._turn:
+            if shapes in self._seen or self._tuner is None:
+                return
+            if stream:
+                self.provider.synchronize(stream)
+            arrays = [array.numpy() if isinstance(array, DeviceArray) else np.asarray(array) for array in inputs]
+            tuner, compiled_before = self._tuner, self._tuner.kernels_compiled
+            try:
+                outcome = tuner.tune(arrays, self._progress(), again=bool(current and current.again))
+            except Error as error:
+                if current:
+                    raise
+                if not isinstance(error, InputError):  # which the run itself reports, in the model's own terms
+                    _log.warning("Tuning has stopped, and the session goes on without it. %s", error)
+                    self._tuner = None
+                return
+            finally:
+                self.kernels_compiled += tuner.kernels_compiled - compiled_before
+            if len(self._seen) >= _SHAPES_REMEMBERED:
+                self._seen.clear()
+            self._seen.add(shapes)
+            if current:
+                current.outcomes.append(outcome)
+            if outcome.changes_plans:
+                self.reload(self._compile_again)

@@ -1,0 +1,1 @@
+"""The `rocm-ep` command, and the tools behind its subcommands."""

@@ -1,0 +1,89 @@
+"""The workloads that models/bench/ describes, a TOML file each, and their seeded inputs."""
+
+import itertools
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from rocm_ep._base.cache import cache_dir
+from rocm_ep._base.errors import InputError
+from rocm_ep._base.paths import models_dir
+from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, Case, Feeds
+from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
+
+_VOCABULARY = 30_000
+_NEW_SHAPES = 200
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    library: Literal["torchvision", "transformers", "zoo"]
+    architecture: str  # a function of torchvision.models, the prefix of a transformers class, or a model of the zoo
+    dtype: str
+    input: Literal["image", "tokens", "prompt"]
+    size: Sequence[int]  # of one item: an image's height and width, or a number of tokens
+    batches: Sequence[int | str]
+    config: Mapping[str, Any] = field(default_factory=dict)
+    # For CHANGING: the first, last and step of the batch size, and of the last axis.
+    changing: Sequence[Sequence[int]] = ()
+
+    def model_path(self, root: Path | None) -> Path:
+        if self.library == "zoo":
+            return (root or cache_dir() / "zoo") / self.architecture / MODEL_FILE
+        return (root or cache_dir() / "bench") / self.name / MODEL_FILE
+
+    def feeds(self, model: Path, batch: int, last_axis: int | None = None) -> Feeds:
+        size = (*self.size[:-1], last_axis or self.size[-1])
+        if self.library == "zoo":  # on noise, rounding errors would swamp a trained model's output
+            return find_model(self.architecture).sample(model.parent, (batch, *size)).feeds
+        random = np.random.default_rng(batch * 1000 + size[-1])
+        if self.input == "image":
+            return {"x": random.standard_normal((batch, 3, *size)).astype(self.dtype)}
+        (length,) = size
+        unpadded = np.arange(length) < length - length // 8
+        return {
+            "ids": random.integers(0, _VOCABULARY, (batch, length)),
+            "mask": np.tile(unpadded.astype(np.int64), (batch, 1)),
+        }
+
+    def cases(self, model: Path, batches: Sequence[str] = ()) -> Iterator[Case]:
+        """A case for each of `batches` that suits the workload, or by default its own cases."""
+        for batch in batches or map(str, self.batches):
+            if batch.isdigit() and self.input != "prompt":
+                yield Case(self.name, batch, model, [self.feeds(model, int(batch))], self.library != "zoo")
+            elif batch in self.batches:
+                yield Case(self.name, batch, model, self._steps() if batch == DECODE else self._new_shapes(model))
+
+    def _new_shapes(self, model: Path) -> list[Feeds]:
+        shapes = list(itertools.product(*(range(first, last + 1, step) for first, last, step in self.changing)))
+        shapes.remove((1, self.size[-1]))
+        order = np.random.default_rng(0).permutation(len(shapes))[: WARM_UP_RUNS + _NEW_SHAPES]
+        return [self.feeds(model, 1), *(self.feeds(model, *shapes[index]) for index in order)]
+
+    def _steps(self) -> list[Feeds]:
+        """A prompt, then single tokens. They are given, so that every runtime decodes the same text."""
+        lengths = [self.size[0], *[1] * (WARM_UP_RUNS + TIMED_RUNS)]
+        random = np.random.default_rng(0)
+        return [{"input_ids": random.integers(0, _VOCABULARY, (1, length))} for length in lengths]
+
+
+def read_batches(batches: Sequence[str]) -> list[str]:
+    for batch in batches:
+        if batch not in (CHANGING, DECODE) and not (batch.isascii() and batch.isdigit() and 0 < int(batch[:9]) < 10**8):
+            raise InputError(f"{batch!r} is not a batch. Give a number above 0, {CHANGING} or {DECODE}.")
+    return list(dict.fromkeys(batches))
+
+
+def workload_names() -> list[str]:
+    return sorted(path.stem for path in (models_dir() / "bench").glob("*.toml"))
+
+
+def find_workload(name: str) -> Workload:
+    if name not in workload_names():
+        raise InputError(f"{name!r} is neither a file nor a workload. The workloads are {', '.join(workload_names())}.")
+    return Workload(name, **tomllib.loads((models_dir() / "bench" / f"{name}.toml").read_text(encoding="utf-8")))

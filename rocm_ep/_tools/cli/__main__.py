@@ -1,0 +1,4 @@
+from rocm_ep._tools.cli import main
+
+if __name__ == "__main__":
+    main()

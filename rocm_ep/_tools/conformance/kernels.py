@@ -1,0 +1,36 @@
+"""The cases' kernels. A compiler's fixed cost is most of a small kernel's, so many are built together."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+
+from rocm_ep._base.errors import ModelError, NeedsInputShapesError
+from rocm_ep._base.targets import Target, find_target
+from rocm_ep._compiler import generate_kernels, get_capability
+from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._graph.load import load_model
+from rocm_ep._runtime.registry import open_provider
+from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.source import KernelSource
+from rocm_ep._tools.conformance.cases import Case
+
+
+def kernels_of(case: Case, target: Target, options: CompileOptions) -> tuple[KernelSource, ...]:
+    """None unless the whole case compiles before it has seen its inputs."""
+    try:
+        graph = load_model(case.model).graph
+        return () if any(get_capability(graph, target, options)) else generate_kernels(graph, target, options)
+    except (ModelError, NeedsInputShapesError):
+        return ()
+
+
+def build_ahead(cases: Iterable[Case], provider: str, options: Mapping[str, str]) -> None:
+    """Fills the cache. Whatever fails here fails again, and is reported, when its case runs."""
+    opened = open_provider(provider, options)
+    target = find_target(opened.target)
+    flags = CompileOptions.__dataclass_fields__.keys() & opened.options.keys()
+    compile_options = CompileOptions(**{name: opened.options[name] == "1" for name in flags})
+    sources: list[KernelSource] = []
+    for case in cases:
+        with contextlib.suppress(Exception):
+            sources += kernels_of(case, target, compile_options)
+    build_kernels(sources, target)

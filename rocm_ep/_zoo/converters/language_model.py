@@ -1,9 +1,0 @@
-"""A causal language model's checkpoint, exported with its key-value cache."""
-
-from pathlib import Path
-
-from rocm_ep._zoo.pytorch import export_checkpoint, export_language_model
-
-
-def convert(checkpoint: bytes, folder: Path) -> bytes:
-    return export_checkpoint(checkpoint, folder, "CausalLM", export_language_model)

@@ -1,0 +1,72 @@
+"""Each rewrite applies to its pattern, and leaves alone what only resembles it."""
+
+import numpy as np
+import pytest
+
+from rocm_ep._compiler.simplify import simplify
+from rocm_ep._graph.load import load_model
+from tests.support.operators import Builder, noise
+
+pytestmark = pytest.mark.host_code
+
+
+def remaining(model, outputs, op_type):
+    graph = simplify(load_model(model.proto(*outputs).SerializeToString()).graph)
+    return sum(node.op_type == op_type for node in graph.nodes)
+
+
+def test_layer_and_rms_normalisation(device):
+    model = Builder()
+    x = model.input(noise(4, 4))
+
+    def pattern(axes=(-1,), mean_axes=None, epsilon=0.1, power=2.0, keepdims=1, centred=True):
+        value = model.Sub(x, model.ReduceMean(x, list(mean_axes or axes))) if centred else x
+        spread = model.ReduceMean(model.Pow(value, power), list(axes), keepdims=keepdims)
+        return model.Div(value, model.Sqrt(model.Add(spread, epsilon)))
+
+    outputs = [pattern(), pattern(axes=[0]), pattern(centred=False), pattern(mean_axes=[0])]
+    outputs += pattern(power=4.0), pattern(keepdims=0), pattern(epsilon=np.full((1, 1, 1), 0.1, np.float32))
+    assert remaining(model, outputs, "Standardize") == 4
+    model.check(device, *outputs)
+
+
+def test_gelu(device):
+    model = Builder(17)
+    x, other = model.input(noise(9)), model.input(noise(9, seed=1))
+
+    def pattern(root=2**0.5, half=0.5, inner=x):
+        return model.Mul(model.Mul(x, half), model.Add(model.Erf(model.Div(inner, root)), 1.0))
+
+    outputs = pattern(), pattern(root=1.41), pattern(half=np.float32([[0.5]])), pattern(inner=other)
+    assert remaining(model, outputs, "Gelu") == 1
+    model.check(device, *outputs)
+
+
+def test_batch_normalisation_folds_only_into_a_convolution_that_nothing_else_reads(device):
+    model = Builder()
+    x, weights, outputs = model.input(noise(1, 4, 3, 3)), model._name(noise(4, 1, 2, 2)), []
+    for seed, bias in enumerate([None, noise(4), noise(4, seed=1)]):
+        y = model.Conv(x, weights, bias, group=4)
+        outputs.append(model.BatchNormalization(y, *noise(3, 4, seed=seed), abs(noise(4)), epsilon=0.2))
+    outputs.append(y)
+    assert remaining(model, outputs, "BatchNormalization") == 1
+    model.check(device, *outputs)
+
+
+def test_sibling_products_of_different_widths(device):
+    model = Builder()
+    x = model.input(noise(2, 5), free=[0])
+    products = model.Add(noise(8), model.MatMul(x, noise(5, 8))), model.MatMul(x, noise(5, 16))
+    outputs = [*(model.Reshape(y, [0, 2, -1]) for y in products), products[0]]
+    assert remaining(model, outputs, "MatMul") == 1
+    model.check(device, *outputs, also=[[noise(1, 5)]])
+
+
+def test_duplicates_keep_their_names_for_outputs_and_subgraphs(device):
+    model = Builder()
+    x = model.input(noise(5))
+    first, second, captured = (model.Elu(x, alpha=alpha) for alpha in (0.5, 0.5, 0.5))
+    sides = {side: model.body().graph(name) for side, name in (("then_branch", captured), ("else_branch", x))}
+    outputs = first, second, model.Elu(x, alpha=0.25), model.If(model.input(True), **sides), model.Identity(x), x
+    assert remaining(model, outputs, "Elu") == 2
+    model.check(device, *outputs)

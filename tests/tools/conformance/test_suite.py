@@ -1,0 +1,82 @@
+"""ONNX's own node cases."""
+
+import functools
+import re
+import zlib
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._tools.conformance.cases import load_cases
+from rocm_ep._tools.conformance.kernels import kernels_of
+from rocm_ep._tools.conformance.suite import run_cases
+from rocm_ep._tools.conformance.verdicts import Verdict, judge
+from tests.support.compilers import require_target
+
+# The worst that may become of a case whose name starts so. Any other must pass with no node on the CPU.
+ALLOWED = {
+    r"bernoulli|training_dropout(_default)?(_mask)?$": Verdict.RANDOM,
+    r"dft_inverse(_opset19)?$": Verdict.INEXACT,
+    r"ai_onnx_ml_|equal_string|regex_|string_|strnormalizer_": Verdict.FALLBACK,
+    r"sequence_|split_to_sequence|optional_|identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq": Verdict.FALLBACK,
+    r"adagrad|adam|(nesterov_)?momentum|image_decoder_": Verdict.REFUSED,
+    r"flexattention_(causal_mask|prob_mod|relative_positional|score_mod|soft_cap)$": Verdict.REFUSED,
+}
+# Its tokens are lower-cased in a locale that a machine may lack.
+NEEDS_A_LOCALE = r"strnormalizer_export_monday_"
+SAMPLED = 12
+
+
+@functools.cache
+def cases(part):
+    """The sample is chosen by name, so that a new onnx leaves it as it was."""
+    in_sample = {"all": (True, False), "sample": (True,), "rest": (False,)}[part]
+    return [case for case in load_cases() if (zlib.crc32(case.name.encode()) % SAMPLED == 0) in in_sample]
+
+
+def allowed(name):
+    patterns = {NEEDS_A_LOCALE: Verdict.REFUSED} | ALLOWED
+    return next((worst for start, worst in patterns.items() if re.match(f"test_({start})", name)), Verdict.GPU)
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(
+    ("arch", "part"),
+    [
+        pytest.param("gfx1100", "all", marks=pytest.mark.ci),
+        pytest.param("gfx942", "sample", marks=pytest.mark.ci),
+        pytest.param("gfx942", "rest", marks=pytest.mark.full),
+    ],
+)
+def test_no_case_gets_worse(arch, part, monkeypatch):
+    monkeypatch.setenv("ROCM_EP_EMULATE", arch)
+    results = run_cases(cases(part), "ROCMExecutionProvider", {})
+    print(arch, part, dict(Counter(result.verdict.value for result in results)))
+    assert len(results) > 100
+    assert [result for result in results if result.verdict.is_worse_than(allowed(result.name))] == []
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize(
+    "part", [pytest.param("sample", marks=pytest.mark.ci), pytest.param("rest", marks=pytest.mark.full)]
+)
+def test_the_kernels_build_with_hiprtc(arch, part):
+    target = require_target(arch)
+    sources = list({source for case in cases(part) for source in kernels_of(case, target, CompileOptions())})
+    assert len(sources) > 100
+    assert all(image.startswith(b"\x7fELF") for image in build_kernels(sources, target).images)
+
+
+@pytest.mark.ci
+@pytest.mark.host_code
+def test_a_wrong_expectation_is_not_excused_by_float64(device):
+    (case,) = (case for case in cases("all") if case.name == "test_exp")
+    ((inputs, (expected,)),) = case.data
+    assert judge(case, device.provider, device.options).verdict is Verdict.GPU
+    other_model = next(other.model for other in cases("all") if other.name == "test_neg")
+    swapped = replace(case, model=other_model, data=((inputs, [expected]),))
+    assert judge(swapped, device.provider, device.options).verdict is Verdict.WRONG
