@@ -58,6 +58,8 @@ class Op(enum.IntEnum):
     # 0, tries a channels-last convolution in the DNN library. Only one of the next two launches that are not empty
     # then runs: the first if the library has done it, and else the second.
     CONVOLVE = 27
+    # #output, #input: where the caller binds both to the same memory, OUTPUT may give the input's address.
+    ALIAS = 28
 
 
 @dataclass(frozen=True)

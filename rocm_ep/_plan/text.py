@@ -6,7 +6,8 @@ from rocm_ep._plan.program import Instruction, Op, Plan, Program
 
 # The ops that do not write their first operand, and which operands they do write.
 _WRITTEN = {
-    **dict.fromkeys((Op.JUMP_IF_ZERO, Op.GUARD, Op.REQUIRE, Op.FREE, Op.LAUNCH, Op.LABEL, Op.CONVOLVE), slice(0)),
+    **dict.fromkeys((Op.JUMP_IF_ZERO, Op.GUARD, Op.REQUIRE, Op.FREE, Op.ALIAS), slice(0)),
+    **dict.fromkeys((Op.LAUNCH, Op.LABEL, Op.CONVOLVE), slice(0)),
     **dict.fromkeys((Op.READ_INPUT, Op.READ), slice(1, None)),
 }
 
@@ -63,6 +64,8 @@ def _format_arguments(plan: Plan, program: Program, instruction: Instruction, na
             return f"#{operands[1]}"
         case Op.OUTPUT:
             return f"{plan.outputs[operands[1]].name!r}[{registers(2)}]"
+        case Op.ALIAS:
+            return f"{plan.outputs[operands[0]].name!r} to {plan.inputs[operands[1]].name!r}"
         case Op.CONVOLVE:
             return registers(0)
         case Op.LABEL:

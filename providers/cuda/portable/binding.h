@@ -27,6 +27,7 @@ struct BoundOutput {
   size_t bytes = 0;
   size_t rank = 0;
   size_t first_dim = SIZE_MAX;  // index into Binding::dims, once the program has made the output
+  std::optional<size_t> alias;  // the input whose memory it may share
 };
 
 struct Binding {

@@ -138,10 +138,11 @@ std::span<const std::int64_t> Inputs::first_elements(size_t input, size_t count)
   return {elements.data(), count};
 }
 
-bool Inputs::overlap(CUdeviceptr address, size_t bytes) const {
+bool Inputs::overlap(CUdeviceptr address, size_t bytes, std::optional<size_t> alias) const {
   for (size_t i = 0; i < places_.size(); ++i) {
     if (!plan_.inputs[i].used_on_device || places_[i].in_arena) continue;
     const CUdeviceptr start = device_address(tensors_[i].data);
+    if (alias == i && address == start && bytes == places_[i].bytes) continue;
     if (address < start + places_[i].bytes && start < address + bytes) return true;
   }
   return false;

@@ -3,6 +3,8 @@
 
 #include <rocm_ep_provider.h>
 
+#include <optional>
+
 #include "location.h"
 #include "plan.h"
 #include "queue.h"
@@ -33,8 +35,8 @@ class Inputs {
   std::int64_t dim(size_t input, size_t axis) const { return tensors_[input].dims[axis]; }
   CUdeviceptr address(size_t input, CUdeviceptr arena) const;
   std::span<const std::int64_t> first_elements(size_t input, size_t count) const;
-  // Whether kernels read an input from that range.
-  bool overlap(CUdeviceptr address, size_t bytes) const;
+  // Whether kernels read an input from that range. The input `alias` does not count if it is exactly that range.
+  bool overlap(CUdeviceptr address, size_t bytes, std::optional<size_t> alias) const;
 
  private:
   struct Place {

@@ -74,6 +74,7 @@ Interpreter::Stop Interpreter::resume() {
       case Op::kCounters: r[o[0]] = counters_; break;
       case Op::kFree: arena_.free(r[o[0]]); break;
       case Op::kOutput: make_output(o); break;
+      case Op::kAlias: binding_->outputs[o[0]].alias = o[1]; break;
       case Op::kLaunch: add_launch(o); break;
       case Op::kConvolve: if (r[o[0]]) append(kLibraryConvolution, {}, o.subspan(1)); break;
       case Op::kLabel: label_ = o[0]; label_value_ = o.size() > 1 ? std::optional(r[o[1]]) : std::nullopt; break;

@@ -121,6 +121,7 @@ Signature signature_of(Op op) {
     case Op::kLaunch: return {"krrr", kMaxArguments};
     case Op::kConvolve: return {"rrrrrrrrrrrrrrrrrrrr"};
     case Op::kLabel: return {"m", 1};
+    case Op::kAlias: return {"oi"};
   }
   // clang-format on
   return {};
@@ -177,7 +178,7 @@ Program read_program(Reader& reader, Plan& plan) {
   program.messages = reader.list([&] { return reader.text(); });
   const size_t instruction_count = reader.count();
   for (size_t i = 0; i < instruction_count; ++i) {
-    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kConvolve) + 1, "an op")),
+    const Instruction instruction{static_cast<Op>(reader.below(static_cast<size_t>(Op::kAlias) + 1, "an op")),
                                   static_cast<std::uint32_t>(program.operands.size()),
                                   static_cast<std::uint32_t>(reader.count())};
     read_operands(reader, plan, program, instruction, instruction_count);

@@ -40,6 +40,7 @@ enum class Op : std::uint32_t {
   kDraw,
   kCounters,
   kConvolve,
+  kAlias,
 };
 
 struct Instruction {

@@ -149,7 +149,7 @@ bool Runner::run_live(const Program& program) {
   return true;
 }
 
-// Kernels write straight into the host's buffers, unless one is misaligned or is being read too.
+// Kernels write straight into the host's buffers, unless one is misaligned, or is an input that it may not alias.
 void Runner::bind_to_device_outputs(const RocmEpRun& run) {
   const std::span<std::int64_t> requested = std::span(key_).last(run.output_count);
   for (size_t i = 0; i < run.output_count; ++i) {
@@ -163,7 +163,7 @@ void Runner::bind_to_device_outputs(const RocmEpRun& run) {
   for (size_t i = 0; i < run.output_count; ++i) {
     if (!is_on_device(run.outputs[i])) continue;
     const CUdeviceptr address = requested[i];
-    bool usable = address % kAlignment == 0 && !inputs_.overlap(address, outputs[i].bytes);
+    bool usable = address % kAlignment == 0 && !inputs_.overlap(address, outputs[i].bytes, outputs[i].alias);
     for (size_t j = 0; j < i && usable; ++j) {
       const CUdeviceptr other = destinations_[j];
       usable =
