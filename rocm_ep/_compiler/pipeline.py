@@ -9,8 +9,7 @@ from rocm_ep._compiler.codegen.assemble import Library, assemble
 from rocm_ep._compiler.codegen.launch import Environment
 from rocm_ep._compiler.codegen.tuning import Tuning, winners_among
 from rocm_ep._compiler.collector import collector_paused
-from rocm_ep._compiler.handover import take_over
-from rocm_ep._compiler.lowering.lower import lower
+from rocm_ep._compiler.lowered import Lowered, lower_graph
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
 from rocm_ep._compiler.primitives.dtypes import INT64
@@ -74,12 +73,15 @@ def draft_plan(
     complete: bool,
     trial: bool = False,
     records: Sequence[Record] = (),
+    lowered: Lowered | None = None,
 ) -> Draft:
     """Unless `complete`, it has only the optimistic variant: most models never need the other.
 
     A plan for a `trial` takes one more input, last: two int64 values, as `Tuning.trial` describes.
     """
-    (graph, lowered), target = take_over(graph), as_staged(target, options)
+    if lowered is None or not graph.digest or lowered.digest != graph.digest:
+        lowered = lower_graph(graph)
+    target = as_staged(target, options)
     library = Library()
 
     def variant(dataflow: Dataflow) -> Variant:
@@ -92,11 +94,11 @@ def draft_plan(
 
     variants: list[Variant] = []
     try:
-        variants += map(variant, lowered or lower(graph, optimistic=True))
+        variants += map(variant, lowered.optimistic)
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
         library, variants = Library(), []
     if not variants or (complete and variants[-1].has_guards):
-        variants += map(variant, lower(graph, optimistic=False))
+        variants += map(variant, lowered.general())
     return Draft(target, tuple(variants), library)
 
 

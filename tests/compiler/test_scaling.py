@@ -18,7 +18,7 @@ def seconds_to_plan(nodes, declined_every):
     start = time.process_time()
     model = load_model(encoded)
     graph = without_dead_nodes(model.typed)
-    choices = assign(graph, {"gpu": lambda whole: get_capability(whole, TARGET, OPTIONS)})
+    choices = assign(graph, {"gpu": lambda whole: get_capability(whole).reasons})
     assert len(place(model.file_nodes, graph, choices, "gpu")) == nodes
     for partition in split(graph, choices):
         if partition.provider != CPU:

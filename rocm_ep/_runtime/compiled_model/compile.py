@@ -60,8 +60,7 @@ def compile_model(
 
     provider = PROVIDERS[vendor]
     graph = model.digester.stamp(without_dead_nodes(model.typed))
-    answers = zip(*(_compiler.get_capability(graph, target, compile_options) for target in targets), strict=True)
-    declined = exclude_nodes(graph, [next(filter(None, reasons), None) for reasons in answers], options)
+    declined = exclude_nodes(graph, _compiler.get_capability(graph).reasons, options)
     choices = assign(graph, {provider: lambda _: declined})
     left: dict[tuple[str, ...], Node] = {}  # by outputs, since partitions may repeat a node
     compiled: list[tuple[Graph, list[Piece]]] = []

@@ -73,7 +73,7 @@ def capability_for(
     if len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
         with suppress(CompileError):  # the compile that follows reports it
             start_examining(find_target(target), int(options.get("device_id", 0)))
-    reasons = get_capability(graph, find_target(target), read_compile_options(options), is_borrowed=is_borrowed)
+    reasons = get_capability(graph).reasons
     return exclude_nodes(graph, reasons, options)
 
 

@@ -18,7 +18,7 @@ def kernels_of(case: Case, target: Target, options: CompileOptions) -> tuple[Ker
     """None unless the whole case compiles before it has seen its inputs."""
     try:
         graph = load_model(case.model).graph
-        return () if any(get_capability(graph, target, options)) else generate_kernels(graph, target, options)
+        return () if any(get_capability(graph).reasons) else generate_kernels(graph, target, options)
     except (ModelError, NeedsInputShapesError):
         return ()
 

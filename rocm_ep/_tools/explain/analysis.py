@@ -33,7 +33,7 @@ def explain(
 ) -> Report:
     """`shapes` are those of some inputs. They size the memory and the copies, and change no kernel."""
     graph = without_dead_nodes(model.typed)
-    reasons = exclude_nodes(graph, get_capability(graph, target, options), exclusions)
+    reasons = exclude_nodes(graph, get_capability(graph).reasons, exclusions)
     choices = assign(graph, {PROVIDER_NAMES[target.vendor]: lambda _: reasons})
     types = _with_shapes(graph, shapes).types if shapes else graph.types
     nodes = [

@@ -1,0 +1,42 @@
+"""Which nodes the compiler can run. Most models run wholly on the GPU, and lowering one proves it."""
+
+import contextlib
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rocm_ep._base import cache
+from rocm_ep._compiler.collector import collector_paused
+from rocm_ep._compiler.version import compiler_version
+from rocm_ep._graph.model import Graph
+
+if TYPE_CHECKING:
+    from rocm_ep._compiler.lowered import Lowered
+
+
+@dataclass(frozen=True)
+class Capability:
+    reasons: tuple[str | None, ...]  # for each node, why it cannot run on the GPU, or None
+    lowered: "Lowered | None" = None  # for the compile of the same graph, which then need not lower it again
+
+
+def get_capability(graph: Graph) -> Capability:
+    """The answer is the same for every target and every set of options."""
+    key = repr((compiler_version(), graph.digest))
+    if graph.digest and (entry := cache.read_entry("capabilities", key)) is not None:
+        return Capability(tuple(json.loads(bytes(entry))))
+    capability = _examine(graph)
+    if graph.digest:
+        cache.write_entry("capabilities", key, json.dumps(capability.reasons).encode())
+    return capability
+
+
+@collector_paused()
+def _examine(graph: Graph) -> Capability:
+    from rocm_ep._compiler.lowered import lower_graph
+    from rocm_ep._compiler.lowering.capability import is_declared, reasons_to_decline
+
+    with contextlib.suppress(Exception):  # going node by node finds the one to blame
+        if is_declared(graph) and (lowered := lower_graph(graph)).optimistic:
+            return Capability((None,) * len(graph.nodes), lowered)
+    return Capability(reasons_to_decline(graph))
