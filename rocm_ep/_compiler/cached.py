@@ -7,7 +7,7 @@ from rocm_ep._base import cache
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.tuning_file import Record, read_records
-from rocm_ep._compiler.version import compiler_version
+from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 from rocm_ep._toolchain.build import toolchain_identity
 from rocm_ep._toolchain.source import Progress
@@ -38,7 +38,7 @@ def compile_partition(
     """A complete plan from the cache serves either request. `lowered` is used only if it is this graph's."""
     records = tuned_for(target, options)
     choices = [(record.product, record.rows, record.tiling, record.splits) for record in records]
-    identity = (compiler_version(), toolchain_identity(target), options, choices, graph.digest)
+    identity = (lowering_key(graph), toolchain_identity(target), options, choices)
     keys = {is_complete: repr((*identity, is_complete)) for is_complete in (True, complete)}
     for key in keys.values() if graph.digest else ():
         if (entry := cache.read_entry("plans", key)) is not None:

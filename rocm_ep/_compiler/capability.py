@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rocm_ep._base import cache
 from rocm_ep._compiler.collector import collector_paused
-from rocm_ep._compiler.version import compiler_version
+from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Capability:
 
 def get_capability(graph: Graph) -> Capability:
     """The answer is the same for every target and every set of options."""
-    key = repr((compiler_version(), graph.digest))
+    key = lowering_key(graph)
     if graph.digest and (entry := cache.read_entry("capabilities", key)) is not None:
         return Capability(tuple(json.loads(bytes(entry))))
     capability = _examine(graph)
