@@ -11,8 +11,9 @@ import stat
 import struct
 import tempfile
 import time
+import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,12 +34,41 @@ _MAGIC = b"rocmep02"
 _LARGE_BYTES = 4 << 20
 _SAMPLES = 64
 _SAMPLE_BYTES = 4096
+_READ_BYTES = 4 << 20
 
 _USE_RESOLUTION_SECONDS = 60
 _ROOM_FRACTION = 32
 
 _room: dict[tuple[Path, int], int] = {}  # by folder and limit: what this process may write before it looks again
 _unstored_kinds: set[str] = set()
+
+Read = Callable[[int, int], bytes | memoryview]  # from an offset, at most so many bytes
+
+
+class OpenEntry:
+    """An entry's file, whose data starts at offset 0. It stays readable if it is evicted or replaced."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        weakref.finalize(self, os.close, self.descriptor).atexit = False  # a thread may load a model during exit
+        with contextlib.suppress(OSError):  # so that a peek is no use; only the owner may ask
+            fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_NONBLOCK | os.O_NOATIME)
+        self.status = os.fstat(self.descriptor)
+        self.size = self.status.st_size - _TRAILER.size
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Paths that open it, from any process. The second survives an eviction, for as long as this object does."""
+        return str(self.path), f"/proc/{os.getpid()}/fd/{self.descriptor}"
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Raises OSError if the file was written to since it was opened."""
+        data = _read_file(self.descriptor, offset, size)
+        now = os.fstat(self.descriptor)
+        if (len(data), now.st_size, now.st_mtime_ns) != (size, self.status.st_size, self.status.st_mtime_ns):
+            raise OSError(f"{self.path} has changed")
+        return data
 
 
 def cache_dir() -> Path:
@@ -53,33 +83,50 @@ def cache_dir() -> Path:
 
 def read_entry(kind: str, key: str) -> memoryview | None:
     """What was stored, read-only, or None. A large entry is mapped, and stays valid if it is replaced."""
-    path = _entry_path(kind, key)
-    try:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            status = os.fstat(file.fileno())
-            if not _is_trusted(status):
-                return None
-            large = status.st_size > _LARGE_BYTES
-            content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read())
-            _note_use(file.fileno(), status)
-    except OSError:
-        return None
-    if len(content) < _TRAILER.size:
-        return None
-    data = content[: -_TRAILER.size]
-    magic, name, length, stamp, checksum, sampled = _TRAILER.unpack(content[-_TRAILER.size :])
-    if (magic, name, length) != (_MAGIC, bytes.fromhex(path.stem), len(data)):
-        return None
-    if large and status.st_mtime == stamp:
-        return data if _sampled_checksum(data) == sampled else None
-    return data if zlib.crc32(data) == checksum else None
+    with contextlib.suppress(OSError, ValueError):  # mmap's error for a file that has just been emptied
+        if entry := _open_trusted(_entry_path(kind, key)):
+            if entry.status.st_size > _LARGE_BYTES:
+                content = memoryview(mmap.mmap(entry.descriptor, entry.status.st_size, access=mmap.ACCESS_READ))
+            else:
+                content = memoryview(entry.read(0, entry.status.st_size))
+            if _is_intact(entry, lambda offset, size: content[offset : offset + size], len(content)):
+                _note_use(entry)
+                return content[: entry.size]
+    return None
 
 
-def write_entry(kind: str, key: str, data: "ReadableBuffer") -> None:
-    """Store `data`, if it is within the limit. Readers see the old entry or the new one, never a part."""
-    folder, path, content = cache_dir(), _entry_path(kind, key), memoryview(data).cast("B")
-    limit, size = upkeep.read_limit(folder), upkeep.size_on_disk(len(content) + _TRAILER.size)
-    if kind in _unstored_kinds or not limit:
+def open_entry(kind: str, key: str) -> OpenEntry | None:
+    """As `read_entry`, for data that is too large to have in memory."""
+    with contextlib.suppress(OSError):
+        if (entry := _open_trusted(_entry_path(kind, key))) and _is_intact(entry, entry.read, _READ_BYTES):
+            _note_use(entry)
+            return entry
+    return None
+
+
+def peek_at_entries(kind: str) -> Iterator[Read]:
+    """Reads each entry of a kind, unchecked, to learn its key. That does not count as a use."""
+
+    def read(entry: OpenEntry, offset: int, size: int) -> bytes:
+        try:
+            return entry.read(offset, size)
+        except OSError:
+            return b""
+
+    for file in upkeep.list_kind(cache_dir() / kind):
+        with contextlib.suppress(OSError):
+            if not file.is_partial and (entry := _open_trusted(file.path)):
+                yield functools.partial(read, entry)
+
+
+def write_entry(kind: str, key: str, *pieces: "ReadableBuffer", replace: bool = True) -> None:
+    """Stores the pieces as one, if that is within the limit. Readers see the old entry or the new one, never a part.
+
+    Unless `replace`, a sound entry stays, even one that another process finished meanwhile.
+    """
+    folder, path, views = cache_dir(), _entry_path(kind, key), [memoryview(piece).cast("B") for piece in pieces]
+    limit, size = upkeep.read_limit(folder), upkeep.size_on_disk(sum(map(len, views)) + _TRAILER.size)
+    if not is_storing(kind):
         return
     if size > limit:
         _warn_of_size(folder, limit)
@@ -87,9 +134,26 @@ def write_entry(kind: str, key: str, data: "ReadableBuffer") -> None:
     try:
         make_private_folder(path.parent)
         _make_room(folder, size, limit)
-        _replace(path, content)
+        with _written_beside(path, views) as partial:
+            if replace or not open_entry(kind, key):
+                partial.replace(path)
     except OSError as error:
         _warn_once(folder, error.strerror)
+
+
+def is_storing(kind: str) -> bool:
+    return kind not in _unstored_kinds and upkeep.read_limit(cache_dir()) > 0
+
+
+def can_keep(size: int) -> bool:
+    """Whether so many bytes of a model's entries fit beside the kernels, which they never evict. It warns if not."""
+    folder = cache_dir()
+    limit = upkeep.read_limit(folder)
+    kernels = sum(file.size for file in upkeep.list_files(folder) if file.is_evicted_last)
+    if size + kernels + limit // _ROOM_FRACTION > limit:
+        _warn_of_size(folder, limit)
+        return False
+    return True
 
 
 @contextlib.contextmanager
@@ -122,6 +186,21 @@ def _entry_path(kind: str, key: str) -> Path:
     return cache_dir() / kind / (name + upkeep.ENTRY_SUFFIX)
 
 
+def _open_trusted(path: Path) -> OpenEntry | None:
+    entry = OpenEntry(path)
+    return entry if _is_trusted(entry.status) and entry.size >= 0 else None
+
+
+def _is_intact(entry: OpenEntry, read: Read, step: int) -> bool:
+    """It reads at most `step` bytes at a time."""
+    magic, name, length, stamp, checksum, sampled = _TRAILER.unpack(read(entry.size, _TRAILER.size))
+    if (magic, name, length) != (_MAGIC, bytes.fromhex(entry.path.stem), entry.size):
+        return False
+    if entry.status.st_size > _LARGE_BYTES and entry.status.st_mtime == stamp:
+        return bool(_sampled_checksum(read, length) == sampled)
+    return bool(_checksum(read(start, min(step, length - start)) for start in range(0, length, step)) == checksum)
+
+
 def _is_trusted(status: os.stat_result) -> bool:
     """Entries hold code that we run."""
     if status.st_uid not in (0, os.geteuid()):
@@ -133,11 +212,11 @@ def _is_trusted(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode)
 
 
-def _note_use(descriptor: int, status: os.stat_result) -> None:
+def _note_use(entry: OpenEntry) -> None:
     """Many file systems keep no time of access unless they are told it."""
-    if time.time() - status.st_atime > _USE_RESOLUTION_SECONDS:
+    if time.time() - entry.status.st_atime > _USE_RESOLUTION_SECONDS:
         with contextlib.suppress(OSError):
-            os.utime(descriptor, ns=(time.time_ns(), status.st_mtime_ns))
+            os.utime(entry.descriptor, ns=(time.time_ns(), entry.status.st_mtime_ns))
 
 
 def _make_room(folder: Path, size: int, limit: int) -> None:
@@ -149,27 +228,43 @@ def _make_room(folder: Path, size: int, limit: int) -> None:
     _room[folder, limit] = room - size
 
 
-def _replace(path: Path, data: memoryview) -> None:
+@contextlib.contextmanager
+def _written_beside(path: Path, pieces: Sequence[memoryview]) -> Iterator[Path]:
+    """Gives a whole entry for `path`, under another name. It is removed unless it has been renamed."""
     stamp = int(time.time()) // 2 * 2 - 2  # past, and exact on file systems that count in two seconds
-    checksums = zlib.crc32(data), _sampled_checksum(data)
+    length = sum(map(len, pieces))
     descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=upkeep.PARTIAL_PREFIX)
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.write(_TRAILER.pack(_MAGIC, bytes.fromhex(path.stem), len(data), stamp, *checksums))
+            file.writelines(pieces)
+            file.flush()
+            checksums = _checksum(pieces), _sampled_checksum(functools.partial(_read_file, descriptor), length)
+            file.write(_TRAILER.pack(_MAGIC, bytes.fromhex(path.stem), length, stamp, *checksums))
         os.utime(partial, (time.time(), stamp))
-        Path(partial).replace(path)
-    except BaseException:
+        yield Path(partial)
+    finally:
         with contextlib.suppress(OSError):
             Path(partial).unlink()
-        raise
 
 
-def _sampled_checksum(data: memoryview) -> int:
+def _read_file(descriptor: int, offset: int, size: int) -> bytes:
+    pieces = []
+    while size and (piece := os.pread(descriptor, size, offset)):  # one call gives at most 2 GiB
+        pieces.append(piece)
+        offset, size = offset + len(piece), size - len(piece)
+    return b"".join(pieces)
+
+
+def _checksum(pieces: Iterable[bytes | memoryview]) -> int:
     checksum = 0
-    for start in range(0, len(data), max(_SAMPLE_BYTES, len(data) // _SAMPLES)):
-        checksum = zlib.crc32(data[start : start + _SAMPLE_BYTES], checksum)
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
     return checksum
+
+
+def _sampled_checksum(read: Read, length: int) -> int:
+    starts = range(0, length, max(_SAMPLE_BYTES, length // _SAMPLES))
+    return _checksum(read(start, min(_SAMPLE_BYTES, length - start)) for start in starts)
 
 
 @functools.cache
@@ -185,7 +280,7 @@ def _warn_once(folder: Path, cause: str | None) -> None:
 @functools.cache
 def _warn_of_size(folder: Path, limit: int) -> None:
     _log.warning(
-        "A model is larger than the %.3g GiB that the cache in %s may hold, so it is planned on every start. "
+        "A model does not fit in the %.3g GiB that the cache in %s may hold, so it is planned on every start. "
         "Allow more with `rocm-ep cache --limit SIZE`.",
         limit / 2**30,
         folder,

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rocm_ep._base import cache
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.tuning_file import Record, read_records
 from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
+from rocm_ep._plan.encoding import encode_plan
+from rocm_ep._plan.stored import find_plan, store_plan
 from rocm_ep._toolchain.build import toolchain_identity
 from rocm_ep._toolchain.source import Progress
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CompiledPartition:
-    blob: bytes | memoryview
+    blob: bytes | memoryview  # it may name files of the cache: keep it until it is loaded, or see `self_contained`
     kernels_compiled: int
 
 
@@ -41,15 +42,11 @@ def compile_partition(
     identity = (lowering_key(graph), toolchain_identity(target), options, choices)
     keys = {is_complete: repr((*identity, is_complete)) for is_complete in (True, complete)}
     for key in keys.values() if graph.digest else ():
-        if (entry := cache.read_entry("plans", key)) is not None:
-            return CompiledPartition(entry, 0)
+        if (blob := find_plan(key)) is not None:
+            return CompiledPartition(blob, 0)
     from rocm_ep._compiler.pipeline import draft_plan
-    from rocm_ep._plan.encoding import encode_plan
 
-    plan, compiled = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered).build(
-        progress
-    )
-    blob = encode_plan(plan)
-    if graph.digest:
-        cache.write_entry("plans", keys[complete], blob)
+    draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
+    plan, compiled = draft.build(progress)
+    blob = store_plan(keys[complete], plan, draft.library.weights.digests) if graph.digest else encode_plan(plan)
     return CompiledPartition(blob, compiled)

@@ -1,10 +1,13 @@
 import errno
+import hashlib
 import logging
 import os
 import stat
+import struct
 import subprocess
 import sys
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -233,3 +236,48 @@ def test_many_processes_write_read_and_evict_at_once(folder):
     processes = [subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) for _ in range(6)]
     assert [(process.communicate()[1], process.returncode) for process in processes] == [(b"", 0)] * 6
     assert not [file for file in cache_upkeep.list_files(folder) if file.is_partial]
+
+
+def last_used(folder, kind, days_ago):
+    (path,) = (folder / kind).iterdir()
+    os.utime(path, (time.time() - days_ago * 86400, path.stat().st_mtime))
+
+
+def test_weights_and_plans_go_before_kernels_unless_those_are_long_forgotten(folder):
+    ages = {"self-tests": 40, "plans": 2, "weights": 1, "kernels": 20, "images": 10}
+    for kind, days in ages.items():
+        write_entry(kind, "key", b"data")
+        last_used(folder, kind, days)
+    for left in reversed(range(len(ages))):
+        cache_upkeep.trim(folder, left * 4096)
+        assert {file.kind for file in cache_upkeep.list_files(folder)} == set(list(ages)[len(ages) - left :])
+
+
+def test_a_peek_is_not_a_use(folder):
+    write_entry("weights", "key", b"da", b"ta")
+    last_used(folder, "weights", 2)
+    assert [read(0, 4) for read in cache.peek_at_entries("weights")] == [b"data"]
+    assert time.time() - files_in(folder)[0].stat().st_atime > 86400
+    assert cache.open_entry("weights", "key").size == 4
+    assert time.time() - files_in(folder)[0].stat().st_atime < 60
+
+
+def test_a_sound_entry_need_not_be_replaced(folder):
+    write_entry("weights", "key", b"first")
+    write_entry("weights", "key", b"second", replace=False)
+    assert (read_entry("weights", "key"), len(files_in(folder))) == (b"first", 1)
+
+
+def test_an_entry_in_the_first_releases_format_is_read_listed_and_trimmed(folder):
+    data, name = os.urandom(LARGE), hashlib.sha256(b"plans/key").digest()
+    samples = b"".join(data[start : start + 4096] for start in range(0, LARGE, LARGE // 64))
+    path = folder / "plans" / f"{name.hex()}.entry"
+    cache.make_private_folder(path.parent)
+    path.touch(0o600)
+    trailer = struct.pack("<8s32sQQII", b"rocmep02", name, LARGE, 1000, zlib.crc32(data), zlib.crc32(samples))
+    path.write_bytes(data + trailer)
+    os.utime(path, (time.time(), 1000))
+    assert read_entry("plans", "key") == data
+    assert [file.path for file in cache_upkeep.list_files(folder)] == [path]
+    cache_upkeep.trim(folder, LARGE // 2)
+    assert not path.exists()

@@ -24,8 +24,6 @@ constexpr int kCoresPerHelper = 4;
 // A tensor comes in pieces, and waking up takes longer than a piece does.
 constexpr std::chrono::microseconds kLinger{100};
 
-using Task = void (*)(char* to, const char* from, size_t bytes);
-
 // The caller takes shares too, so it never waits for a helper that has not started one.
 class Crew {
  public:
@@ -40,12 +38,12 @@ class Crew {
     }
   }
 
-  bool try_to(Task task, char* to, const char* from, size_t bytes) {
+  bool try_to(const Task& task, size_t bytes, size_t share) {
     const std::unique_lock hired(hired_, std::try_to_lock);
     if (!hired) return false;
     {
       const std::lock_guard lock(mutex_);
-      task_ = task, to_ = to, from_ = from;
+      task_ = &task, share_ = share, next_ = 0;
       unfinished_ = bytes;
       unclaimed_ = bytes;
     }
@@ -59,14 +57,13 @@ class Crew {
  private:
   bool take_share() {
     std::unique_lock lock(mutex_);
-    const size_t bytes = std::min<size_t>(unclaimed_, kShare);
+    const size_t bytes = std::min<size_t>(unclaimed_, share_);
     if (bytes == 0) return false;
-    const Task task = task_;
-    char* const to = to_;
-    const char* const from = from_;
-    to_ += bytes, from_ += bytes, unclaimed_ -= bytes;
+    const Task& task = *task_;
+    const size_t start = next_;
+    next_ += bytes, unclaimed_ -= bytes;
     lock.unlock();
-    task(to, from, bytes);
+    task(start, bytes);
     unfinished_ -= bytes;
     return true;
   }
@@ -85,21 +82,12 @@ class Crew {
 
   std::mutex hired_, mutex_;
   std::condition_variable wake_;
-  Task task_ = nullptr;
-  char* to_ = nullptr;
-  const char* from_ = nullptr;
+  const Task* task_ = nullptr;
+  size_t share_ = 0, next_ = 0;
   std::atomic<size_t> unclaimed_ = 0, unfinished_ = 0;
 };
 
-void share_out(Task task, char* to, const char* from, size_t bytes) {
-  if (bytes >= kSmallestSharedCopy) {
-    static Crew* const crew = new Crew;  // never destroyed: its threads last as long as the process
-    if (crew->try_to(task, to, from, bytes)) return;
-  }
-  task(to, from, bytes);
-}
-
-void populate(char* pages, const char*, size_t bytes) {
+void populate(char* pages, size_t bytes) {
 #ifdef MADV_POPULATE_WRITE
   if (madvise(pages, bytes, MADV_POPULATE_WRITE) == 0) return;  // saves a trap for each page, since Linux 5.14
 #endif
@@ -108,8 +96,16 @@ void populate(char* pages, const char*, size_t bytes) {
 
 }  // namespace
 
+void share_out(size_t bytes, size_t share, const Task& task) {
+  if (bytes >= kSmallestSharedCopy) {
+    static Crew* const crew = new Crew;  // never destroyed: its threads last as long as the process
+    if (crew->try_to(task, bytes, share)) return;
+  }
+  task(0, bytes);
+}
+
 void copy_on_host(char* to, const char* from, size_t bytes) {
-  share_out([](char* to, const char* from, size_t bytes) { std::memcpy(to, from, bytes); }, to, from, bytes);
+  share_out(bytes, kShare, [to, from](size_t start, size_t count) { std::memcpy(to + start, from + start, count); });
 }
 
 void map_pages(char* array, size_t bytes) {
@@ -118,7 +114,8 @@ void map_pages(char* array, size_t bytes) {
   const size_t whole = (array + bytes - pages) / kPage * kPage;
   // An allocator grows its memory at the end, so if the last page is mapped the others usually are.
   unsigned char last = 0;
-  if (mincore(pages + whole - kPage, kPage, &last) != 0 || !(last & 1)) share_out(populate, pages, pages, whole);
+  if (mincore(pages + whole - kPage, kPage, &last) == 0 && (last & 1)) return;
+  share_out(whole, kShare, [pages](size_t start, size_t count) { populate(pages + start, count); });
 }
 
 }  // namespace rocm_ep

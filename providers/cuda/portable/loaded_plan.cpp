@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "error.h"
+#include "weights.h"
 
 namespace rocm_ep {
 
@@ -26,12 +27,8 @@ LoadedPlan::LoadedPlan(Device& device, std::span<const char> blob)
   }
   for (const auto& [function, bytes] : most_lds) platform::allow_lds(driver, function, bytes);
 
-  const std::span<const char> weights = std::exchange(plan.constants, {});
-  if (!plan.constant_offsets.empty()) constants = device.allocate(weights.size());
-  if (constants && !weights.empty()) {
-    ROCM_EP_CALL(driver, cuMemcpyHtoDAsync_v2, constants.get(), weights.data(), weights.size(), device.stream);
-    ROCM_EP_CALL(driver, cuStreamSynchronize, device.stream);
-  }
+  const Weights weights = std::exchange(plan.weights, {});
+  if (!plan.constant_offsets.empty()) constants = upload_weights(device, weights);
 }
 
 }  // namespace rocm_ep

@@ -11,9 +11,10 @@ namespace rocm_ep {
 namespace {
 
 constexpr std::string_view kMagic = "ROCMPLAN";
-constexpr std::uint64_t kVersion = 2;
+constexpr std::uint64_t kVersion = 3;
 constexpr size_t kWord = 8;
 constexpr size_t kHeaderBytes = 5 * kWord;
+constexpr size_t kMaxWeightBytes = size_t{1} << 50;  // far beyond any device, and no sum of two sizes overflows
 constexpr std::int32_t kInt32 = 6, kInt64 = 7, kBool = 9;
 
 // zlib's Adler-32.
@@ -93,6 +94,27 @@ Kernel read_kernel(Reader& reader, size_t module_count) {
                 static_cast<unsigned>(reader.below(1 << 20, "an LDS size")), reader.below(2, "a flag") != 0};
   if (kernel.threads == 0) refuse_plan("a block has no threads");
   return kernel;
+}
+
+WeightFile read_weight_file(Reader& reader) {
+  WeightFile file{reader.list([&] { return reader.text(); }), reader.word(),
+                  reader.below(kMaxWeightBytes, "a file's size"), reader.word()};
+  if (file.names.empty()) refuse_plan("a file has no name");
+  return file;
+}
+
+Weights read_weights(Reader& reader, std::span<const char> held) {
+  Weights weights{held, reader.list([&] { return read_weight_file(reader); }), {}, held.size()};
+  weights.extents = reader.list([&] {
+    const size_t file = reader.below(weights.files.size(), "a weight's file");
+    const size_t offset = reader.below(weights.files[file].bytes + 1, "a weight's offset");
+    const size_t bytes = reader.below(weights.files[file].bytes - offset + 1, "a weight's size");
+    const Extent extent{file, offset, bytes, align(weights.bytes)};
+    weights.bytes = align(extent.end());
+    if (weights.bytes > kMaxWeightBytes) refuse_plan("its weights are larger than any device");
+    return extent;
+  });
+  return weights;
 }
 
 // An op's operands, a letter each: r register, j instruction, i input, a axis of that input, m message, c constant,
@@ -245,13 +267,14 @@ ElementType describe_element_type(std::int64_t number) {
 
 Plan read_plan(std::span<const char> blob, const std::string& target) {
   const size_t constants_start = check_header(blob);
-  Reader reader(blob.first(constants_start).subspan(kHeaderBytes));
+  Reader tables(blob.first(constants_start).subspan(kHeaderBytes));
+  Plan plan;
+  plan.weights = read_weights(tables, blob.subspan(constants_start));
+  Reader reader(tables.bytes());
   if (const std::string built_for = reader.text(); built_for != target) {
     fail(ROCM_EP_INVALID_BLOB, "The model was compiled for ", built_for, ", and this device is ", target,
          ". Compile it again with --target ", target, ".");
   }
-  Plan plan;
-  plan.constants = blob.subspan(constants_start);
   plan.inputs = reader.list([&] { return read_port(reader); });
   plan.outputs = reader.list([&] { return read_port(reader); });
   plan.modules = reader.list([&] {
@@ -263,8 +286,8 @@ Plan read_plan(std::span<const char> blob, const std::string& target) {
   });
   plan.kernels = reader.list([&] { return read_kernel(reader, plan.modules.size()); });
   plan.constant_offsets = reader.list([&] {
-    const size_t offset = reader.below(plan.constants.size() + 1, "a constant's offset");
-    reader.below(plan.constants.size() - offset + 1, "a constant's size");
+    const size_t offset = reader.below(plan.weights.bytes + 1, "a constant's offset");
+    reader.below(plan.weights.bytes - offset + 1, "a constant's size");
     if (offset % kAlignment != 0) refuse_plan("a constant is not aligned");
     return offset;
   });

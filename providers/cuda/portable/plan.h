@@ -83,13 +83,34 @@ struct Kernel {
   bool starts_early;
 };
 
+// A file that holds weights, as the compiler found it.
+struct WeightFile {
+  std::vector<std::string> names;  // at least one; any of them may have stopped leading to it
+  std::uint64_t inode, bytes, modified;
+};
+
+// A weight in such a file.
+struct Extent {
+  size_t file, offset, bytes;
+  size_t place;  // among the weights on the device
+
+  size_t end() const { return place + bytes; }
+};
+
+struct Weights {
+  std::span<const char> held;  // the first of them; it points into the blob
+  std::vector<WeightFile> files;
+  std::vector<Extent> extents;  // by place
+  size_t bytes = 0;             // on the device
+};
+
 struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::vector<char>> modules;  // copies, because HIP goes on reading an image after loading it
   std::vector<Kernel> kernels;
   std::vector<size_t> constant_offsets;
-  std::span<const char> constants;  // points into the blob
+  Weights weights;
   std::vector<Program> variants;
   bool uses_counters = false;
 };

@@ -79,15 +79,28 @@ CUevent Queue::event_of(size_t piece) {
   return event.get();
 }
 
-void Queue::upload(std::vector<Segment>& segments) {
+// Calls fill(piece) once that piece's slot is free.
+template <class Fill>
+void Queue::send(std::vector<Segment>& segments, Fill fill) {
   ++runs_;
   cut(segments);
   for (size_t i = 0; i < pieces_.size(); ++i) {
     if (i >= kSlots) ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));
-    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(pinned, host, bytes); });
+    fill(i);
     ROCM_EP_CALL(driver_, cuMemcpyHtoDAsync_v2, pieces_[i].device, slot_of(i), pieces_[i].bytes, stream_);
     if (i + kSlots < pieces_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(i), stream_);
   }
+}
+
+void Queue::upload(std::vector<Segment>& segments) {
+  send(segments, [&](size_t i) {
+    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(pinned, host, bytes); });
+  });
+}
+
+void Queue::upload(CUdeviceptr address, size_t bytes, const std::function<void(char*, size_t, size_t)>& fill) {
+  single_ = {{address, bytes, nullptr, false}};
+  send(single_, [&](size_t i) { fill(slot_of(i), pieces_[i].device - address, pieces_[i].bytes); });
 }
 
 // The stream orders this after the upload, so the two can share the slots.

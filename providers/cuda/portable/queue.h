@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <vector>
 
 #include "device.h"
@@ -33,6 +34,9 @@ class Queue {
 
   // Returns once the host's memory has been read. Nothing earlier in the queue may be unfinished.
   void upload(std::vector<Segment>& segments);
+  // The same for bytes that are not in memory: `fill` writes each piece of them, given its position.
+  void upload(CUdeviceptr address, size_t bytes,
+              const std::function<void(char* pinned, size_t position, size_t bytes)>& fill);
   // Sorts the segments. Their host addresses may be set later, before finish_download.
   void start_download(std::vector<Segment>& segments);
   // Returns once all the queue's work is done.
@@ -52,6 +56,8 @@ class Queue {
   void cut(std::vector<Segment>& segments);
   char* slot_of(size_t piece) const { return static_cast<char*>(pinned_.get()) + piece % kSlots * slot_bytes_; }
   CUevent event_of(size_t piece);
+  template <class Fill>
+  void send(std::vector<Segment>& segments, Fill fill);
   void fetch(size_t piece);
   template <class Copy>
   void for_each_overlap(size_t piece, const std::vector<Segment>& segments, Copy copy) const;

@@ -9,6 +9,7 @@ from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.write import imported_opsets, write_model
+from rocm_ep._plan.stored import self_contained
 from rocm_ep._runtime.compiled_model.container import Piece, encode
 from rocm_ep._runtime.compiled_model.contexts import WEIGHTS_LOCATION
 from rocm_ep._runtime.compiled_model.save import DataFile
@@ -30,4 +31,5 @@ def pack_container(graph: Graph, plans: Mapping[Target, Piece], options: Compile
     }
     weights = DataFile(WEIGHTS_LOCATION)
     source = write_model(graph, imported_opsets(graph), weights.add).SerializeToString()
-    return encode([[json.dumps(description).encode()], [source], weights.pieces, *([plan] for plan in plans.values())])
+    blobs = [[self_contained(plan)] for plan in plans.values()]
+    return encode([[json.dumps(description).encode()], [source], weights.pieces, *blobs])

@@ -23,7 +23,7 @@ def cache(
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Show, bound or clear the cache of kernels and plans."""
+    """Show, bound or clear the cache of kernels, plans and weights."""
     folder = cache_dir()
     if limit is not None:
         limit_bytes = _parse_size(limit)
