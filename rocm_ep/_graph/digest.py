@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._graph.custom_operators import find_custom
+from rocm_ep._graph.mapping import release_pages
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._graph.raw import array_bytes
 
@@ -92,4 +93,8 @@ def _hash_chunks(chunks: list[memoryview]) -> list[bytes]:
 
 
 def _hash_each(chunks: list[memoryview]) -> list[bytes]:
-    return [hashlib.sha256(chunk).digest() for chunk in chunks]
+    hashes = []
+    for chunk in chunks:
+        hashes.append(hashlib.sha256(chunk).digest())
+        release_pages(chunk)  # a warm start never reads them again
+    return hashes

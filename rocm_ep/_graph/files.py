@@ -1,6 +1,5 @@
 """The files that a model is read from: its own, and the ones beside it that hold external data."""
 
-import mmap
 import os
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from rocm_ep._base.errors import ModelError
+from rocm_ep._graph.mapping import map_file
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -91,7 +91,7 @@ class ModelFolder:
                 raise OSError("it is not a regular file")
             with path.open("rb") as file:
                 stamp = os.fstat(file.fileno())
-                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if stamp.st_size else b"")
+                data = map_file(file.fileno()) if stamp.st_size else memoryview(b"")
         except (OSError, ValueError) as error:
             raise ModelError(
                 f"Cannot read the model's external data {location!r} in {self._folder}: {_cause(error)}. "

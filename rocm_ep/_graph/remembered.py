@@ -1,29 +1,37 @@
 """Opens a model, from the cache where a file of the same content has been read before.
 
 An entry holds the graphs and the weights' digests, and where in the files each large weight lies. So a warm start
-hashes the files once, and neither parses them nor imports onnx.
+hashes the files once, and neither parses them nor imports onnx. A large weight that had to be decoded lies in the entry
+itself, outside the pickle, so that it is read only if it is needed.
 """
 
 import functools
-import importlib.util
 import io
 import os
 import pickle
-import sys
+import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rocm_ep._base import identity
 from rocm_ep._base.cache import read_entry, write_entry
 from rocm_ep._base.errors import reporting_exhaustion
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import digest_bytes
 from rocm_ep._graph.files import ModelFolder, read_model_file
 from rocm_ep._graph.loaded import Model
+from rocm_ep._graph.mapping import address_of
+from rocm_ep._graph.model import Array
+from rocm_ep._graph.raw import array_bytes
 
 _KIND = "graphs"
+_DECODED_SIZE = struct.Struct("<Q")  # an entry is the decoded weights, the pickles, and this
+_DECODED = -1  # the number of the "file" that they are in
+_LARGE_BYTES = 4096
+_ALIGNMENT = 64
 
 
 @reporting_exhaustion("load the model")
@@ -48,26 +56,28 @@ def open_model(
     from rocm_ep._graph.load import parse_model
 
     model = parse_model(encoded, f"The model {path}", folder, sizes_by_name, sizes_by_denotation)
-    write_entry(_KIND, key, _remember(model, encoded))
+    write_entry(_KIND, key, *_remember(model, encoded))
     return model
 
 
-def _remember(model: Model, encoded: memoryview) -> bytes:
+def _remember(model: Model, encoded: memoryview) -> list[bytes | memoryview]:
     model.digester.stamp(model.typed)
     files = {location: model.folder.read(location) for location in model.folder.locations}
     stream = io.BytesIO()
     pickle.dump({location: digest_bytes(data) for location, data in files.items()}, stream)
-    _Writer(stream, model.folder, [encoded, *files.values()]).dump(model)
-    return stream.getvalue()
+    writer = _Writer(stream, model.folder, [encoded, *files.values()])
+    writer.dump(model)
+    return [*writer.decoded, stream.getvalue(), _DECODED_SIZE.pack(writer.decoded_size)]
 
 
 def _recall(entry: memoryview, encoded: memoryview, folder: ModelFolder) -> Model | None:
     # The cache is the user's own, and is checked: it also holds the code that we run.
-    stream = io.BytesIO(entry)
+    (decoded_size,) = _DECODED_SIZE.unpack(entry[-_DECODED_SIZE.size :])
+    stream = io.BytesIO(entry[decoded_size:])
     digests: dict[str, str] = pickle.load(stream)
     if any(digest_bytes(folder.read(location)) != digest for location, digest in digests.items()):
         return None
-    model: Model = _Reader(stream, folder, [encoded, *map(folder.read, digests)]).load()
+    model: Model = _Reader(stream, folder, [encoded, *map(folder.read, digests), entry]).load()
     return model
 
 
@@ -75,7 +85,10 @@ class _Writer(pickle.Pickler):
     def __init__(self, stream: io.BytesIO, folder: ModelFolder, files: Sequence[memoryview]) -> None:
         super().__init__(stream, protocol=5)
         self._folder = folder
-        self._spans = [(np.frombuffer(data, np.uint8).ctypes.data, len(data)) for data in files]
+        self._spans = [(address_of(data), len(data)) for data in files]
+        self._offsets: dict[int, int] = {}  # by an array's id
+        self.decoded: list[bytes | memoryview] = []
+        self.decoded_size = 0
 
     def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
         if value is self._folder:
@@ -87,7 +100,17 @@ class _Writer(pickle.Pickler):
             for file, (start, size) in enumerate(self._spans):
                 if start <= address < start + size:
                     return ("array", file, address - start, value.dtype.type, value.shape)
+            if value.nbytes >= _LARGE_BYTES and value.dtype != object:
+                return ("array", _DECODED, self._place(value), value.dtype.type, value.shape)
         return None
+
+    def _place(self, array: Array) -> int:
+        if id(array) not in self._offsets:
+            self._offsets[id(array)] = self.decoded_size
+            padding = bytes(-array.nbytes % _ALIGNMENT)
+            self.decoded += (array_bytes(array), padding)
+            self.decoded_size += array.nbytes + len(padding)
+        return self._offsets[id(array)]
 
 
 class _Reader(pickle.Unpickler):
@@ -110,7 +133,5 @@ class _Reader(pickle.Unpickler):
 @functools.cache
 def _reader_identity() -> tuple[Any, ...]:
     """Changes whenever the code that reads a model, or infers its types, does."""
-    specs = map(importlib.util.find_spec, ("onnx", "onnxruntime"))
-    stamps = [Path(spec.origin).stat() for spec in specs if spec and spec.origin]
-    code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py*")))
-    return sys.version, np.__version__, [(s.st_size, s.st_mtime_ns) for s in stamps], digest_bytes(memoryview(code))
+    code = [identity.digest_sources(identity.PACKAGE / layer, ".py") for layer in ("_base", "_graph")]
+    return code, identity.dependency_versions()

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -73,3 +74,17 @@ def test_a_remembered_model_needs_no_onnx(tmp_path):
         print(session.open_model(sys.argv[1], None, {}, {}).graph.digest, *{"onnx", "ml_dtypes"} & set(sys.modules))"""
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True)
     assert done.stdout.split() == [digest]
+
+
+def test_a_weight_that_had_to_be_decoded_is_not_copied_again(tmp_path):
+    model, weight = parse("g (float[n] x) => (y) { y = Identity(x) }"), np.arange(5 << 20).astype(ml_dtypes.int4)
+    model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    digest = opened(tmp_path / "m.onnx").graph.digest
+    tracemalloc.start()
+    graph = opened(tmp_path / "m.onnx").graph
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (graph.digest, graph.constants["w"].dtype) == (digest, weight.dtype)
+    assert graph.constants["w"].tobytes() == load.load_model(tmp_path / "m.onnx").graph.constants["w"].tobytes()
+    assert peak < weight.nbytes  # the file, which is half of that, is read
