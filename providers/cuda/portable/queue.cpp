@@ -99,7 +99,9 @@ void Queue::upload(std::vector<Segment>& segments) {
 }
 
 void Queue::upload(CUdeviceptr address, size_t bytes, const std::function<void(char*, size_t, size_t)>& fill) {
-  single_ = {{address, bytes, nullptr, false}};
+  // With the tail apart, no piece of a large upload is over kMaxPiece, which would double the memory to pin.
+  const size_t tail = bytes % kMaxPiece;
+  single_ = {{address, bytes - tail, nullptr, false}, {address + bytes - tail, tail, nullptr, false}};
   send(single_, [&](size_t i) { fill(slot_of(i), pieces_[i].device - address, pieces_[i].bytes); });
 }
 

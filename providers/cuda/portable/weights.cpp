@@ -110,7 +110,8 @@ Owned<CUdeviceptr> upload_weights(Device& device, const Weights& weights) {
   if (weights.bytes == 0) return memory;
   Queue queue(device);
   queue.upload(memory.get(), weights.bytes, [&](char* pinned, size_t position, size_t bytes) {
-    share_out(bytes, kReadShare, [&](size_t start, size_t count) { reader.read(pinned + start, position + start, count); });
+    share_out(bytes, kReadShare,
+              [&](size_t start, size_t count) { reader.read(pinned + start, position + start, count); });
   });
   queue.wait();
   reader.confirm();

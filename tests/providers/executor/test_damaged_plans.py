@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rocm_ep._base.errors import ProviderError
-from rocm_ep._plan.encoding import encode_plan
+from rocm_ep._plan.encoding import Extent, WeightFile, encode_plan, join_plan, split_plan
 from rocm_ep._plan.program import Instruction, Kernel, Op, Program
 from tests.support.plans import Assembler, doublings, gathering
 
@@ -123,3 +123,26 @@ def test_what_shows_only_in_a_run_is_refused_then(rig):
     lacks_a_message.messages.pop()
     with pytest.raises(ProviderError, match="fault 2, which has no message"):
         rig.load(lacks_a_message, inputs=["i4", "i4"]).run([x, x + 5])
+
+
+@pytest.mark.parametrize(
+    ("changes", "extent", "message"),
+    [
+        ({}, (1, 0, 8192), "a weight's file is 1"),
+        ({}, (0, 8193, 0), "a weight's offset is 8193"),
+        ({}, (0, 1, 8192), "a weight's size is 8192"),
+        ({}, (0, 0, 4096), "a constant's size is 8192"),
+        ({"names": ()}, (0, 0, 8192), "a file has no name"),
+        ({"size": 2**60}, (0, 0, 8192), "a file's size is"),
+        ({"size": 9000}, (0, 0, 8192), "cannot be read, or changed"),
+        ({"inode": 0}, (0, 0, 8192), "cannot be read, or changed"),
+        ({"modified_ns": 0}, (0, 0, 8192), "cannot be read, or changed"),
+    ],
+)
+def test_a_wrong_reference_to_a_file_of_weights_is_refused(rig, tmp_path, changes, extent, message):
+    path = tmp_path / "weights"
+    path.write_bytes(bytes(8192))
+    file = WeightFile([str(path)], path.stat().st_ino, 8192, path.stat().st_mtime_ns)
+    body = split_plan(rig.plan(doublings(1), constants=[np.zeros(8192, np.uint8)])).body
+    rig.provider.load(join_plan(body, [], [file], [Extent(0, 0, 8192)]), 1)
+    assert message in refusal(rig, join_plan(body, [], [file._replace(**changes)], [Extent(*extent)]))

@@ -179,3 +179,10 @@ def test_a_run_comes_after_the_work_on_the_callers_stream(replaying_rig):
         queued = (x.address, Memory.DEVICE, source.address, Memory.DEVICE, x.nbytes, stream.handle)
         provider.library.check(provider.library.api.copy(provider.handle, *queued))
         assert_array_equal(executable.run_bound([x], [Memory.HOST], stream.handle)[0], values * 8)
+
+
+@pytest.mark.parametrize("words", [1, 1024 * KIB_WORDS, 1024 * KIB_WORDS + 1, 9500 * KIB_WORDS + 3])
+def test_weights_of_any_size_arrive_whole(rig, words):
+    a, weights = Assembler(), np.arange(words, dtype=np.int32)
+    a.launch("copy_words", a.constant(0), a.output(0, words), words)
+    assert_array_equal(rig.load(a, inputs=[], outputs=["i4"], constants=[weights]).run([])[0], weights)
