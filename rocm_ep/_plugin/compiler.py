@@ -32,9 +32,10 @@ from rocm_ep._plugin.graph import read_graph, view_bytes
 from rocm_ep._plugin.groups import find_groups
 from rocm_ep._runtime.compiled_model.container import Container, Piece
 from rocm_ep._runtime.compiled_model.contexts import read_container
-from rocm_ep._runtime.partition import CPU, Choice, describe_fallback, without_dead_nodes
+from rocm_ep._runtime.partition import CPU, Assignment, describe_fallback, without_dead_nodes
 from rocm_ep._runtime.registry.abi import encode_text
-from rocm_ep._runtime.registry.host import capability_for, compile_for, read_compile_options, wants_tuning
+from rocm_ep._runtime.registry.host import read_compile_options, wants_tuning
+from rocm_ep._runtime.service import CompileService
 
 Parts = Iterator[tuple[str, Piece]]
 Question = Mapping[str, Any]
@@ -71,12 +72,12 @@ def _operators(question: Question) -> Parts:
 
 def _partition(question: Question) -> Parts:
     graph, settled = Digester().stamp(read_graph(question["graph"])), set(question["settled"])
-    answers = capability_for(graph, question["target"], question["options"], is_borrowed=True)
+    answers = CompileService().get_capability(graph, question["target"], question["options"]).reasons
     groups, reasons = find_groups(graph, ["settled" if i in settled else r for i, r in enumerate(answers)])
     for group in groups:
         yield "group", _pack(group)
     yield "hints", json.dumps(_find_missing_shapes(graph, groups)).encode()
-    choices = [Choice(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
+    choices = [Assignment(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
     yield "fallback", encode_text(describe_fallback(graph, choices))
     _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), question["target"])
 
@@ -120,7 +121,7 @@ def _compile_graph(graph: Graph, options: Mapping[str, str], question: Question,
 
         tune_ahead(graph, target, options)
     try:
-        plan = compile_for(graph, target, options, complete=bool(writes_context)).blob
+        plan = CompileService().compile(graph, target, options, complete=bool(writes_context)).blob
         yield "plan", plan
     except NeedsInputShapesError:
         if writes_context:

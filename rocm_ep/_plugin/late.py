@@ -13,8 +13,8 @@ from rocm_ep._base.errors import Error, NeedsInputShapesError
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
 from rocm_ep._graph.model import Graph
-from rocm_ep._runtime.partition import with_input_shapes
-from rocm_ep._runtime.registry.host import compile_for
+from rocm_ep._runtime.service import CompileService, InputPattern
+from rocm_ep._runtime.service.ranks import _narrowed
 
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:-1]; from {__name__} import main; main(sys.argv[-1])"
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
@@ -43,10 +43,10 @@ def main(request: str) -> None:
     REGISTERED.update(operators)
     shapes, complete = json.loads(request)
     if shapes is not None:
-        graph = Digester().stamp(with_input_shapes(graph, [tuple(shape) for shape in shapes]))
+        graph = Digester().stamp(_narrowed(graph, [InputPattern(len(shape), *shape[:1]) for shape in shapes]))
     with output:
         try:
-            output.write(compile_for(graph, target, options, complete=complete).blob)
+            output.write(CompileService().compile(graph, target, options, complete=complete).blob)
         except Error as error:
             if complete or not isinstance(error, NeedsInputShapesError):
                 sys.exit(str(error))

@@ -5,7 +5,6 @@ import logging
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,13 @@ import numpy as np
 from rocm_ep._graph.loaded import Model
 from rocm_ep._runtime.compiled_model.contexts import Context, with_compiled_options
 from rocm_ep._runtime.profile.recorder import recording_run
-from rocm_ep._runtime.registry.stopping import stopping_when
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_requested
+from rocm_ep._session.runners import ProviderRunner
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.signature import Signature
-from rocm_ep._session.steps import ProviderStep
+from rocm_ep._session.supervision import Supervision
 
 _log = logging.getLogger("rocm_ep")
 _SHAPES_REMEMBERED = 4096
@@ -35,10 +34,12 @@ class Engine:
         signature: Signature,
         requests: Requests,
         settings: Settings,
+        supervision: Supervision,
         *,
         survives_failure: bool,
     ) -> None:
         self._model, self._contexts, self._signature, self._settings = model, contexts, signature, settings
+        self._supervision = supervision
         self.opened, self._failures = open_requested(with_compiled_options(requests, contexts))
         built = self._build_first(survives_failure)
         self.gpus = [item.provider for name, item in self.opened.items() if name in GPU_PROVIDERS]
@@ -91,14 +92,15 @@ class Engine:
                 if len(valid_shapes) >= _SHAPES_REMEMBERED:
                     valid_shapes.clear()
                 valid_shapes.add(values[name].shape)
-        stopping = nullcontext() if run_options is None else stopping_when(lambda: bool(run_options.terminate))
-        with recording_run(self._settings.recorder), stopping:
-            return pipeline.run(values, names, destinations, run_options)
+        with recording_run(self._settings.recorder) as recording:
+            return pipeline.run(values, names, destinations, run_options, recording)
 
     def stats(self) -> dict[str, int]:
-        steps = [step for pipeline in list(self._pipelines.values()) for step in pipeline.steps]
-        executables = [item for step in steps if isinstance(step, ProviderStep) for item in step.executables]
-        last = [step.last_executable for step in self._last_pipeline.last_steps if isinstance(step, ProviderStep)]
+        runners = [runner for pipeline in list(self._pipelines.values()) for runner in pipeline.runners]
+        executables = [item for runner in runners if isinstance(runner, ProviderRunner) for item in runner.executables]
+        last = [
+            runner.last_executable for runner in self._last_pipeline.last_runners if isinstance(runner, ProviderRunner)
+        ]
         return {
             "kernels_compiled": sum(executable.kernels_compiled for executable in executables),
             "launches": sum(executable.launches for executable in last if executable),
@@ -106,7 +108,7 @@ class Engine:
         }
 
     def _build(self, model: Model) -> Built:
-        return build(model, self._contexts, self.opened, self._failures, self._settings)
+        return build(model, self._contexts, self.opened, self._failures, self._settings, self._supervision)
 
     def _build_first(self, survives_failure: bool) -> Built:
         while True:
@@ -137,17 +139,17 @@ class Engine:
         self._output_names = [name for name, _ in self._signature.outputs]
         self._direct = None
         self._direct_inputs: list[tuple[str, Any, set[tuple[int, ...]]]] = []
-        match self._pipeline.steps:
-            case (ProviderStep(executable=executable, stream=0) as step,) if (
+        match self._pipeline.runners:
+            case (ProviderRunner(executable=executable, stream=0) as runner,) if (
                 executable
                 and self._settings.recorder is None
-                and list(step.outputs) == self._output_names
+                and list(runner.outputs) == self._output_names
                 and all(known.dtype is not None for known in inputs.values())
             ):
-                names = [*step.inputs, *(name for name in inputs if name not in step.inputs)]
+                names = [*runner.inputs, *(name for name in inputs if name not in runner.inputs)]
                 self._direct = executable.run
                 self._direct_inputs = [(name, inputs[name].dtype, set()) for name in names]
-                self._used_count = len(step.inputs)
+                self._used_count = len(runner.inputs)
 
 
 def _warn_caller(message: str) -> None:

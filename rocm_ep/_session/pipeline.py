@@ -8,8 +8,9 @@ import numpy as np
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._graph.model import Graph
+from rocm_ep._runtime.profile.recorder import Recording
 from rocm_ep._runtime.registry import DeviceArray, Memory, Provider
-from rocm_ep._session.steps import CpuStep, ProviderStep, Step
+from rocm_ep._session.runners import CpuRunner, ProviderRunner, Runner
 from rocm_ep._session.value import copy_into, to_host
 
 # Where an output goes: into this array, or into a new one on this provider's device, or (None) on the host.
@@ -17,34 +18,42 @@ Destination = np.ndarray[Any, Any] | DeviceArray | Provider | None
 
 
 class Pipeline:
-    def __init__(self, graph: Graph, steps: Sequence[Step]) -> None:
-        self.steps = self.last_steps = tuple(steps)
+    def __init__(self, graph: Graph, runners: Sequence[Runner]) -> None:
+        self.runners = self.last_runners = tuple(runners)
         self._constants = {name: graph.constants[name] for name in graph.outputs if name in graph.constants}
-        self._computed = {name for step in steps for name in step.outputs}
+        self._computed = {name for runner in runners for name in runner.outputs}
         self._outputs = frozenset(graph.outputs)
-        self._resident = _resident_values(graph, steps)
-        last_readers = {name: step for step in steps for name in step.inputs if name not in self._outputs}
-        self._released = {step: {name for name in step.inputs if last_readers.get(name) is step} for step in steps}
+        self._resident = _resident_values(graph, runners)
+        last_readers = {name: runner for runner in runners for name in runner.inputs if name not in self._outputs}
+        self._released = {
+            runner: {name for name in runner.inputs if last_readers.get(name) is runner} for runner in runners
+        }
 
     def run(
-        self, feeds: Mapping[str, Any], names: Sequence[str], destinations: Mapping[str, Destination], run_options: Any
+        self,
+        feeds: Mapping[str, Any],
+        names: Sequence[str],
+        destinations: Mapping[str, Destination],
+        run_options: Any,
+        recording: Recording | None,
     ) -> list[Any]:
         """The outputs `names`, none of which shares memory with a feed, a weight or another."""
         values = {**self._constants, **feeds}
-        steps = self.steps if self._outputs.issubset(names) else self._steps_for(names)
-        for step in steps:
-            if run_options is not None and run_options.terminate:
+        runners = self.runners if self._outputs.issubset(names) else self._runners_for(names)
+        should_stop = None if run_options is None else lambda: bool(run_options.terminate)
+        for runner in runners:
+            if should_stop and should_stop():
                 raise ProviderError("The run was stopped, because RunOptions.terminate is set.")
-            inputs = [values[name] for name in step.inputs]
-            if isinstance(step, CpuStep):
-                outputs = step.run(inputs, run_options)
+            inputs = [values[name] for name in runner.inputs]
+            if isinstance(runner, CpuRunner):
+                outputs = runner.run(inputs, run_options, recording)
             else:
-                requests = [self._request(step, name, destinations.get(name), steps) for name in step.outputs]
-                outputs = step.run(inputs, requests)
-            values.update(zip(step.outputs, outputs, strict=True))
-            for name in self._released[step]:
+                requests = [self._request(runner, name, destinations.get(name), runners) for name in runner.outputs]
+                outputs = runner.run(inputs, requests, should_stop, recording)
+            values.update(zip(runner.outputs, outputs, strict=True))
+            for name in self._released[runner]:
                 del values[name]
-        self.last_steps = steps
+        self.last_runners = runners
 
         results = []
         unclaimed = self._computed.intersection(names)
@@ -53,37 +62,40 @@ class Pipeline:
             unclaimed.discard(name)
         return results
 
-    def _steps_for(self, names: Sequence[str]) -> tuple[Step, ...]:
-        needed, steps = set(names), []
-        for step in reversed(self.steps):
-            if not needed.isdisjoint(step.outputs):
-                steps.append(step)
-                needed.update(step.inputs)
-        return tuple(reversed(steps))
+    def _runners_for(self, names: Sequence[str]) -> tuple[Runner, ...]:
+        needed, runners = set(names), []
+        for runner in reversed(self.runners):
+            if not needed.isdisjoint(runner.outputs):
+                runners.append(runner)
+                needed.update(runner.inputs)
+        return tuple(reversed(runners))
 
-    def _request(self, step: ProviderStep, name: str, destination: Destination, steps: Sequence[Step]) -> Any:
+    def _request(self, runner: ProviderRunner, name: str, destination: Destination, runners: Sequence[Runner]) -> Any:
         if destination is None:
             return Memory.DEVICE if name in self._resident else Memory.HOST
         device = destination.provider if isinstance(destination, DeviceArray) else destination
-        if isinstance(device, Provider) and not device.shares_memory_with(step.provider):
-            return Memory.DEVICE if device.library is step.provider.library else Memory.HOST
-        # The caller may have bound one array both to this output and to an input that a later step reads.
-        if step is steps[-1] and not isinstance(destination, Provider):
+        if isinstance(device, Provider) and not device.shares_memory_with(runner.provider):
+            return Memory.DEVICE if device.library is runner.provider.library else Memory.HOST
+        # The caller may have bound one array both to this output and to an input that a later runner reads.
+        if runner is runners[-1] and not isinstance(destination, Provider):
             return destination
         return Memory.DEVICE if isinstance(device, Provider) else Memory.HOST
 
 
-def _resident_values(graph: Graph, steps: Sequence[Step]) -> set[str]:
+def _resident_values(graph: Graph, runners: Sequence[Runner]) -> set[str]:
     """What passes between partitions of one GPU, and so stays in its memory. Integers do not: many are shapes."""
     makers = {
-        name: step.provider
-        for step in steps
-        if isinstance(step, ProviderStep) and step.provider.library.api.allocate
-        for name in step.outputs
+        name: runner.provider
+        for runner in runners
+        if isinstance(runner, ProviderRunner) and runner.provider.library.api.allocate
+        for name in runner.outputs
         if name not in graph.outputs and (dtype := graph.types[name].dtype) is not None and dtype.kind == "f"
     }
     read_elsewhere = {
-        name for step in steps for name in step.inputs if isinstance(step, CpuStep) or makers.get(name) != step.provider
+        name
+        for runner in runners
+        for name in runner.inputs
+        if isinstance(runner, CpuRunner) or makers.get(name) != runner.provider
     }
     return makers.keys() - read_elsewhere
 

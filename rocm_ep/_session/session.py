@@ -19,6 +19,7 @@ from rocm_ep._session.engine import Engine
 from rocm_ep._session.providers import read_requests
 from rocm_ep._session.settings import DATA_FOLDER, read_settings
 from rocm_ep._session.signature import NodeArg, Signature, node_args
+from rocm_ep._session.supervision import Supervision
 from rocm_ep._session.value import OrtValue
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ Providers = Sequence[str | tuple[str, dict[Any, Any]]]
 _ADDRESS_OPTIONS = ("user_compute_stream", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache")
 _OWN_ATTRIBUTES = frozenset(
     {"_source", "_model_path", "_model_bytes", "_sess_options", "_settings", "_enable_fallback", "_requests"}
+    | {"_supervision"}
     | {"_loaded_model", "_contexts", "_signature", "_compiled_earlier", "_engine", "_providers", "_provider_options"}
 )
 
@@ -52,6 +54,7 @@ class InferenceSession:
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._sess_options = sess_options
         self._enable_fallback = bool(int(kwargs.get("enable_fallback", 1)))
+        self._supervision: Supervision = kwargs.get("_supervision", Supervision())
 
         settings = self._settings = read_settings(sess_options)
         for name in () if settings.quiet else settings.ignored:
@@ -192,6 +195,7 @@ class InferenceSession:
             self._signature,
             requests,
             self._settings,
+            self._supervision,
             survives_failure=self._enable_fallback,
         )
         self._requests = requests if providers else None

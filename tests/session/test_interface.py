@@ -101,7 +101,7 @@ def test_session_options_reach_the_cpu_provider(cls):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = on_cpu(WHOLE, options)
-    used = session._engine._pipeline.steps[0]._partition._session.get_session_options()
+    used = session._engine._pipeline.runners[0]._partition._session.get_session_options()
     assert (used.intra_op_num_threads, used.graph_optimization_level) == (1, options.graph_optimization_level)
     assert used.get_session_config_entry("session.intra_op.allow_spinning") == "0"
     assert session.get_session_options() is options

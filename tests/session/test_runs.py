@@ -12,8 +12,8 @@ import rocm_ep
 from rocm_ep import _compiler
 from rocm_ep._base.errors import NeedsInputShapesError, ProviderError
 from rocm_ep._runtime.registry import DeviceArray, Stream, open_provider
-from rocm_ep._session.progress import reporting_progress
-from rocm_ep._session.steps import ProviderStep
+from rocm_ep._session.runners import ProviderRunner
+from rocm_ep._session.supervision import Supervision
 from tests.support.small_models import (
     SCALE,
     SPLIT,
@@ -52,8 +52,8 @@ def test_values_of_every_kind_pass_around_the_gpu(device):
 
 
 def test_a_value_between_gpu_partitions_stays_on_the_gpu(device, monkeypatch):
-    kinds, run = [], ProviderStep.run
-    monkeypatch.setattr(ProviderStep, "run", lambda *call: kinds.append(set(map(type, call[1]))) or run(*call))
+    kinds, run = [], ProviderRunner.run
+    monkeypatch.setattr(ProviderRunner, "run", lambda *call: kinds.append(set(map(type, call[1]))) or run(*call))
     assert_runs_as_reference(on_device(SPLIT, device), SPLIT, feeds())
     assert kinds == [{np.ndarray}, {np.ndarray, DeviceArray}]
 
@@ -69,8 +69,10 @@ def test_only_the_needed_partitions_run(device):
 def test_stats_progress_and_the_cache(device, monkeypatch, tmp_path):
     monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path))
     reports = []
-    with reporting_progress(lambda *report: reports.append(report)):
-        session = on_device(WHOLE, device, no_fallback())
+    watching = Supervision(lambda *report: reports.append(report))
+    session = rocm_ep.InferenceSession(
+        encoded(WHOLE), no_fallback(), device.providers(), enable_fallback=0, _supervision=watching
+    )
     compiled = session.get_stats()["kernels_compiled"]
     assert (compiled > 0, reports[-1], session.get_stats()["launches"]) == (True, (compiled, compiled), 0)
     for rows in range(1, 6):

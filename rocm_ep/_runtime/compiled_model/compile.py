@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from rocm_ep import _compiler
 from rocm_ep._base.errors import InputError, ModelError, NeedsInputShapesError
 from rocm_ep._base.targets import Target, Vendor
 from rocm_ep._compiler.options import CompileOptions
@@ -21,8 +20,9 @@ from rocm_ep._runtime.compiled_model.contexts import (
 )
 from rocm_ep._runtime.compiled_model.pack import pack_container
 from rocm_ep._runtime.compiled_model.save import check_destination, save
-from rocm_ep._runtime.partition import CPU, Placement, assign, place, split, without_dead_nodes
-from rocm_ep._runtime.partition.exclusions import NODES_OPTION, OP_TYPES_OPTION, exclude_nodes
+from rocm_ep._runtime.partition import CPU, Placement, partition_model, place
+from rocm_ep._runtime.partition.exclusions import NODES_OPTION, OP_TYPES_OPTION
+from rocm_ep._runtime.service import CompileService
 from rocm_ep._toolchain.source import Progress
 
 _FLAGS = {"0": False, "false": False, "1": True, "true": True}
@@ -58,21 +58,25 @@ def compile_model(
     check_destination(destination, (source, *model.folder.paths))
     output_types = dict(zip(model.declared.outputs, model.output_types(), strict=True))
 
-    provider = PROVIDERS[vendor]
-    graph = model.digester.stamp(without_dead_nodes(model.typed))
-    declined = exclude_nodes(graph, _compiler.get_capability(graph).reasons, options)
-    choices = assign(graph, {provider: lambda _: declined})
+    provider, service = PROVIDERS[vendor], CompileService(has_device=False)
+    in_effect = {**options, **{key: str(int(value)) for key, value in asdict(compile_options).items()}}
+    cut = partition_model(model, {provider: lambda graph: service.get_capability(graph, targets[0].name, in_effect)})
+    graph = cut.graph
     left: dict[tuple[str, ...], Node] = {}  # by outputs, since partitions may repeat a node
     compiled: list[tuple[Graph, list[Piece]]] = []
     deferred_nodes = kernels_compiled = 0
-    for partition in split(graph, choices):
+    for partition in cut.partitions:
         part = partition.graph
         if partition.provider != CPU:
             try:
-                stamped = model.digester.stamp(part)
                 plans = {
-                    target: _compiler.compile_partition(
-                        stamped, target, compile_options, complete=True, progress=progress
+                    target: service.compile(
+                        part,
+                        target.name,
+                        in_effect,
+                        complete=True,
+                        progress=progress,
+                        lowered=cut.lowering_of(partition) if target == targets[0] else None,
                     )
                     for target in targets
                 }
@@ -85,7 +89,7 @@ def compile_model(
                 continue
         left |= {node.outputs: node for node in part.nodes}
     if not compiled:
-        raise _nothing_to_compile(names, deferred_nodes, [choice.reason for choice in choices if choice.reason])
+        raise _nothing_to_compile(names, deferred_nodes, [item.reason for item in cut.assignments if item.reason])
 
     taken = {name for outputs in left for name in outputs}
     calls = [_context_node(number, part, taken, provider, names) for number, (part, _) in enumerate(compiled)]
@@ -95,7 +99,7 @@ def compile_model(
     types = {**graph.types, **output_types, **{name: model.declared.types[name] for name in graph.inputs}}
     containers = {call.outputs: container for call, (_, container) in zip(calls, compiled, strict=True)}
     files = save(Graph(nodes, graph.inputs, graph.outputs, constants, types), containers, model, destination)
-    placement = place(model.file_nodes, graph, choices, provider)
+    placement = place(model.file_nodes, graph, cut.assignments, provider)
     graphs = tuple(part for part, _ in compiled)
     return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled, graphs, compile_options)
 

@@ -18,6 +18,7 @@ from rocm_ep._graph.splice import splice
 from rocm_ep._runtime.compiled_model.container import Container, Section, damaged
 from rocm_ep._runtime.registry import Provider
 from rocm_ep._runtime.registry.host import wants_tuning
+from rocm_ep._runtime.selftest import rejects_compiled_plans
 
 OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
 PROVIDERS = PROVIDER_NAMES
@@ -48,7 +49,6 @@ class Context:
     def is_stale(self, target: str, options: Mapping[str, str]) -> bool:
         """Whether its source must be compiled again, for a provider with these options. It logs why."""
         from rocm_ep._compiler import compiler_version
-        from rocm_ep._runtime.selftest import rejects_compiled_plans
 
         causes = [f"with {key}={value}" for key, value in self.options.items() if options.get(key) != value]
         if self.compiler != compiler_version():

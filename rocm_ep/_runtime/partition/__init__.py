@@ -1,19 +1,20 @@
 """Decides which provider runs each node, and cuts the graph into partitions."""
 
-from rocm_ep._runtime.partition.assignment import CPU, Choice, assign, describe_fallback
-from rocm_ep._runtime.partition.input_shapes import with_input_shapes
+from rocm_ep._runtime.partition.assignment import CPU, Assignment, assign, describe_fallback
+from rocm_ep._runtime.partition.partitioning import Partitioning, partition_model
 from rocm_ep._runtime.partition.placement import Placement, place
 from rocm_ep._runtime.partition.split import Partition, split, without_dead_nodes
 
 __all__ = [
     "CPU",
-    "Choice",
+    "Assignment",
     "Partition",
+    "Partitioning",
     "Placement",
     "assign",
     "describe_fallback",
+    "partition_model",
     "place",
     "split",
-    "with_input_shapes",
     "without_dead_nodes",
 ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import subgraphs
-from rocm_ep._runtime.partition.assignment import Choice
+from rocm_ep._runtime.partition.assignment import Assignment
 from rocm_ep._runtime.partition.convex import convex_groups
 
 RANDOM_OPERATORS = frozenset(
@@ -31,10 +31,20 @@ def without_dead_nodes(graph: Graph) -> Graph:
     return _subgraph(graph, live[::-1], graph.inputs, graph.outputs)
 
 
-def split(graph: Graph, choices: Sequence[Choice]) -> tuple[Partition, ...]:
+def as_one_partition(graph: Graph) -> Graph:
+    """`graph` with only the inputs that its nodes read and the outputs that they compute, as `split` would give it."""
+    read = {name for node in graph.nodes for name in reads(node)}
+    computed = {name for node in graph.nodes for name in node.outputs}
+    inputs, outputs = filter(read.__contains__, graph.inputs), filter(computed.__contains__, graph.outputs)
+    return _subgraph(graph, graph.nodes, tuple(inputs), tuple(dict.fromkeys(outputs)))
+
+
+def split(graph: Graph, assignments: Sequence[Assignment]) -> tuple[Partition, ...]:
     """The partitions of a graph that has no dead nodes, in an order in which they can run."""
     nodes = graph.nodes
-    owners: list[Hashable] = [position if choice.alone else choice.provider for position, choice in enumerate(choices)]
+    owners: list[Hashable] = [
+        position if assignment.alone else assignment.provider for position, assignment in enumerate(assignments)
+    ]
     producers = {name: position for position, node in enumerate(nodes) for name in node.outputs if name}
     sources = [{producers[name] for name in reads(node) if name in producers} for node in nodes]
 
@@ -60,7 +70,7 @@ def split(graph: Graph, choices: Sequence[Choice]) -> tuple[Partition, ...]:
         inputs = (*sorted(filter(given.__contains__, read), key=given.__getitem__), *crossing)
         home = {name for position in own for name in nodes[position].outputs}
         outputs = tuple(sorted(filter(wanted.__contains__, home), key=wanted.__getitem__))
-        partitions.append(Partition(choices[own[0]].provider, _subgraph(graph, members, inputs, outputs)))
+        partitions.append(Partition(assignments[own[0]].provider, _subgraph(graph, members, inputs, outputs)))
         for name in crossing:
             wanted.setdefault(name, len(wanted))
     return tuple(reversed(partitions))

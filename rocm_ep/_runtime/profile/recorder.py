@@ -4,9 +4,9 @@ import logging
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rocm_ep._base.errors import InputError
@@ -18,8 +18,24 @@ from rocm_ep._runtime.registry.timing import timing_launches
 _MOST_EVENTS = 1_000_000  # onnxruntime's own limit
 
 _log = logging.getLogger("rocm_ep")
-_current: ContextVar["tuple[Recorder, list[PartitionSpan]] | None"] = ContextVar("profile", default=None)
 _NOT_RECORDING = nullcontext()
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Of one run."""
+
+    now_us: Callable[[], float]
+    partitions: list[PartitionSpan] = field(default_factory=list)
+
+    @contextmanager
+    def partition(self, provider: str, target: str, nodes: Sequence[Node]) -> Iterator[None]:
+        with timing_launches() as launches:
+            start = self.now_us()
+            yield
+            duration = self.now_us() - start
+        names = () if launches else tuple(map(name_node, nodes))
+        self.partitions.append(PartitionSpan(provider, target, start, duration, tuple(launches), names))
 
 
 class Recorder:
@@ -39,15 +55,12 @@ class Recorder:
         return (time.perf_counter_ns() - self._origin) / 1e3
 
     @contextmanager
-    def recording_run(self) -> Iterator[None]:
+    def recording_run(self) -> Iterator[Recording]:
         """Runs take turns, since kernels that share the device would lengthen each other's times."""
         with self._turn:
-            partitions: list[PartitionSpan] = []
-            token, start = _current.set((self, partitions)), self.now_us()
-            try:
-                yield
-            finally:
-                _current.reset(token)
+            recording, start = Recording(self.now_us), self.now_us()
+            yield recording
+            partitions = recording.partitions
             if self.is_on:
                 self.runs.append(RunSpan(threading.get_native_id(), start, self.now_us() - start, tuple(partitions)))
                 self._count(1 + sum(1 + len(partition.launches) for partition in partitions))
@@ -72,25 +85,14 @@ class Recorder:
             _log.warning("The profile has %d events, so later runs are not recorded.", self._events)
 
 
-def recording_run(recorder: Recorder | None) -> AbstractContextManager[None]:
+def recording_run(recorder: Recorder | None) -> AbstractContextManager[Recording | None]:
     return recorder.recording_run() if recorder and recorder.is_on else _NOT_RECORDING
 
 
-def recording_partition(provider: str, target: str, nodes: Sequence[Node]) -> AbstractContextManager[None]:
-    """Does nothing outside a run that is being recorded."""
-    return _NOT_RECORDING if (run := _current.get()) is None else _record_partition(*run, provider, target, nodes)
-
-
-@contextmanager
-def _record_partition(
-    recorder: Recorder, partitions: list[PartitionSpan], provider: str, target: str, nodes: Sequence[Node]
-) -> Iterator[None]:
-    with timing_launches() as launches:
-        start = recorder.now_us()
-        yield
-        duration = recorder.now_us() - start
-    names = () if launches else tuple(map(name_node, nodes))
-    partitions.append(PartitionSpan(provider, target, start, duration, tuple(launches), names))
+def recording_partition(
+    recording: Recording | None, provider: str, target: str, nodes: Sequence[Node]
+) -> AbstractContextManager[None]:
+    return _NOT_RECORDING if recording is None else recording.partition(provider, target, nodes)
 
 
 def _reserve_file(prefix: str) -> Path:

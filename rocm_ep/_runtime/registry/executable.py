@@ -1,11 +1,14 @@
 """Runs a loaded blob. `run` is the hot path of every session, so it counts microseconds."""
 
 import ctypes
+import functools
 import struct
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from ctypes import addressof
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,13 +17,10 @@ from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
 from rocm_ep._runtime.registry import abi
 from rocm_ep._runtime.registry.abi import Memory, address_of, first_byte
+from rocm_ep._runtime.registry.host import Blob
 from rocm_ep._runtime.registry.library import release_with
-from rocm_ep._runtime.registry.memory import DeviceArray, dense
-from rocm_ep._runtime.registry.stopping import stop_check
+from rocm_ep._runtime.registry.memory import DeviceArray, ProviderHandle, dense
 from rocm_ep._runtime.registry.timing import launch_reporter
-
-if TYPE_CHECKING:
-    from rocm_ep._runtime.registry.provider import Compiled, Provider
 
 AnyArray = Array | DeviceArray
 _T = TypeVar("_T")
@@ -31,6 +31,13 @@ _WRITE_TENSOR = [struct.Struct(f"Piiq{rank}q").pack_into for rank in range(abi.M
 _WRITE_DATA = struct.Struct("P").pack_into
 _READ_TYPE_AND_RANK = struct.Struct("8xi4xq").unpack_from
 _READ_DIMS = {rank: struct.Struct(f"24x{rank}q").unpack_from for rank in range(abi.MAX_RANK + 1)}
+_SHOULD_STOP = ctypes.CFUNCTYPE(ctypes.c_int32)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    blob: Blob
+    kernels_compiled: int  # cache hits apart
 
 
 class DeclinedInputsError(ProviderError):
@@ -49,12 +56,19 @@ class _Frame:
         self.output_offsets = range(0, output_count * _TENSOR_BYTES, _TENSOR_BYTES)
         self.run = abi.Run(addressof(self.inputs), input_count, addressof(self.outputs), output_count)
         self.pointer = ctypes.c_void_p(addressof(self.run))
+        self.should_stop: Callable[[], bool] | None = None
+
+    @functools.cached_property
+    def stop_callback(self) -> ctypes.c_void_p:
+        """Calls `should_stop`. It is made once, since that takes longer than the rest of a run's preparation."""
+        frame = weakref.proxy(self)
+        return ctypes.cast(_SHOULD_STOP(lambda: frame.should_stop()), ctypes.c_void_p)
 
 
 class _Loaded:
     """A RocmEpExecutable. A run holds a reference, so replacing it never unloads it under another thread."""
 
-    def __init__(self, provider: "Provider", compiled: "Compiled") -> None:
+    def __init__(self, provider: ProviderHandle, compiled: Compiled) -> None:
         library = provider.library
         blob = np.frombuffer(compiled.blob, np.uint8)
         self.handle = ctypes.c_void_p()
@@ -67,10 +81,10 @@ class Executable:
 
     def __init__(
         self,
-        provider: "Provider",
-        compiled: "Compiled",
+        provider: ProviderHandle,
+        compiled: Compiled,
         output_count: int,
-        compile_complete: "Callable[[], Compiled] | None" = None,
+        compile_complete: Callable[[], Compiled] | None = None,
     ) -> None:
         self.provider = provider
         self.kernels_compiled = compiled.kernels_compiled
@@ -111,25 +125,31 @@ class Executable:
         return outputs
 
     def run_bound(
-        self, inputs: Sequence[AnyArray], outputs: Sequence[AnyArray | Memory], stream: int = 0
+        self,
+        inputs: Sequence[AnyArray],
+        outputs: Sequence[AnyArray | Memory],
+        stream: int = 0,
+        should_stop: Callable[[], bool] | None = None,
     ) -> list[AnyArray]:
         """Runs on host or device arrays, and returns when the outputs are complete.
 
         Each of `outputs` is an array to fill, or the memory in which to allocate a new one.
         The work is ordered after what is on `stream`, a handle of the provider's runtime, and after what the
-        arrays are waiting for.
+        arrays are waiting for. A long run asks `should_stop` from time to time.
         """
         if len(outputs) != self._output_count:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
         frame = self._take_frame(self._bound_frames, len(inputs))
         frame.run.stream = self._choose_stream(stream, (*inputs, *outputs))
         frame.run.report_launch = launch_reporter()
-        frame.run.should_stop = stop_check()
+        frame.should_stop = should_stop
+        frame.run.should_stop = None if should_stop is None else frame.stop_callback
         kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
         for tensor, output in zip(frame.outputs, outputs, strict=True):
             tensor.memory = self._memory_of(output)
         results = self._execute(frame, lambda started: self._place_outputs(started, outputs))
         del kept
+        frame.should_stop = None
         self._bound_frames.append(frame)
         return results
 
@@ -179,7 +199,7 @@ class Executable:
             raise DeclinedInputsError(str(error))
         return self._execute(frame, place_outputs)
 
-    def reload(self, compile_again: "Callable[[bool], Compiled]") -> None:
+    def reload(self, compile_again: Callable[[bool], Compiled]) -> None:
         """Replaces the blob. `compile_again` takes whether it must be complete, as the present one may be."""
         with self._completing:
             compiled = compile_again(self._compile_complete is None)

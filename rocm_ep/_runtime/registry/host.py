@@ -3,28 +3,42 @@
 import ctypes
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from rocm_ep._base.errors import CompileError, ProviderError, reporting_exhaustion
-from rocm_ep._base.targets import Target, find_target
+from rocm_ep._base.errors import ProviderError
+from rocm_ep._compiler import Capability, CompiledPartition
+from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._plan.element_types import ELEMENT_TYPES, has_element_type
-from rocm_ep._runtime.partition.exclusions import exclude_nodes
 from rocm_ep._runtime.registry import abi
 from rocm_ep._toolchain.source import Progress
 
 if TYPE_CHECKING:
-    from rocm_ep._compiler import CompiledPartition
-    from rocm_ep._compiler.options import CompileOptions
+    from rocm_ep._compiler.lowered import Lowered
 
 Blob = bytes | bytearray | memoryview
 _T = TypeVar("_T")
 
-_NODES_THAT_TAKE_A_WHILE = 100  # to lower, on one core. Meanwhile the others can compile a first self-test.
+
+class PlanCompiler(Protocol):
+    """What answers `plan_capability` and `plan_compile`. It is the compile service, which lies above the registry."""
+
+    def get_capability(self, graph: Graph, target: str, options: Mapping[str, str]) -> Capability: ...
+
+    def compile(
+        self,
+        graph: Graph,
+        target: str,
+        options: Mapping[str, str],
+        *,
+        complete: bool,
+        progress: Progress | None,
+        lowered: "Lowered | None",
+    ) -> CompiledPartition: ...
 
 
 @dataclass
@@ -32,6 +46,8 @@ class Request:
     """One call into a provider, and what it has answered so far."""
 
     progress: Progress | None
+    service: PlanCompiler | None
+    lowered: "Lowered | None"  # which plan_capability leaves here, and plan_compile takes
     reasons: list[str | None]
     handle: int = 0
     blob: Blob | None = None
@@ -46,9 +62,14 @@ _next_handle = itertools.count(1)
 
 
 @contextmanager
-def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Request]:
+def request_for(
+    graph: Graph,
+    progress: Progress | None = None,
+    service: PlanCompiler | None = None,
+    lowered: "Lowered | None" = None,
+) -> Iterator[Request]:
     """Opens `graph` to a provider. What a host function raised meanwhile is raised again at the end."""
-    request = Request(progress, ["the provider does not implement it"] * len(graph.nodes))
+    request = Request(progress, service, lowered, ["the provider does not implement it"] * len(graph.nodes))
     request.handle = _View(graph, request).handle
     try:
         yield request
@@ -57,40 +78,6 @@ def request_for(graph: Graph, progress: Progress | None = None) -> Iterator[Requ
             del _views[handle]
         if request.error is not None:
             raise request.error from request.error.__cause__
-
-
-@reporting_exhaustion("partition the model")
-def capability_for(
-    graph: Graph, target: str, options: Mapping[str, str], *, is_borrowed: bool = False
-) -> list[str | None]:
-    """Our compiler's answer for one of our providers, given its options in effect.
-
-    The constants of a graph that `is_borrowed` last only for this call.
-    """
-    from rocm_ep._compiler import get_capability
-    from rocm_ep._runtime.selftest import start_examining
-
-    if len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
-        with suppress(CompileError):  # the compile that follows reports it
-            start_examining(find_target(target), int(options.get("device_id", 0)))
-    reasons = get_capability(graph).reasons
-    return exclude_nodes(graph, reasons, options)
-
-
-@reporting_exhaustion("compile the model")
-def compile_for(
-    graph: Graph, target: str, options: Mapping[str, str], *, complete: bool, progress: Progress | None = None
-) -> "CompiledPartition":
-    from rocm_ep._compiler import compile_partition
-    from rocm_ep._runtime.selftest import build_trusted
-
-    def build(trusted: Target) -> "CompiledPartition":
-        return compile_partition(graph, trusted, read_compile_options(options), complete=complete, progress=progress)
-
-    try:
-        return build_trusted(find_target(target), int(options.get("device_id", 0)), build)
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError) as error:
-        raise CompileError(f"rocm-ep's compiler failed with {error!r}. Please report it, with the model.") from error
 
 
 class _View:
@@ -145,12 +132,23 @@ class _View:
             self.request.progress(done, total)
 
     def plan_capability(self, target: bytes, options: Any, count: int) -> None:
-        self.request.reasons = capability_for(self.graph, target.decode(), _as_text(options[:count]))
+        capability = self._service().get_capability(self.graph, target.decode(), _as_text(options[:count]))
+        for index, reason in enumerate(capability.reasons):
+            self._answer(index, reason)
+        self.request.lowered = capability.lowered
 
     def plan_compile(self, target: bytes, options: Any, count: int, complete: int) -> None:
         request, given = self.request, _as_text(options[:count])
-        compiled = compile_for(self.graph, target.decode(), given, complete=bool(complete), progress=request.progress)
+        lowered, request.lowered = request.lowered, None
+        compiled = self._service().compile(
+            self.graph, target.decode(), given, complete=bool(complete), progress=request.progress, lowered=lowered
+        )
         request.blob, request.kernels_compiled = compiled.blob, compiled.kernels_compiled
+
+    def _service(self) -> PlanCompiler:
+        if self.request.service is None:
+            raise ProviderError("The provider asked for rocm-ep's compiler, which this request does not offer.")
+        return self.request.service
 
     def _node(self, index: int) -> Node:
         if index >= len(self.graph.nodes):
@@ -202,9 +200,7 @@ def _as_text(options: Sequence[abi.Option]) -> dict[str, str]:
     return {abi.decode_text(option.key): abi.decode_text(option.value) for option in options}
 
 
-def read_compile_options(options: Mapping[str, str]) -> "CompileOptions":
-    from rocm_ep._compiler.options import CompileOptions
-
+def read_compile_options(options: Mapping[str, str]) -> CompileOptions:
     flags = {key: value == "1" for key, value in options.items()}
     return CompileOptions(**{name: flags[name] for name in CompileOptions.__dataclass_fields__ if name in flags})
 

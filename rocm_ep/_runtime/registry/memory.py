@@ -1,9 +1,9 @@
-"""Arrays and streams on a provider's device."""
+"""A provider's device, and the arrays and streams on it."""
 
 import ctypes
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,11 +11,10 @@ import numpy.typing as npt
 from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.element_types import ELEMENT_TYPES
+from rocm_ep._runtime.registry import abi
 from rocm_ep._runtime.registry.abi import Memory, address_of
-from rocm_ep._runtime.registry.library import release_with
-
-if TYPE_CHECKING:
-    from rocm_ep._runtime.registry.provider import Provider
+from rocm_ep._runtime.registry.host import HOST
+from rocm_ep._runtime.registry.library import Library, release_with
 
 
 def dense(array: Array) -> Array:
@@ -23,10 +22,49 @@ def dense(array: Array) -> Array:
     return np.asarray(array, dtype=array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), order="C")
 
 
+class ProviderHandle:
+    """A RocmEpProvider: the part of a Provider that its arrays, streams and executables need."""
+
+    def __init__(self, library: Library, options: Mapping[str, str]) -> None:
+        pairs = [abi.Option(abi.encode_text(key), abi.encode_text(value)) for key, value in options.items()]
+        self.library = library
+        self.handle = ctypes.c_void_p()
+        library.check(library.api.open(HOST, (abi.Option * len(pairs))(*pairs), len(pairs), self.handle))
+        release_with(self, library.api.close, self.handle)
+
+        info = abi.ProviderInfo()
+        library.api.describe(self.handle, info)
+        self.name = library.name
+        self.device_id: int = info.device_id
+        self.target = abi.decode_text(info.target)  # such as gfx1100, emulated-gfx942 or sm_90
+        # Every option that the provider understands, with its value in effect. It has ignored any other.
+        self.options = {abi.decode_text(o.key): abi.decode_text(o.value) for o in info.options[: info.option_count]}
+        self.warnings = abi.decode_text(info.warnings).splitlines()
+        self.user_stream: int = info.user_stream or 0  # the one that the options name
+        self.own_stream: int = info.own_stream or 0
+
+    def empty(self, shape: Sequence[int], dtype: npt.DTypeLike) -> "DeviceArray":
+        return DeviceArray(self, shape, dtype)
+
+    def to_device(self, array: Array) -> "DeviceArray":
+        array = dense(array)
+        result = DeviceArray(self, array.shape, array.dtype)
+        result.copy_from(array)
+        return result
+
+    def synchronize(self, stream: int = 0) -> None:
+        """Waits for the work on a stream, or with none for all the work on the device."""
+        if self.library.api.synchronize_stream:
+            self.library.check(self.library.api.synchronize_stream(self.handle, stream))
+
+    def shares_memory_with(self, other: "ProviderHandle") -> bool:
+        return (self.library, self.device_id, self.target) == (other.library, other.device_id, other.target)
+
+
 class _Loan:
     is_shared = False
 
-    def end(self, provider: "Provider", address: ctypes.c_void_p) -> None:
+    def end(self, provider: ProviderHandle, address: ctypes.c_void_p) -> None:
         api = provider.library.api
         # Another library drops a tensor while its kernels are still to read it, and its stream may be gone by now.
         if self.is_shared and api.synchronize_stream:
@@ -46,7 +84,7 @@ class DeviceArray:
     is_managed = False
 
     def __init__(
-        self, provider: "Provider", shape: Sequence[int], dtype: npt.DTypeLike, address: int | None = None
+        self, provider: ProviderHandle, shape: Sequence[int], dtype: npt.DTypeLike, address: int | None = None
     ) -> None:
         library = provider.library
         if not library.api.allocate:
@@ -108,7 +146,7 @@ class DeviceArray:
 class Stream:
     """A queue of work on a provider's device. `handle` is the runtime's own."""
 
-    def __init__(self, provider: "Provider") -> None:
+    def __init__(self, provider: ProviderHandle) -> None:
         library = provider.library
         if not library.api.create_stream:
             raise ProviderError(f"{provider.name} has no streams.")

@@ -2,9 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,19 +27,6 @@ class Campaign:
     outcomes: list[Outcome] = field(default_factory=list)
 
 
-_campaign: ContextVar[Campaign | None] = ContextVar("campaign", default=None)
-
-
-@contextmanager
-def campaign(*, again: bool) -> Iterator[Campaign]:
-    started = Campaign(again)
-    token = _campaign.set(started)
-    try:
-        yield started
-    finally:
-        _campaign.reset(token)
-
-
 class TuningExecutable(Executable):
     def __init__(
         self,
@@ -49,12 +34,13 @@ class TuningExecutable(Executable):
         compiled: Compiled,
         graph: Graph,
         compile_again: Callable[[bool], Compiled],
-        progress: Callable[[], Progress | None],
+        progress: Progress | None,
+        campaign: Campaign | None,
     ) -> None:
         """`compile_again` takes whether the plan must be complete."""
         super().__init__(provider, compiled, len(graph.outputs), lambda: compile_again(True))
         self._tuner: Tuner | None = Tuner(provider, graph)
-        self._compile_again, self._progress = compile_again, progress
+        self._compile_again, self._progress, self._campaign = compile_again, progress, campaign
         self._seen: set[tuple[tuple[int, ...], ...]] = set()
         self._turn = threading.Lock()
 
@@ -63,14 +49,18 @@ class TuningExecutable(Executable):
         return super().run(inputs)
 
     def run_bound(
-        self, inputs: Sequence[AnyArray], outputs: Sequence[AnyArray | Memory], stream: int = 0
+        self,
+        inputs: Sequence[AnyArray],
+        outputs: Sequence[AnyArray | Memory],
+        stream: int = 0,
+        should_stop: Callable[[], bool] | None = None,
     ) -> list[AnyArray]:
         self._tune(inputs, stream)
-        return super().run_bound(inputs, outputs, stream)
+        return super().run_bound(inputs, outputs, stream, should_stop)
 
     def _tune(self, inputs: Sequence[AnyArray], stream: int) -> None:
         """Other threads' runs wait here, since they would disturb the times."""
-        shapes, current = tuple(array.shape for array in inputs), _campaign.get()
+        shapes, campaign = tuple(array.shape for array in inputs), self._campaign
         with self._turn:
             if shapes in self._seen or self._tuner is None:
                 return
@@ -79,9 +69,9 @@ class TuningExecutable(Executable):
             arrays = [array.numpy() if isinstance(array, DeviceArray) else np.asarray(array) for array in inputs]
             tuner, compiled_before = self._tuner, self._tuner.kernels_compiled
             try:
-                outcome = tuner.tune(arrays, self._progress(), again=bool(current and current.again))
+                outcome = tuner.tune(arrays, self._progress, again=bool(campaign and campaign.again))
             except Error as error:
-                if current:
+                if campaign:
                     raise
                 if not isinstance(error, InputError):  # which the run itself reports, in the model's own terms
                     _log.warning("Tuning has stopped, and the session goes on without it. %s", error)
@@ -92,7 +82,7 @@ class TuningExecutable(Executable):
             if len(self._seen) >= _SHAPES_REMEMBERED:
                 self._seen.clear()
             self._seen.add(shapes)
-            if current:
-                current.outcomes.append(outcome)
+            if campaign:
+                campaign.outcomes.append(outcome)
             if outcome.changes_plans:
                 self.reload(self._compile_again)

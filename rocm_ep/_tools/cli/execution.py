@@ -9,7 +9,7 @@ from typing import Any
 
 import rocm_ep
 from rocm_ep._graph.model import Array
-from rocm_ep._session.progress import reporting_progress
+from rocm_ep._session.supervision import Supervision
 from rocm_ep._tools.cli.devices import CPU, Device
 from rocm_ep._tools.cli.output import compile_progress, say
 from rocm_ep._tools.cli.placement import Fallback, count_nodes, find_fallbacks, print_placement
@@ -46,9 +46,11 @@ def execute(
     model: Path, device: Device, make_feeds: Callable[[rocm_ep.InferenceSession], dict[str, Array]]
 ) -> tuple[dict[str, Any], Report]:
     """The outputs by name, and the report."""
-    with compile_progress() as progress, reporting_progress(progress):
+    with compile_progress() as progress:
         start = time.perf_counter()
-        session = rocm_ep.InferenceSession(model, providers=[(device.provider, dict(device.options))])
+        session = rocm_ep.InferenceSession(
+            model, providers=[(device.provider, dict(device.options))], _supervision=Supervision(progress)
+        )
         opening = time.perf_counter() - start
         feeds = make_feeds(session)
         start = time.perf_counter()

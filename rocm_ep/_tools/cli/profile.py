@@ -61,14 +61,16 @@ def profile(
 
 def _record(model: Path, device: Device, inputs: Sequence[str], shapes: Sequence[str], runs: int, folder: Path) -> Path:
     import rocm_ep
-    from rocm_ep._session.progress import reporting_progress
+    from rocm_ep._session.supervision import Supervision
     from rocm_ep._tools.cli.feeds import make_feeds
 
     settings = rocm_ep.SessionOptions()
     settings.enable_profiling, settings.profile_file_prefix = True, str(folder / "profile")
-    with compile_progress() as progress, reporting_progress(progress):
+    with compile_progress() as progress:
         providers = [(device.provider, dict(device.options))]
-        session = rocm_ep.InferenceSession(model, settings, providers=providers, enable_fallback=0)
+        session = rocm_ep.InferenceSession(
+            model, settings, providers=providers, enable_fallback=0, _supervision=Supervision(progress)
+        )
         try:
             feeds = make_feeds(session.get_inputs(), inputs, shapes)
             for _ in range(runs):

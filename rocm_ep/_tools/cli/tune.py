@@ -59,15 +59,18 @@ def tune(
 
 def _tune(model: Path, device: Device, inputs: Sequence[str], shapes: Sequence[str], again: bool) -> list["Outcome"]:
     import rocm_ep
-    from rocm_ep._runtime.tuner.executable import campaign
-    from rocm_ep._session.progress import reporting_progress
+    from rocm_ep._runtime.tuner.executable import Campaign
+    from rocm_ep._session.supervision import Supervision
     from rocm_ep._tools.cli.feeds import make_feeds
 
-    with compile_progress() as progress, reporting_progress(progress), campaign(again=again) as started:
+    campaign = Campaign(again)
+    with compile_progress() as progress:
         providers = [(device.provider, {**device.options, **_SWITCHES})]
-        session = rocm_ep.InferenceSession(model, providers=providers, enable_fallback=0)
+        session = rocm_ep.InferenceSession(
+            model, providers=providers, enable_fallback=0, _supervision=Supervision(progress, campaign)
+        )
         session.run(None, make_feeds(session.get_inputs(), inputs, shapes))
-    return started.outcomes
+    return campaign.outcomes
 
 
 def _print(device: Device, findings: Sequence["Finding"], known: int) -> None:

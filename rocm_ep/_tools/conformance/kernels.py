@@ -9,6 +9,7 @@ from rocm_ep._compiler import generate_kernels, get_capability
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.registry import open_provider
+from rocm_ep._runtime.registry.host import read_compile_options
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
 from rocm_ep._tools.conformance.cases import Case
@@ -27,8 +28,7 @@ def build_ahead(cases: Iterable[Case], provider: str, options: Mapping[str, str]
     """Fills the cache. Whatever fails here fails again, and is reported, when its case runs."""
     opened = open_provider(provider, options)
     target = find_target(opened.target)
-    flags = CompileOptions.__dataclass_fields__.keys() & opened.options.keys()
-    compile_options = CompileOptions(**{name: opened.options[name] == "1" for name in flags})
+    compile_options = read_compile_options(opened.options)
     sources: list[KernelSource] = []
     for case in cases:
         with contextlib.suppress(Exception):

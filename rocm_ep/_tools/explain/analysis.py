@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from rocm_ep._base.errors import CompileError, NeedsInputShapesError
 from rocm_ep._base.targets import PROVIDER_NAMES, Target
-from rocm_ep._compiler import get_capability
 from rocm_ep._compiler.cached import tuned_for
+from rocm_ep._compiler.lowered import Lowered
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, draft_plan
 from rocm_ep._graph.infer import infer_types
@@ -15,8 +15,8 @@ from rocm_ep._graph.labels import NodeName, name_node, read_label
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
 from rocm_ep._graph.order import reads
-from rocm_ep._runtime.partition import CPU, Partition, assign, split, without_dead_nodes
-from rocm_ep._runtime.partition.exclusions import exclude_nodes
+from rocm_ep._runtime.partition import CPU, Partition, partition_model
+from rocm_ep._runtime.service import CompileService
 from rocm_ep._tools.explain.dry_run import Course, PlannedLaunch, Shape, count_bytes, dry_run
 from rocm_ep._tools.explain.report import Copy, KernelReport, NodeReport, PartitionReport, Report, Value
 
@@ -32,25 +32,25 @@ def explain(
     shapes: Mapping[str, tuple[int, ...]],
 ) -> Report:
     """`shapes` are those of some inputs. They size the memory and the copies, and change no kernel."""
-    graph = without_dead_nodes(model.typed)
-    reasons = exclude_nodes(graph, get_capability(graph).reasons, exclusions)
-    choices = assign(graph, {PROVIDER_NAMES[target.vendor]: lambda _: reasons})
+    provider, service = PROVIDER_NAMES[target.vendor], CompileService(has_device=False)
+    cut = partition_model(model, {provider: lambda graph: service.get_capability(graph, target.name, exclusions)})
+    graph = cut.graph
+    reasons = cut.capabilities[provider].reasons if graph.nodes else ()
     types = _with_shapes(graph, shapes).types if shapes else graph.types
     nodes = [
         NodeReport(
             str(name_node(node)),
             node.op_type,
-            choice.provider,
+            assignment.provider,
             reason,
             tuple(dict.fromkeys(name for name in reads(node) if name not in graph.constants)),
             tuple(_value(name, types[name]) for name in node.outputs if name),
         )
-        for node, choice, reason in zip(graph.nodes, choices, reasons, strict=True)
+        for node, assignment, reason in zip(graph.nodes, cut.assignments, reasons, strict=True)
     ]
-    partitions = split(graph, choices)
-    analysis = _Analysis(graph, nodes, dict(types), _resident_values(graph, partitions))
-    for partition in partitions:
-        analysis.add(partition, target, options)
+    analysis = _Analysis(graph, nodes, dict(types), _resident_values(graph, cut.partitions))
+    for partition in cut.partitions:
+        analysis.add(partition, target, options, cut.lowering_of(partition))
     inputs = tuple(_value(name, types[name]) for name in graph.inputs)
     parts = tuple(analysis.partitions), tuple(analysis.kernels), tuple(analysis.copies)
     return Report(title, target.name, inputs, graph.outputs, tuple(nodes), *parts)
@@ -85,7 +85,7 @@ class _Analysis:
         self._nodes, self._types, self._resident = nodes, types, resident
         self._positions = {id(node): position for position, node in enumerate(graph.nodes)}
 
-    def add(self, partition: Partition, target: Target, options: CompileOptions) -> None:
+    def add(self, partition: Partition, target: Target, options: CompileOptions, lowered: Lowered | None) -> None:
         graph = partition.graph
         for node in graph.nodes:
             self._nodes[self._positions[id(node)]].partition = len(self.partitions)
@@ -94,7 +94,7 @@ class _Analysis:
             self._learn(_with_shapes(graph, {name: self._types[name].shape for name in graph.inputs}).types, graph)
         else:
             try:
-                report = self._add_plan(report, graph, *self._plan(graph, target, options))
+                report = self._add_plan(report, graph, *self._plan(graph, target, options, lowered))
             except NeedsInputShapesError:
                 report = replace(report, note="It is compiled at the first run, which shows its inputs' shapes.")
                 self._add_copies(graph.inputs, graph.outputs)
@@ -102,12 +102,16 @@ class _Analysis:
                 report = replace(report, note=f"It cannot be compiled, so a session would use the CPU alone. {error}")
         self.partitions.append(report)
 
-    def _plan(self, graph: Graph, target: Target, options: CompileOptions) -> tuple[Draft, Course]:
+    def _plan(
+        self, graph: Graph, target: Target, options: CompileOptions, lowered: Lowered | None
+    ) -> tuple[Draft, Course]:
         records = tuned_for(target, options)
         try:
-            draft = draft_plan(graph, target, options, complete=False, records=records)
+            draft = draft_plan(graph, target, options, complete=False, records=records, lowered=lowered)
         except NeedsInputShapesError:
-            graph = replace(graph, types={**graph.types, **{name: self._types[name] for name in graph.inputs}})
+            graph = replace(
+                graph, types={**graph.types, **{name: self._types[name] for name in graph.inputs}}, digest=""
+            )
             draft = draft_plan(graph, target, options, complete=False, records=records)
         if (course := self._follow(draft)) is None:
             draft = draft_plan(graph, target, options, complete=True, records=records)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from rocm_ep._graph.load import load_model
 from rocm_ep._graph.model import Graph, Node, ValueType
-from rocm_ep._runtime.partition import CPU, Choice, assign, place, split, without_dead_nodes
+from rocm_ep._runtime.partition import CPU, Assignment, assign, place, split, without_dead_nodes
 from tests.support.small_models import parse
 
 
@@ -25,8 +25,12 @@ CHAIN = "g (float[3] x) => (float[3] y) { a = Relu(x) b = Neg(a) y = Abs(b) }"
 
 
 def test_providers_are_asked_in_order_and_every_refusal_is_kept():
-    choices = assign(load_model(parse(CHAIN)).graph, {"one": taking("Relu"), "two": taking("Relu", "Neg")})
-    assert choices == (Choice("one"), Choice("two", "one: no Neg"), Choice(CPU, "one: no Abs; two: no Abs"))
+    assignments = assign(load_model(parse(CHAIN)).graph, {"one": taking("Relu"), "two": taking("Relu", "Neg")})
+    assert assignments == (
+        Assignment("one"),
+        Assignment("two", "one: no Neg"),
+        Assignment(CPU, "one: no Abs; two: no Abs"),
+    )
 
 
 def test_a_provider_is_not_asked_when_nothing_is_left():

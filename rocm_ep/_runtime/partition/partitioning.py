@@ -1,0 +1,56 @@
+"""Takes a model to its partitions: asks the providers, assigns the nodes, and splits the graph."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from rocm_ep._compiler import Capability
+from rocm_ep._graph.loaded import Model
+from rocm_ep._graph.model import Graph
+from rocm_ep._runtime.partition.assignment import CPU, Assignment, assign
+from rocm_ep._runtime.partition.split import Partition, as_one_partition, split, without_dead_nodes
+
+if TYPE_CHECKING:
+    from rocm_ep._compiler.lowered import Lowered
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """Drop it once its partitions are compiled, since a lowering can hold a copy of the weights."""
+
+    graph: Graph  # the model's, without dead nodes
+    capabilities: Mapping[str, Capability]  # of the providers that were asked
+    assignments: tuple[Assignment, ...]  # for each node of `graph`
+    partitions: tuple[Partition, ...]  # in an order in which they can run; each that is to be compiled has its digest
+
+    def lowering_of(self, partition: Partition) -> "Lowered | None":
+        """What its provider's answer left for its compile, if the partition is the whole graph."""
+        capability = self.capabilities.get(partition.provider)
+        return capability.lowered if capability and len(self.partitions) == 1 else None
+
+
+def partition_model(
+    model: Model, providers: Mapping[str, Callable[[Graph], Capability]], compiled: Mapping[int, str] | None = None
+) -> Partitioning:
+    """`providers` are in the user's order. `compiled` has, by Node.index, the provider of each EPContext node."""
+    graph, compiled = without_dead_nodes(model.typed), compiled or {}
+    capabilities: dict[str, Capability] = {}
+
+    def ask(name: str, offered: Graph) -> Sequence[str | None]:
+        capabilities[name] = providers[name](model.digester.stamp(offered))
+        return capabilities[name].reasons
+
+    # A provider that takes every node then compiles the very graph that it was asked about.
+    assignments = assign(
+        as_one_partition(graph),
+        {name: functools.partial(ask, name) for name in providers},
+        {position: compiled[node.index] for position, node in enumerate(graph.nodes) if node.index in compiled},
+    )
+    partitions = tuple(
+        partition
+        if partition.provider == CPU or partition.graph.nodes[0].index in compiled
+        else replace(partition, graph=model.digester.stamp(partition.graph))
+        for partition in split(graph, assignments)
+    )
+    return Partitioning(graph, capabilities, assignments, partitions)
