@@ -1,33 +1,18 @@
 """Runs functions in another process, so that a crash, a hang or a spoilt GPU context costs one result and no more."""
 
-import contextlib
 import os
 import pickle
-import queue
-import resource
-import signal
-import socket
-import subprocess
-import sys
-import tempfile
-import threading
-import time
 from collections.abc import Callable, Collection, Mapping
-from multiprocessing.connection import Connection
-from typing import IO, Any, Self, TypeVar, cast
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
 
+from rocm_ep._base.child import EXIT_SECONDS, Message
 from rocm_ep._base.errors import Error
+from rocm_ep._base.process import HOW_TO_START, ChildDiedError, ChildProcess
 
 _Result = TypeVar("_Result")
 
-# Not multiprocessing, which would run an application's main module again, and cannot be used from a daemon process.
-_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-_UNANSWERED = b"!"  # before a request. No pickle starts so.
-_STDERR = 2
 _START_SECONDS = 60
-_EXIT_SECONDS = 5
-_OUTPUT_TAIL_BYTES = 1000
-_OUTSIDE_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class WorkerError(Error):
@@ -57,8 +42,8 @@ class Worker:
         self, cores: Collection[int] = (), *, quiet: bool = False, variables: Mapping[str, str] | None = None
     ) -> None:
         self._cores, self._quiet, self._variables = cores, quiet, variables or {}
-        self._process: subprocess.Popen[bytes] | None = None
-        self._output: IO[bytes] | None = None
+        self._process: ChildProcess | None = None
+        self._unread = 0  # the replies to warm-ups
 
     def __enter__(self) -> Self:
         return self
@@ -67,74 +52,47 @@ class Worker:
         self.stop()
 
     def call(self, function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
-        if self._process is None:
-            self._start()
+        process = self._process or self._start()
         try:
-            return cast(_Result, self._exchange((function, arguments), timeout))
+            process.send([pickle.dumps((function, arguments))], timeout)
+            return cast(_Result, self._receive(process, timeout))
+        except TimeoutError:
+            self.stop(patience=0)
+            raise WorkerStoppedError(f"Stopped after {timeout or 0:g} s.") from None
         except BaseException:  # the answer may still come, and would be taken for the next call's
             self.stop(patience=0)
             raise
 
     def warm_up(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Returns without waiting for `function`, and ignores what it raises. The next call's time includes it."""
-        if self._process is None:
-            self._start()
-        with contextlib.suppress(ConnectionError):  # the next call explains
-            self._connection.send_bytes(_UNANSWERED + pickle.dumps((function, arguments)))
+        """Returns without waiting for `function`, and ignores what it raises. The next call waits for it."""
+        (self._process or self._start()).send([pickle.dumps((function, arguments))])
+        self._unread += 1
 
-    def stop(self, patience: float = _EXIT_SECONDS) -> None:
-        if self._process is not None:
-            process, self._process = self._process, None
-            self._files.close()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(patience)
-            process.kill()
-            process.wait()
+    def stop(self, patience: float = EXIT_SECONDS) -> None:
+        process, self._process, self._unread = self._process, None, 0
+        if process is not None:
+            process.stop(patience)
 
-    def _start(self) -> None:
+    def _start(self) -> ChildProcess:
         try:
-            with contextlib.ExitStack() as files:
-                self._output = files.enter_context(tempfile.TemporaryFile()) if self._quiet else None
-                ours, theirs = socket.socketpair()
-                self._connection = files.enter_context(Connection(ours.detach()))
-                with theirs:
-                    self._process = subprocess.Popen(
-                        [sys.executable or "", "-P", "-c", _BOOT, *map(str, sys.path)],
-                        stdin=theirs.fileno(),
-                        stdout=self._output or _STDERR,  # what libraries print must not end up in a JSON report
-                        stderr=self._output,
-                        env={**os.environ, **self._variables},
-                    )
-                self._files = files.pop_all()
+            process = self._process = ChildProcess(Path(__file__), {**os.environ, **self._variables}, quiet=self._quiet)
             self.call(os.sched_setaffinity, 0, self._cores or os.sched_getaffinity(0), timeout=_START_SECONDS)
         except (OSError, WorkerError) as error:
-            raise WorkerStartError(
-                f"A process could not be started ({str(error).rstrip('.')}). "
-                "It needs sys.executable to be Python, and TMPDIR to be a writable folder."
-            ) from None
+            cause = str(error).rstrip(".")
+            raise WorkerStartError(f"A process could not be started ({cause}). {HOW_TO_START}") from None
+        return process
 
-    def _exchange(self, request: object, timeout: float | None) -> Any:
+    def _receive(self, process: ChildProcess, timeout: float | None) -> Any:
+        unread, self._unread = self._unread, 0
         try:
-            self._connection.send(request)
-            if not self._connection.poll(timeout):
-                raise WorkerStoppedError(f"Stopped after {timeout:g} s.")
-            failure, result = self._connection.recv()
-        except (EOFError, ConnectionError):
-            raise self._explain_death() from None
+            *_, (reply,) = (process.receive(timeout) for _ in range(unread + 1))
+        except ChildDiedError as death:
+            kind = WorkerStoppedError if death.from_outside else WorkerCrashError
+            raise kind(f"Its process died: {str(death).rstrip('.')}.") from None
+        failure, result = pickle.loads(reply)
         if failure is not None:
             raise WorkerError(str(failure)) from failure
         return result
-
-    def _explain_death(self) -> WorkerError:
-        assert self._process is not None
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
-        code = self._process.returncode or 0
-        message = f"Its process died: {signal.strsignal(-code) if code < 0 else f'exit status {code}'}."
-        if self._output:
-            self._output.seek(max(self._output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES, 0))
-            message = f"{message} {self._output.read().decode(errors='replace').strip()}".rstrip()
-        return WorkerStoppedError(message) if -code in _OUTSIDE_SIGNALS else WorkerCrashError(message)
 
 
 def run_isolated(function: Callable[..., _Result], *arguments: Any, timeout: float | None = None) -> _Result:
@@ -143,36 +101,12 @@ def run_isolated(function: Callable[..., _Result], *arguments: Any, timeout: flo
         return worker.call(function, *arguments, timeout=timeout)
 
 
-def serve() -> None:
-    """The worker's side. Its standard input is the connection."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are expected, and reported
-    connection = Connection(os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or a process that this one starts would hide its death
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(connection, requests), daemon=True).start()
-    with contextlib.suppress(ConnectionError):
-        while request := requests.get():
-            answer = _answer(request.removeprefix(_UNANSWERED))
-            if not request.startswith(_UNANSWERED):
-                connection.send_bytes(answer)
-
-
-def _receive(connection: Connection, requests: queue.SimpleQueue[bytes]) -> None:
-    """On a thread of its own, so that the worker follows its parent out even while a kernel hangs."""
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            requests.put(connection.recv_bytes())
-    requests.put(b"")
-    time.sleep(_EXIT_SECONDS)
-    os._exit(1)
-
-
-def _answer(request: bytes) -> bytes:
+def answer(message: Message) -> Message:
+    """The worker's side: this file is its program."""
     try:
-        function, arguments = pickle.loads(request)
-        return pickle.dumps((None, function(*arguments)))
+        function, arguments = pickle.loads(message[0])
+        return [pickle.dumps((None, function(*arguments)))]
     except Error as error:
-        return pickle.dumps((error, None))
+        return [pickle.dumps((error, None))]
     except Exception as error:  # which may not survive pickling
-        return pickle.dumps((Error(f"{type(error).__name__}: {error}"), None))
+        return [pickle.dumps((Error(f"{type(error).__name__}: {error}"), None))]

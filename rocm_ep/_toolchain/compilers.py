@@ -85,7 +85,8 @@ class _RuntimeCompiler:
         return " ".join((self.build, *self.options))
 
     def compile(self, unit: Unit, cancelled: threading.Event) -> bytes:
-        from rocm_ep._toolchain.pool import WorkerCrashedError, compile_in_worker
+        from rocm_ep._base.process import HOW_TO_START, ChildDiedError
+        from rocm_ep._toolchain.pool import compile_in_worker
 
         headers = {name.encode(): text.encode() for name, text in unit.headers.items()}
         request = (unit.text.encode(), headers, [option.encode() for option in self.options])
@@ -93,7 +94,7 @@ class _RuntimeCompiler:
         who = self.description
         try:
             outcome, content = compile_in_worker(self.name, self.library, request, seconds, cancelled)
-        except WorkerCrashedError as error:
+        except ChildDiedError as error:
             raise CompileError(
                 f"{who} crashed while compiling for {self.arch} ({error}). It may be too old to know {self.arch}, "
                 f"or have run out of memory. To use a newer one: {self.how_to_install}"
@@ -104,10 +105,7 @@ class _RuntimeCompiler:
                 f"Try again when the machine is less busy. To use another release: {self.how_to_install}"
             ) from None
         except OSError as error:
-            raise CompileError(
-                f"A process for {self.name} could not be started ({error}). "
-                "It needs sys.executable to be Python, and TMPDIR to be a writable folder."
-            ) from error
+            raise CompileError(f"A process for {self.name} could not be started ({error}). {HOW_TO_START}") from error
         if outcome == "built":
             return content
         reason = content.decode(errors="replace")

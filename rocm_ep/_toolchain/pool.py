@@ -6,10 +6,6 @@ import math
 import os
 import pickle
 import shutil
-import signal
-import socket
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -17,19 +13,15 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocm_ep._base.process import POLL_SECONDS, ChildProcess
+
 if TYPE_CHECKING:
     from rocm_ep._toolchain.worker import Reply, Request
 
 _IDLE_SECONDS = 15.0
-_CANCEL_POLL_SECONDS = 0.1
 _MOST_WORKERS = 32  # each takes some 300 MB
-_OUTPUT_TAIL_BYTES = 2000
 # These would change the code behind the cache key's back.
 _DROPPED_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND")
-
-
-class WorkerCrashedError(Exception):
-    """Says how the process ended, and what it last printed."""
 
 
 def count_cores() -> int:
@@ -41,25 +33,16 @@ def count_cores() -> int:
     return cores
 
 
-class _Worker:
+class _CompileWorker:
     def __init__(self, compiler: str, library: Path) -> None:
         self.serves = (compiler, library)
         self.idle_since = 0.0
         with contextlib.ExitStack() as on_failure:
             self._scratch = Path(tempfile.mkdtemp(prefix="rocm-ep-"))
             on_failure.callback(shutil.rmtree, self._scratch, ignore_errors=True)
-            self.connection, theirs = socket.socketpair()
-            on_failure.enter_context(self.connection)
-            script = Path(__file__).with_name("worker.py")
-            with theirs, (self._scratch / "output").open("wb") as output:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-P", script, compiler, library, self._scratch, *map(str, sys.path)],
-                    stdin=theirs.fileno(),
-                    stdout=output,
-                    stderr=output,
-                    env=self._prepare_environment(library),
-                    start_new_session=True,  # Ctrl-C is the parent's to handle
-                )
+            program, environment = Path(__file__).with_name("worker.py"), self._prepare_environment(library)
+            # Ctrl-C is the parent's to handle.
+            self.process = ChildProcess(program, environment, quiet=True, detached=True)
             on_failure.pop_all()
 
     def _prepare_environment(self, library: Path) -> dict[str, str]:
@@ -75,50 +58,18 @@ class _Worker:
             "ROCM_PATH": str(self._scratch),
             "LD_LIBRARY_PATH": ":".join(filter(None, [str(links), os.environ.get("LD_LIBRARY_PATH")])),
             "TMPDIR": str(self._scratch),  # so that a killed compiler leaves nothing behind
+            "ROCM_EP_WORKER_SCRATCH": str(self._scratch),
             "AMD_COMGR_CACHE": "0",
         }
 
     def ask(self, request: "Request", seconds: float, cancelled: threading.Event) -> "Reply":
-        deadline = time.monotonic() + seconds
-        try:
-            self.connection.settimeout(seconds)
-            self.connection.sendall(pickle.dumps(request))
-            self.connection.settimeout(_CANCEL_POLL_SECONDS)
-            size = int.from_bytes(self._receive(8, deadline, cancelled), "little")
-            reply: Reply = pickle.loads(self._receive(size, deadline, cancelled))
-        except (ConnectionError, EOFError):
-            raise WorkerCrashedError(self._describe_end()) from None
+        compiler, library = self.serves
+        self.process.send([pickle.dumps((compiler, str(library), request))], seconds)
+        reply: Reply = pickle.loads(self.process.receive(seconds, cancelled)[0])
         return reply
 
-    def _receive(self, size: int, deadline: float, cancelled: threading.Event) -> bytearray:
-        received = bytearray()
-        while len(received) < size:
-            if cancelled.is_set():
-                raise CancelledError
-            try:
-                chunk = self.connection.recv(size - len(received))
-            except TimeoutError:
-                if time.monotonic() > deadline:
-                    raise
-                continue
-            if not chunk:
-                raise EOFError
-            received += chunk
-        return received
-
-    def _describe_end(self) -> str:
-        try:
-            status = self.process.wait(timeout=5)
-        except subprocess.TimeoutExpired:
-            return "it closed its connection"
-        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        output = (self._scratch / "output").read_bytes()[-_OUTPUT_TAIL_BYTES:].decode(errors="replace").strip()
-        return f"{ending}: {output}" if output else str(ending)
-
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self.connection.close()
+        self.process.stop()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
@@ -127,15 +78,15 @@ class _Pool:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._workers: set[_Worker] = set()
-        self._idle: list[_Worker] = []  # the longest idle first
+        self._workers: set[_CompileWorker] = set()
+        self._idle: list[_CompileWorker] = []  # the longest idle first
         self._timer: threading.Timer | None = None
         self._slots = threading.Semaphore(count_cores())  # shared by all the threads that build
 
     def compile(
         self, compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
     ) -> "Reply":
-        while not self._slots.acquire(timeout=_CANCEL_POLL_SECONDS):
+        while not self._slots.acquire(timeout=POLL_SECONDS):
             if cancelled.is_set():
                 raise CancelledError
         try:
@@ -160,23 +111,21 @@ class _Pool:
             self._set_timer()
 
     def disown(self) -> None:
-        """In a forked child, whose copies of the sockets would keep the workers from seeing their parent go."""
         for worker in self._workers:
-            worker.connection.close()
-            worker.process.returncode = 0  # not ours to wait for
+            worker.process.disown()
 
-    def _take(self, compiler: str, library: Path) -> _Worker:
+    def _take(self, compiler: str, library: Path) -> _CompileWorker:
         with self._lock:
             for worker in [worker for worker in self._idle if worker.serves == (compiler, library)]:
                 self._idle.remove(worker)
-                if worker.process.poll() is None:
+                if worker.process.is_alive:
                     return worker
                 self._stop(worker)
-            worker = _Worker(compiler, library)
+            worker = _CompileWorker(compiler, library)
             self._workers.add(worker)
             return worker
 
-    def _put_back(self, worker: _Worker, reusable: bool) -> None:
+    def _put_back(self, worker: _CompileWorker, reusable: bool) -> None:
         with self._lock:
             if reusable:
                 worker.idle_since = time.monotonic()
@@ -185,7 +134,7 @@ class _Pool:
             else:
                 self._stop(worker)
 
-    def _stop(self, worker: _Worker) -> None:
+    def _stop(self, worker: _CompileWorker) -> None:
         self._workers.remove(worker)
         worker.stop()
 
@@ -203,7 +152,7 @@ _pool = _Pool()
 def compile_in_worker(
     compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
 ) -> "Reply":
-    """Raises WorkerCrashedError, TimeoutError after `seconds`, or another OSError if no worker starts."""
+    """Raises ChildDiedError, TimeoutError after `seconds`, or another OSError if no worker starts."""
     return _pool.compile(compiler, library, request, seconds, cancelled)
 
 

@@ -1,26 +1,24 @@
-"""A compile worker: a script that serves requests on the socket that is its standard input.
+"""A compile worker: the program of a child process.
 
 It imports nothing of rocm_ep, so it starts fast, and its messages are plain tuples and dicts.
 """
 
-import contextlib
 import ctypes
+import functools
 import importlib
 import os
 import pickle
-import queue
-import resource
 import shutil
-import socket
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 # The source, the headers by name, and the compiler's options.
 Request = tuple[bytes, dict[bytes, bytes], list[bytes]]
 # With "built" comes the code object, and with the others the reason.
 Reply = tuple[Literal["built", "rejected", "unavailable"], bytes]
+
+_SCRATCH = os.environ.get("ROCM_EP_WORKER_SCRATCH")  # the folder that the pool made for this worker
 
 
 def _load_hiprtc() -> Callable[[Request], Reply]:
@@ -67,31 +65,23 @@ def _compile(bindings: Any, prefix: str, product: str, request: Request) -> Repl
         call("DestroyProgram", program.createRef() if prefix == "hiprtc" else program)
 
 
-def _receive(connection: socket.socket, requests: queue.SimpleQueue[Request], scratch: str) -> None:
-    """On a thread of its own, so that the worker leaves with its parent even in mid-compile."""
-    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), connection.makefile("rb") as stream:
-        while True:
-            requests.put(pickle.load(stream))
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
-
-
-def _serve(compiler: str, library: str, scratch: str, *search_path: str) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are expected, and reported
-    sys.path += search_path
-    connection = socket.socket(fileno=0)
-    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(connection, requests, scratch), daemon=True).start()
+@functools.cache
+def _load(compiler: str, library: str) -> Callable[[Request], Reply]:
     try:
         ctypes.CDLL(library)  # by its real path, from which it finds its own dependencies
-        build = {"hipRTC": _load_hiprtc, "NVRTC": _load_nvrtc}[compiler]()
+        return {"hipRTC": _load_hiprtc, "NVRTC": _load_nvrtc}[compiler]()
     except (ImportError, OSError, RuntimeError) as error:
         failure: Reply = "unavailable", str(error).encode(errors="replace")
-        build = lambda _: failure  # noqa: E731
-    while True:
-        reply = pickle.dumps(build(requests.get()))
-        connection.sendall(len(reply).to_bytes(8, "little") + reply)
+        return lambda _: failure
 
 
-if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+def answer(message: Sequence[bytes]) -> list[bytes]:
+    compiler, library, request = pickle.loads(message[0])
+    return [pickle.dumps(_load(compiler, library)(request))]
+
+
+def leave() -> None:
+    """At once, even in mid-compile."""
+    if _SCRATCH:
+        shutil.rmtree(_SCRATCH, ignore_errors=True)
+    os._exit(0)

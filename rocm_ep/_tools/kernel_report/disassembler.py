@@ -1,14 +1,18 @@
-"""A script, since comgr's LLVM and C++ library can clash with those that the caller has loaded.
-
-Its arguments are comgr's path and the ISA. It reads JSON that maps names to code in hex, and writes their instructions.
-"""
+"""Calls comgr. It runs in a worker, since comgr's LLVM and C++ library can clash with those that the caller has."""
 
 import ctypes
-import json
-import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from rocm_ep._base.errors import CompileError
 
 
-def disassemble(comgr: ctypes.CDLL, isa: str, code: bytes) -> list[str]:
+def disassemble_functions(library: Path, isa: str, functions: Mapping[str, bytes]) -> dict[str, list[str]]:
+    comgr = ctypes.CDLL(str(library))
+    return {name: _disassemble(comgr, isa, code) for name, code in functions.items()}
+
+
+def _disassemble(comgr: ctypes.CDLL, isa: str, code: bytes) -> list[str]:
     u64, pointer = ctypes.c_uint64, ctypes.c_void_p
     instructions: list[str] = []
 
@@ -24,16 +28,10 @@ def disassemble(comgr: ctypes.CDLL, isa: str, code: bytes) -> list[str]:
     )
     info, size, address = u64(), u64(), 0
     if comgr.amd_comgr_create_disassembly_info(isa.encode(), *callbacks, ctypes.byref(info)):
-        raise SystemExit(f"comgr cannot disassemble {isa}")
+        raise CompileError(f"comgr cannot disassemble {isa}")
     while address < len(code):
         if comgr.amd_comgr_disassemble_instruction(info, u64(address), None, ctypes.byref(size)):
-            raise SystemExit(f"no {isa} instruction at byte {address}")
+            raise CompileError(f"no {isa} instruction at byte {address}")
         address += size.value
     comgr.amd_comgr_destroy_disassembly_info(info)
     return instructions
-
-
-if __name__ == "__main__":
-    library = ctypes.CDLL(sys.argv[1])
-    codes = json.load(sys.stdin).items()
-    json.dump({name: disassemble(library, sys.argv[2], bytes.fromhex(code)) for name, code in codes}, sys.stdout)

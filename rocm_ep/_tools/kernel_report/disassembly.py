@@ -1,13 +1,10 @@
 """Turns a code object's functions into instructions, with ROCm's comgr."""
 
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 from rocm_ep._base.errors import CompileError
+from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._toolchain.libraries import find_beside, find_hiprtc
 from rocm_ep._tools.kernel_report.code_objects import read_functions, read_metadata
+from rocm_ep._tools.kernel_report.disassembler import disassemble_functions
 
 
 def disassemble(image: bytes) -> dict[str, list[str]]:
@@ -15,10 +12,9 @@ def disassemble(image: bytes) -> dict[str, list[str]]:
     hiprtc = find_hiprtc()
     if hiprtc is None or (comgr := find_beside(hiprtc, "libamd_comgr.so")) is None:
         raise CompileError("Reading machine code needs libamd_comgr.so beside hipRTC. Set ROCM_PATH to ROCm's folder.")
-    functions = json.dumps({name: code.hex() for name, code in read_functions(image).items()})
-    script, isa = Path(__file__).with_name("disassembler.py"), read_metadata(image)["amdhsa.target"]
-    done = subprocess.run([sys.executable, "-P", script, comgr, isa], input=functions, capture_output=True, text=True)
-    if done.returncode:
-        raise CompileError(f"{comgr} could not read the machine code: {done.stderr.strip() or done.returncode}")
-    listings: dict[str, list[str]] = json.loads(done.stdout)
-    return listings
+    try:
+        with Worker(quiet=True) as worker:
+            isa = read_metadata(image)["amdhsa.target"]
+            return worker.call(disassemble_functions, comgr, isa, read_functions(image))
+    except WorkerError as error:
+        raise CompileError(f"{comgr} could not read the machine code: {error}") from None
