@@ -60,9 +60,9 @@ void replace_file(const fs::path& path, std::string_view content) {
   }
 }
 
-std::vector<const char*> names_of(const std::vector<const OrtValueInfo*>& values) {
+std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
   std::vector<const char*> names;
-  for (const OrtValueInfo* value : values) names.push_back(name_of(value));
+  for (const std::string& text : texts) names.push_back(text.c_str());
   return names;
 }
 
@@ -91,7 +91,7 @@ StoredContext::StoredContext(const OrtGraph* graph, const OrtNode* node, const E
   file_ = File(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), failure);
 }
 
-OrtNode* make_context_node(const OrtGraph* graph, const OrtNode* wiring, const OrtNode* fused_node, size_t number,
+OrtNode* make_context_node(const OrtGraph* graph, const Wiring& wiring, const OrtNode* fused_node, size_t number,
                            std::string_view container, const std::string& targets, const Entries& entries) {
   const fs::path model = output_path_of(graph, entries);
   const int64_t is_embedded = entry_of(entries, "ep.context_embed_mode") == "1" || model.empty();
@@ -119,7 +119,7 @@ OrtNode* make_context_node(const OrtGraph* graph, const OrtNode* wiring, const O
 
   std::vector<OrtOpAttr*> attributes;
   for (const auto& attribute : owned) attributes.push_back(attribute.get());
-  const auto inputs = names_of(inputs_of(wiring)), outputs = names_of(outputs_of(wiring));
+  const auto inputs = pointers_to(wiring.inputs), outputs = pointers_to(wiring.outputs);
   OrtNode* const node = get<OrtNode*>(ort.CreateNode, kOpType, kDomain, name, inputs.data(), inputs.size(),
                                       outputs.data(), outputs.size(), attributes.data(), attributes.size());
   for (size_t i = 0; i < owned.size(); ++i) {

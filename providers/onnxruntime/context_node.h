@@ -22,9 +22,8 @@ class StoredContext {
   File file_;
 };
 
-// The node that stands for `fused_node` in the model that ep.context_enable writes. It has the inputs and outputs of
-// `wiring`.
-OrtNode* make_context_node(const OrtGraph* graph, const OrtNode* wiring, const OrtNode* fused_node, size_t number,
+// The node that stands for `fused_node` in the model that ep.context_enable writes.
+OrtNode* make_context_node(const OrtGraph* graph, const Wiring& wiring, const OrtNode* fused_node, size_t number,
                            std::string_view container, const std::string& targets, const Entries& entries);
 
 }  // namespace rocm_ep

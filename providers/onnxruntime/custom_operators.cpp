@@ -4,8 +4,8 @@
 #include <mutex>
 #include <sstream>
 
-#include "compiler.h"
 #include "ort.h"
+#include "service.h"
 
 namespace rocm_ep {
 namespace {
@@ -70,14 +70,15 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterCustomOps(OrtSessio
   const bool is_supported = ort.CreateCustomOpDomain || ort.load(*base);
   return guarded([&] {
     if (!is_supported) fail(ROCM_EP_UNAVAILABLE, "rocm-ep's plugin needs ONNX Runtime 1.30 or later. Upgrade it.");
-    if (!has_compiler()) {
+    if (!AttachedService::exists()) {
       fail(ROCM_EP_UNAVAILABLE, "Custom operators are defined in Python. Run the model there, or compile it there ",
            "with `ep.context_enable`, and load the result here.");
     }
-    Json question;
-    question.add_object([&] { question.key("kind").add("operators"); });
+    Question question;
+    question.json.add_object([&] { question.json.key("kind").add("operators"); });
     std::vector<std::string> descriptions;
-    ask_compiler(question, [&](std::string_view, std::string_view content) { descriptions.emplace_back(content); });
+    AttachedService().ask(question,
+                          [&](std::string_view, std::string_view content) { descriptions.emplace_back(content); });
     for (const auto& [name, domain] : domains_of(descriptions).by_name) check(ort.AddCustomOpDomain(options, domain));
   });
 }

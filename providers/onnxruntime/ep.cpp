@@ -1,11 +1,7 @@
 #include "ep.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cstring>
 
-#include "compiler.h"
 #include "container.h"
 #include "context_node.h"
 #include "graph_writer.h"
@@ -30,18 +26,12 @@ Entries options_among(const Entries& entries, const Vendor& vendor, uint32_t dev
   return options;
 }
 
-std::vector<int64_t> read_integers(std::string_view bytes) {
-  std::vector<int64_t> integers(bytes.size() / sizeof(int64_t));
-  if (!integers.empty()) std::memcpy(integers.data(), bytes.data(), integers.size() * sizeof(int64_t));
-  return integers;
-}
-
 Ep& ep_of(OrtEp* base) { return *static_cast<Ep*>(base); }
 
 }  // namespace
 
 struct Ep::Fused : OrtNodeComputeInfo {
-  Fused(Ep& ep, const OrtNode* fused_node) : ep(ep), partition(ep.provider_, fused_node) {
+  explicit Fused(Ep& ep) : ep(ep), partition(ep.provider_) {
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void**) {
       return guarded([&] { static_cast<Fused*>(self)->ep.report_placement(); });
     };
@@ -79,11 +69,11 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
   };
   Compile = [](OrtEp* base, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** computes, OrtNode** context_nodes) {
-    return guarded([&] {
-      Ep& self = ep_of(base);
+    Ep& self = ep_of(base);
+    OrtStatus* const status = guarded([&] {
       if (self.capability_failure_) throw *self.capability_failure_;
       for (size_t i = 0; i < count; ++i) {
-        auto* const compute = new Fused(self, fused_nodes[i]);
+        auto* const compute = new Fused(self);
         computes[i] = compute;  // which ONNX Runtime releases, even after a failure
         OrtNode* const context_node = self.compile(graphs[i], fused_nodes[i], compute->partition);
         if (context_node) context_nodes[i] = context_node;
@@ -91,6 +81,8 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
         self.inputs_to_stage_ = ++self.partition_count_ == 1 ? compute->partition.input_count() : 0;
       }
     });
+    if (status || (self.groups_to_compile_ -= count) == 0) self.service_.reset();
+    return status;
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** computes, size_t count) {
     for (size_t i = 0; i < count; ++i) delete static_cast<Fused*>(computes[i]);
@@ -123,6 +115,8 @@ void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
     capability_failure_ = error;
     groups = {{*free_node}};
   }
+  groups_to_compile_ = groups.size();
+  if (groups.empty()) service_.reset();
   has_whole_graph_ = groups.size() == 1 && groups[0].size() == nodes.size();
   for (const auto& group : groups) {
     const OrtNodeFusionOptions options = {.drop_constant_initializers = !is_our_context(group[0])};
@@ -141,23 +135,21 @@ std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
   }
   fallback_report_.clear();
   if (settled.size() == nodes.size()) return groups;
-  if (!has_compiler()) {
+  if (!AttachedService::exists()) {
     fallback_report_ = join(nodes.size() - settled.size(), " of ", nodes.size(), " nodes are not compiled, and this ",
                             "process has no compiler. Give it a model made with `rocm-ep compile MODEL --target ",
                             provider_.info.target, " -o FILE`, or in Python call rocm_ep.register().");
     return groups;
   }
 
-  Json question;
-  GraphWriter writer(question);
-  write_question(question, "partition", [&] {
-    question.key("settled").add_each(settled, [&](size_t position) { question.add(position); });
-    question.key("graph");
-    writer.write(graph);
-  });
-  ask_compiler(question, [&](std::string_view name, std::string_view content) {
+  std::optional<GraphWriter> writer;
+  const auto describe = [&](Question& question) {
+    question.json.key("settled").add_each(settled, [&](size_t position) { question.json.add(position); });
+    question.json.key("graph");
+    writer.emplace(question).write(graph);
+  };
+  ask("capability", describe, [&](std::string_view name, std::string_view content) {
     if (name == "fallback") fallback_report_ = content;
-    if (name == "hints") shape_hints_ = content;
     if (name != "group") return;
     auto& group = groups.emplace_back();
     for (const int64_t position : read_integers(content)) group.push_back(nodes.at(position));
@@ -169,32 +161,38 @@ OrtNode* Ep::compile(const OrtGraph* graph, const OrtNode* fused_node, Partition
   if (const OrtNode* const first = nodes_of(graph).at(0); is_our_context(first)) {
     return open_context(graph, fused_node, first, partition);
   }
-  Json question;
-  GraphWriter writer(question);
-  write_question(question, "compile", [&] {
-    question.key("hints").add(shape_hints_);
-    question.key("graph");
-    writer.write(graph, fused_node);
+  std::optional<GraphWriter> writer;
+  const auto describe = [&](Question& question) {
+    question.json.key("graph");
+    writer.emplace(question).write(graph, fused_node);
+  };
+  Wiring wiring;
+  std::string container;
+  ask("compile", describe, [&](std::string_view name, std::string_view content) {
+    if (name == "input") wiring.inputs.emplace_back(content);
+    if (name == "output") wiring.outputs.emplace_back(content);
+    if (name == "container") container += content;
+    partition.take(name, content, writes_contexts_);
   });
-  const std::string container = take_plan(question, partition);
+  partition.connect(wiring, fused_node);
   if (!writes_contexts_) return nullptr;
-  return make_context_node(graph, fused_node, fused_node, partition_count_, container, provider_.info.target, entries_);
+  return make_context_node(graph, wiring, fused_node, partition_count_, container, provider_.info.target, entries_);
 }
 
 OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition) {
   StoredContext stored(graph, node, entries_);
   const std::string_view container = stored.container();
-  partition.use_order_of(node, fused_node);
+  const Wiring wiring = wiring_of(node);
+  partition.connect(wiring, fused_node);
   const std::string_view plan = find_plan(container, stored.targets, provider_.info.target);
-  if (has_compiler()) {
-    Json question;
-    write_question(question, "refresh", [&] {
-      question.key("address").add_address(container.data());
-      question.key("size").add(container.size());
-    });
-    take_plan(question, partition);
+  if (AttachedService::exists()) {
+    const auto describe = [&](Question& question) {
+      question.json.key("container");
+      question.attach(container);
+    };
+    ask("refresh", describe, [&](std::string_view name, std::string_view content) { partition.take(name, content); });
   }
-  if (!partition.has_plan()) {
+  if (!partition.is_ready()) {
     try {
       partition.load(plan);
     } catch (const Error& error) {
@@ -204,11 +202,13 @@ OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, cons
     }
   }
   if (!writes_contexts_) return nullptr;
-  return make_context_node(graph, node, fused_node, partition_count_, container, stored.targets, entries_);
+  return make_context_node(graph, wiring, fused_node, partition_count_, container, stored.targets, entries_);
 }
 
 template <class AddDetails>
-void Ep::write_question(Json& json, const char* kind, AddDetails add_details) const {
+void Ep::ask(const char* kind, AddDetails add_details, const Service::TakeItem& take) {
+  Question question;
+  Json& json = question.json;
   json.add_object([&] {
     json.key("kind").add(kind);
     json.key("target").add(provider_.info.target);
@@ -219,23 +219,10 @@ void Ep::write_question(Json& json, const char* kind, AddDetails add_details) co
       }
     });
     json.key("given").add_each(given_options_, [&](const auto& option) { json.add(option.first); });
-    add_details();
+    add_details(question);
   });
-}
-
-std::string Ep::take_plan(const Json& question, Partition& partition) const {
-  std::string container;
-  ask_compiler(question, [&](std::string_view name, std::string_view content) {
-    if (name == "plan") partition.load(content);
-    if (name == "container") container += content;
-    if (name == "ranks") partition.declared_ranks = read_integers(content);
-    if (name == "argument") partition.late_compiler.command.emplace_back(content);
-    if (name == "source") {
-      const int descriptor = fcntl(read_integers(content).at(0), F_DUPFD_CLOEXEC, 3);
-      partition.late_compiler.source = File(descriptor, "Cannot keep a partition's source");
-    }
-  });
-  return container;
+  if (!service_) service_ = std::make_unique<AttachedService>();
+  service_->ask(question, take);
 }
 
 void Ep::start_run() {

@@ -3,7 +3,6 @@
 
 #include <optional>
 
-#include "json.h"
 #include "partition.h"
 
 namespace rocm_ep {
@@ -21,9 +20,7 @@ class Ep : public OrtEp {
   OrtNode* compile(const OrtGraph* graph, const OrtNode* fused_node, Partition& partition);
   OrtNode* open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition);
   template <class AddDetails>
-  void write_question(Json& json, const char* kind, AddDetails add_details) const;
-  // Returns the container, if the answer has one.
-  std::string take_plan(const Json& question, Partition& partition) const;
+  void ask(const char* kind, AddDetails add_details, const Service::TakeItem& take);
   void start_run();
   void report_placement();
 
@@ -35,7 +32,8 @@ class Ep : public OrtEp {
   const bool writes_contexts_;
   std::optional<Error> capability_failure_;
   std::string fallback_report_;
-  std::string shape_hints_;  // what the compiler learnt from the whole graph, and wants back with each partition
+  std::unique_ptr<Service> service_;  // from a claim until its groups are compiled
+  size_t groups_to_compile_ = 0;
   std::once_flag reported_;
   size_t partition_count_ = 0;
   size_t inputs_to_stage_ = 0;

@@ -27,6 +27,14 @@ File::~File() {
 
 File File::in_memory() { return {memfd_create("rocm-ep", MFD_CLOEXEC), "Cannot create a file in memory"}; }
 
+void File::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail(ROCM_EP_FAILED, "Cannot write to a file: ", std::strerror(errno), ".");
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
 std::string_view File::content() {
   struct stat status{};
   if (mapping_.empty() && fstat(descriptor_, &status) == 0 && status.st_size > 0) {

@@ -19,6 +19,7 @@ class File {
   static File in_memory();
 
   int descriptor() const { return descriptor_; }
+  void append(std::string_view bytes);
   // As it is at the first call.
   std::string_view content();
 

@@ -173,8 +173,9 @@ void GraphWriter::write_tensor(const OrtValue* tensor) {
   json_.add_object([&] {
     json_.key("element_type").add(onnx_element_type(type));
     json_.key("shape").add_each(std::span(dims, rank), [&](int64_t size) { json_.add(size); });
-    json_.key("address").add_address(get<const void*>(ort.GetTensorData, tensor));
-    json_.key("size").add(get<size_t>(ort.GetTensorSizeInBytes, tensor));
+    json_.key("attachment");
+    question_.attach({static_cast<const char*>(get<const void*>(ort.GetTensorData, tensor)),
+                      get<size_t>(ort.GetTensorSizeInBytes, tensor)});
   });
 }
 

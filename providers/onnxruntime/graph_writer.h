@@ -1,17 +1,17 @@
 // Describes one of ONNX Runtime's graphs, for which it has no call of its own. rocm_ep/_plugin/graph.py reads this.
 #pragma once
 
-#include "json.h"
 #include "ort.h"
+#include "service.h"
 
 namespace rocm_ep {
 
-// Tensors are given by address, and are valid while the graph and the writer are.
+// Tensors are attached to the question, and are valid while the graph and the writer are.
 class GraphWriter {
  public:
-  explicit GraphWriter(Json& json) : json_(json) {}
+  explicit GraphWriter(Question& question) : question_(question), json_(question.json) {}
 
-  // A partition takes its inputs and outputs from `fused_node`, whose order is that of a run.
+  // A partition takes its inputs and outputs from `fused_node`.
   void write(const OrtGraph* graph, const OrtNode* fused_node = nullptr);
 
  private:
@@ -25,6 +25,7 @@ class GraphWriter {
   void write_type(const OrtTypeInfo* type);
   void write_tensor(const OrtValue* tensor);
 
+  Question& question_;
   Json& json_;
   std::vector<OrtOwned<OrtValue>> attribute_tensors_;
 };

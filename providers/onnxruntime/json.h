@@ -1,4 +1,4 @@
-// Writes JSON, which is how the compiler gets its questions.
+// Writes JSON, which is how the compile service gets its questions.
 #pragma once
 
 #include <concepts>
@@ -30,8 +30,6 @@ class Json {
     }
     text_ += '"';
   }
-
-  void add_address(const void* address) { add(reinterpret_cast<std::uintptr_t>(address)); }
 
   void add_null() {
     separate();

@@ -72,6 +72,13 @@ std::vector<const OrtValueInfo*> outputs_of(const OrtNode* node) {
 
 const char* name_of(const OrtValueInfo* value) { return value ? get<const char*>(ort.GetValueInfoName, value) : ""; }
 
+Wiring wiring_of(const OrtNode* node) {
+  Wiring wiring;
+  for (const OrtValueInfo* value : inputs_of(node)) wiring.inputs.emplace_back(name_of(value));
+  for (const OrtValueInfo* value : outputs_of(node)) wiring.outputs.emplace_back(name_of(value));
+  return wiring;
+}
+
 bool is_assigned(const OrtNode* node) {
   const char* const provider = get<const char*>(ort.Node_GetEpName, node);
   return provider && *provider;

@@ -71,6 +71,13 @@ std::vector<const OrtNode*> nodes_of(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> inputs_of(const OrtNode* node);
 std::vector<const OrtValueInfo*> outputs_of(const OrtNode* node);
 const char* name_of(const OrtValueInfo* value);  // "" for an omitted one
+
+// The names of a node's inputs and outputs, in some order.
+struct Wiring {
+  std::vector<std::string> inputs, outputs;
+};
+Wiring wiring_of(const OrtNode* node);
+
 bool is_assigned(const OrtNode* node);
 // The bytes of an attribute's value. Those of a list of strings each end with a zero.
 std::string read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type);

@@ -1,33 +1,18 @@
 #include "partition.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "json.h"
+#include "child_service.h"
 
 namespace rocm_ep {
 namespace {
 
-constexpr int32_t kInt32 = 6, kInt64 = 7;
-
 std::atomic<uint64_t> launch_count = 0;
 
-// Each input's rank as a list of nulls, or with `lengths` the length of one that may hold a shape.
-std::string describe_shapes(std::span<const RocmEpTensor> inputs, bool lengths) {
-  Json json;
-  json.add_each(inputs, [&](const RocmEpTensor& input) {
-    const bool may_hold_shape = input.rank == 1 && (input.element_type == kInt32 || input.element_type == kInt64);
-    json.add_each(std::span(input.dims, input.rank),
-                  [&](int64_t size) { lengths&& may_hold_shape ? json.add(size) : json.add_null(); });
-  });
-  return json.text();
-}
-
-std::vector<size_t> slots_among(const std::vector<const OrtValueInfo*>& values,
-                                const std::vector<const OrtValueInfo*>& all) {
+std::vector<size_t> slots_among(const std::vector<std::string>& names, const std::vector<std::string>& all) {
   std::vector<size_t> slots;
-  for (const OrtValueInfo* value : values) {
-    const auto found = std::ranges::find(all, std::string_view(name_of(value)), name_of);
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(all, name);
     slots.push_back(found == all.end() ? RunTensors::kUnwanted : found - all.begin());
   }
   return slots;
@@ -35,26 +20,32 @@ std::vector<size_t> slots_among(const std::vector<const OrtValueInfo*>& values,
 
 }  // namespace
 
-Partition::Partition(const Provider& provider, const OrtNode* fused_node)
-    : provider_(provider), input_slots_(inputs_of(fused_node).size()), output_slots_(outputs_of(fused_node).size()) {
-  std::iota(input_slots_.begin(), input_slots_.end(), 0);
-  std::iota(output_slots_.begin(), output_slots_.end(), 0);
-}
-
-void Partition::use_order_of(const OrtNode* node, const OrtNode* fused_node) {
-  input_slots_ = slots_among(inputs_of(node), inputs_of(fused_node));
-  output_slots_ = slots_among(outputs_of(node), outputs_of(fused_node));
+void Partition::connect(const Wiring& wiring, const OrtNode* fused_node) {
+  const Wiring fused = wiring_of(fused_node);
+  input_slots_ = slots_among(wiring.inputs, fused.inputs);
+  output_slots_ = slots_among(wiring.outputs, fused.outputs);
   if (std::ranges::count(input_slots_, RunTensors::kUnwanted) > 0) {
     fail(ROCM_EP_INVALID_BLOB, "The compiled model is damaged: an EPContext node omits an input.");
   }
 }
 
-void Partition::load(std::string_view plan) { declared_.executable = load_executable(plan); }
+void Partition::take(std::string_view name, std::string_view content, bool is_complete) {
+  if (name == "patterns") next_patterns_ = read_integers(content);
+  if (name == "plan") add_plan(content, std::move(next_patterns_), is_complete);
+  if (name == "argument") service_command_.emplace_back(content);
+  if (name == "source") {
+    if (source_.descriptor() < 0) source_ = File::in_memory();
+    source_.append(content);
+  }
+}
 
-Partition::Executable Partition::load_executable(std::string_view plan) const {
+void Partition::add_plan(std::string_view blob, std::vector<int64_t> patterns, bool is_complete) {
   RocmEpExecutable* executable = nullptr;
-  provider_.check(provider_.api.load(provider_.handle, plan.data(), plan.size(), &executable));
-  return {executable, provider_.api.unload};
+  provider_.check(provider_.api.load(provider_.handle, blob.data(), blob.size(), &executable));
+  const auto plan = std::make_shared<Plan>(Plan{{executable, provider_.api.unload}, std::move(patterns), is_complete});
+  const std::lock_guard lock(plans_mutex_);
+  std::erase_if(plans_, [&](const SharedPlan& old) { return old->patterns == plan->patterns; });
+  plans_.insert(plans_.begin(), plan);
 }
 
 void Partition::run(OrtKernelContext* context, bool returns_to_host) {
@@ -72,13 +63,13 @@ void Partition::run(OrtKernelContext* context, bool returns_to_host) {
   run.output_count = outputs.size();
   run.stream = tensors.stream();
 
-  Variant& variant = variant_for(inputs);
+  SharedPlan plan = find_plan(inputs);
+  if (!plan) plan = compile_for(inputs, nullptr);
   while (true) {
-    const Executable executable = executable_of(variant);
-    const RocmEpStatus status = provider_.api.start_run(executable.get(), &run);
-    if (status == ROCM_EP_OK) return finish(executable.get(), run, tensors);
-    const Error error(status, provider_.api.last_error());
-    if (status != ROCM_EP_NEEDS_COMPLETE || !complete(variant, executable)) throw error;
+    const RocmEpStatus status = provider_.api.start_run(plan->executable.get(), &run);
+    if (status == ROCM_EP_OK) return finish(plan->executable.get(), run, tensors);
+    if (status != ROCM_EP_NEEDS_COMPLETE || plan->is_complete) provider_.check(status);
+    plan = compile_for(inputs, plan);
   }
 }
 
@@ -94,41 +85,46 @@ void Partition::finish(RocmEpExecutable* executable, RocmEpRun& run, RunTensors&
   tensors.deliver_outputs();
 }
 
-Partition::Variant& Partition::variant_for(std::span<const RocmEpTensor> inputs) {
-  const auto fits = [](const RocmEpTensor& input, int64_t rank) { return rank < 0 || input.rank == rank; };
-  if (late_compiler.command.empty() || (executable_of(declared_) && std::ranges::equal(inputs, declared_ranks, fits))) {
-    return declared_;
+bool Partition::Plan::fits(std::span<const RocmEpTensor> inputs) const {
+  for (size_t i = 0; i < std::min(patterns.size() / 2, inputs.size()); ++i) {
+    const int64_t rank = patterns[2 * i], length = patterns[2 * i + 1];
+    if (rank >= 0 && (inputs[i].rank != rank || (length >= 0 && inputs[i].dims[0] != length))) return false;
   }
-  // Ranks alone come first, or a list of token ids would be compiled for each of its lengths.
+  return true;
+}
+
+Partition::SharedPlan Partition::find_plan(std::span<const RocmEpTensor> inputs) {
+  const std::lock_guard lock(plans_mutex_);
+  const auto found = std::ranges::find_if(plans_, [&](const SharedPlan& plan) { return plan->fits(inputs); });
+  return found == plans_.end() ? nullptr : *found;
+}
+
+// In a child, since a run may be on a thread that must not wait for the GIL, such as one that Python is joining.
+Partition::SharedPlan Partition::compile_for(std::span<const RocmEpTensor> inputs, const SharedPlan& declined) {
   const std::lock_guard lock(compiling_mutex_);
-  for (const bool lengths : {false, true}) {
-    const std::string shapes = describe_shapes(inputs, lengths);
-    if (!by_shapes_.contains(shapes)) {
-      File plan = late_compiler.compile(join("[", shapes, ",false]"));
-      const bool needs_more = plan.content() == "needs shapes";
-      by_shapes_[shapes] = {needs_more ? nullptr : load_executable(plan.content()), shapes};
-    }
-    if (Variant& variant = by_shapes_[shapes]; executable_of(variant)) return variant;
+  if (SharedPlan found = find_plan(inputs); found != declined) return found;  // another thread's compile
+  const bool is_complete = declined != nullptr;
+  Question question;
+  Json& json = question.json;
+  json.add_object([&] {
+    json.key("kind").add("compile_for_inputs");
+    json.key("complete").add(int{is_complete});
+    json.key("element_types").add_each(inputs, [&](const RocmEpTensor& input) { json.add(input.element_type); });
+    json.key("shapes").add_each(inputs, [&](const RocmEpTensor& input) {
+      json.add_each(std::span(input.dims, input.rank), [&](int64_t size) { json.add(size); });
+    });
+    json.key("source");
+    question.attach(source_.content());
+  });
+  try {
+    ChildService(service_command_).ask(question, [&](auto name, auto content) { take(name, content, is_complete); });
+  } catch (const Error& error) {
+    fail(error.status, "These inputs need a compile, which failed. ", error.what(),
+         " A model made with `rocm-ep compile` needs none.");
   }
-  fail(ROCM_EP_FAILED, "The rank of a value cannot be told from the shapes of its partition's inputs. ",
-       "Run this model on CPUExecutionProvider.");
-}
-
-Partition::Executable Partition::executable_of(const Variant& variant) {
-  const std::lock_guard lock(executables_mutex_);
-  return variant.executable;
-}
-
-// Whether there is now another plan to try.
-bool Partition::complete(Variant& variant, const Executable& declined) {
-  const std::lock_guard compiling(compiling_mutex_);
-  if (!variant.is_complete && !late_compiler.command.empty()) {
-    Executable executable = load_executable(late_compiler.compile(join("[", variant.shapes, ",true]")).content());
-    const std::lock_guard lock(executables_mutex_);
-    variant.executable.swap(executable);
-    variant.is_complete = true;
-  }
-  return executable_of(variant) != declined;
+  SharedPlan plan = find_plan(inputs);
+  if (plan == declined) fail(ROCM_EP_FAILED, "These inputs need a compile, which gave no plan for them.");
+  return plan;
 }
 
 }  // namespace rocm_ep

@@ -2,48 +2,52 @@
 #pragma once
 
 #include "backend.h"
-#include "late_compiler.h"
+#include "file.h"
+#include "service.h"
 #include "tensors.h"
 
 namespace rocm_ep {
 
 class Partition {
  public:
-  Partition(const Provider& provider, const OrtNode* fused_node);
+  explicit Partition(const Provider& provider) : provider_(provider) {}
 
-  // The plan for inputs as the model declares them. There is none if their ranks are unknown.
-  void load(std::string_view plan);
-  bool has_plan() const { return declared_.executable != nullptr; }
-  void run(OrtKernelContext* context, bool returns_to_host);
-
-  // For a compiled model's node, whose order may differ from the fused node's, and which may repeat an input.
-  void use_order_of(const OrtNode* node, const OrtNode* fused_node);
+  // `wiring` is the plans' order, which may differ from the fused node's, and may repeat an input.
+  void connect(const Wiring& wiring, const OrtNode* fused_node);
   size_t input_count() const { return input_slots_.size(); }
 
-  LateCompiler late_compiler;
-  std::vector<int64_t> declared_ranks;  // -1 where unknown; a stale declaration may be wrong
+  // Takes an item of the service's reply: a plan, or what a run needs in order to get another.
+  void take(std::string_view name, std::string_view content, bool is_complete = false);
+  // A complete plan for all inputs, such as a compiled model's.
+  void load(std::string_view blob) { add_plan(blob, {}, true); }
+  bool is_ready() const { return !plans_.empty() || !service_command_.empty(); }
+
+  void run(OrtKernelContext* context, bool returns_to_host);
 
  private:
-  using Executable = std::shared_ptr<RocmEpExecutable>;  // a run keeps it, so that it can be replaced meanwhile
+  struct Plan {
+    bool fits(std::span<const RocmEpTensor> inputs) const;
 
-  struct Variant {
-    Executable executable;
-    std::string shapes;  // those that it is for, as JSON
-    bool is_complete = false;
+    std::unique_ptr<RocmEpExecutable, void (*)(RocmEpExecutable*)> executable;
+    std::vector<int64_t> patterns;  // the rank and the length that each input must have, or -1 for any
+    bool is_complete;
   };
+  using SharedPlan = std::shared_ptr<const Plan>;  // a run keeps it, so that it can be replaced meanwhile
 
-  Executable load_executable(std::string_view plan) const;
-  Variant& variant_for(std::span<const RocmEpTensor> inputs);
-  Executable executable_of(const Variant& variant);
-  bool complete(Variant& variant, const Executable& declined);
+  void add_plan(std::string_view blob, std::vector<int64_t> patterns, bool is_complete);
+  SharedPlan find_plan(std::span<const RocmEpTensor> inputs);
+  // A plan for inputs that fit none, or that `declined` fits and has declined.
+  SharedPlan compile_for(std::span<const RocmEpTensor> inputs, const SharedPlan& declined);
   void finish(RocmEpExecutable* executable, RocmEpRun& run, RunTensors& tensors) const;
 
   const Provider& provider_;
   std::vector<size_t> input_slots_, output_slots_;  // each of the plan's, among the fused node's
-  Variant declared_{nullptr, "null"};
-  std::map<std::string, Variant> by_shapes_;
-  std::mutex executables_mutex_;  // held briefly
-  std::mutex compiling_mutex_;    // held through a compile, and for by_shapes_
+  std::vector<SharedPlan> plans_;                   // the newest first
+  std::vector<int64_t> next_patterns_;              // of the plan that comes next in a reply
+  std::vector<std::string> service_command_;        // empty where no run will compile
+  File source_;                                     // the partition and its weights, as the service wants them back
+  std::mutex plans_mutex_;                          // held briefly
+  std::mutex compiling_mutex_;                      // held through a compile
 };
 
 }  // namespace rocm_ep

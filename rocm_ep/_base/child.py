@@ -77,7 +77,7 @@ def _serve(file: str, *search_path: str) -> None:
     messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, messages, program), daemon=True).start()
     while (message := messages.get()) is not None:
-        reply = program.answer(message)
+        reply = program.answer(message)  # kept meanwhile: a plan holds on to files that the parent is to read
         with contextlib.suppress(ConnectionError):  # which the listener sees too
             send_message(connection, reply)
 

@@ -1,10 +1,9 @@
 """Builds a Graph from what providers/onnxruntime/graph_writer.cpp says of one of ONNX Runtime's.
 
-Its constants are views of ONNX Runtime's memory, so they must not outlive the question that they came with.
+Its constants are views of the question's attachments, which may be ONNX Runtime's memory, so they must not outlive it.
 """
 
-import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,23 +20,22 @@ _STRING = 8
 _ONNX_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1", "float8_e8m0fnu": "float8e8m0"}
 
 Description = Mapping[str, Any]
+Attachments = Sequence[memoryview]
 
 
-def read_graph(description: Description) -> Graph:
+def read_graph(description: Description, attachments: Attachments) -> Graph:
     values, opsets = description["values"], description["opsets"]
-    constants = {name: _read_tensor(value["constant"]) for name, value in values.items() if value.get("constant")}
+    constants = {
+        name: _read_tensor(value["constant"], attachments) for name, value in values.items() if value.get("constant")
+    }
     types = {name: _read_type(value["type"]) for name, value in values.items()}
     types |= {name: _tensor_type(array.dtype, array.shape) for name, array in constants.items()}
-    nodes = tuple(_read_node(node, index, opsets) for index, node in enumerate(description["nodes"]))
+    nodes = tuple(_read_node(node, index, opsets, attachments) for index, node in enumerate(description["nodes"]))
     inputs = tuple(name for name in description["inputs"] if name not in constants)
     return Graph(nodes, inputs, tuple(description["outputs"]), constants, types)
 
 
-def view_bytes(address: int, size: int) -> memoryview:
-    return memoryview((ctypes.c_char * size).from_address(address) if size else b"").cast("B").toreadonly()
-
-
-def _read_node(node: Description, index: int, opsets: Mapping[str, int]) -> Node:
+def _read_node(node: Description, index: int, opsets: Mapping[str, int], attachments: Attachments) -> Node:
     domain = "" if node["domain"] == "ai.onnx" else node["domain"]
     return Node(
         node["name"],
@@ -46,20 +44,20 @@ def _read_node(node: Description, index: int, opsets: Mapping[str, int]) -> Node
         opsets.get(domain, 1),
         tuple(node["inputs"]),
         tuple(node["outputs"]),
-        {name: _read_attribute(*attribute) for name, attribute in node["attributes"].items()},
+        {name: _read_attribute(kind, value, attachments) for name, (kind, value) in node["attributes"].items()},
         tuple(sorted(node["captures"])),  # they come from a hash table, and the cache's key must not vary
         index,
     )
 
 
-def _read_attribute(kind: str, value: Any) -> Any:
+def _read_attribute(kind: str, value: Any, attachments: Attachments) -> Any:
     if value is None:
         return UNREADABLE
     match kind:
         case "graph":
-            return read_graph(value)
+            return read_graph(value, attachments)
         case "tensor":
-            return _read_tensor(value)
+            return _read_tensor(value, attachments)
         case "string":
             return value
         case "strings":
@@ -81,9 +79,9 @@ def _read_attribute(kind: str, value: Any) -> Any:
     return empty
 
 
-def _read_tensor(tensor: Description) -> Array:
+def _read_tensor(tensor: Description, attachments: Attachments) -> Array:
     element_type, shape = tensor["element_type"], tuple(tensor["shape"])
-    data = view_bytes(tensor["address"], tensor["size"])
+    data = attachments[tensor["attachment"]]
     if DTYPES[element_type].name not in PACKED_TYPES:
         return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
     from rocm_ep._graph.tensors import unpack  # which imports onnx, as a warm start otherwise need not

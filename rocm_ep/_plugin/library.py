@@ -1,22 +1,51 @@
-"""The plugin's shared library, with this process's compiler attached."""
+"""The plugin's shared library, with this process's compile service attached."""
 
 import atexit
 import ctypes
 import functools
-from ctypes import CFUNCTYPE, c_char_p, c_size_t, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import CFUNCTYPE, POINTER, c_size_t, c_void_p, py_object
 from typing import Any
 
 from rocm_ep._base import paths
+from rocm_ep._base.child import Message
 from rocm_ep._base.errors import ProviderError
 
-_PUT = CFUNCTYPE(None, c_void_p, c_char_p, c_void_p, c_size_t)
+
+class _MessagePart(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
 
 
-@CFUNCTYPE(None, c_void_p, c_size_t, _PUT, c_void_p)  # type: ignore[untyped-decorator]
-def _answer(*arguments: Any) -> None:
-    from rocm_ep._plugin.compiler import answer
+_PUT = CFUNCTYPE(None, c_void_p, POINTER(_MessagePart), c_size_t)
 
-    answer(*arguments)
+
+@CFUNCTYPE(None, POINTER(c_void_p), POINTER(_MessagePart), c_size_t, _PUT, c_void_p)  # type: ignore[untyped-decorator]
+def _answer(reference: Any, parts: Any, count: int, put: Any, receiver: int) -> None:
+    """The plugin owns a reference to its conversation. It gives that back with a question that has no parts."""
+    from rocm_ep._plugin.conversation import Conversation
+
+    if not reference[0]:
+        conversation = Conversation()
+        ctypes.pythonapi.Py_IncRef(py_object(conversation))
+        reference[0] = id(conversation)
+    conversation = ctypes.cast(reference[0], py_object).value
+    if count:
+        _exchange(conversation.answer, parts[:count], lambda reply: put(receiver, reply, len(reply)))
+    else:
+        ctypes.pythonapi.Py_DecRef(py_object(conversation))
+
+
+def _exchange(
+    answer: Callable[[Message], Message], question: Sequence[_MessagePart], put: Callable[[Any], None]
+) -> None:
+    import numpy as np
+
+    reply = [np.frombuffer(part, np.uint8) for part in answer([_view_bytes(part.data, part.size) for part in question])]
+    put((_MessagePart * len(reply))(*(_MessagePart(part.ctypes.data, part.size) for part in reply)))
+
+
+def _view_bytes(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_char * size).from_address(address) if size else b"").cast("B")
 
 
 def get_library_path() -> str:

@@ -6,7 +6,7 @@ import uuid
 import numpy as np
 import pytest
 
-from rocm_ep._plugin import compiler, graph
+from rocm_ep._plugin import library
 from tests.support.plugin import assert_runs_on_gpu
 
 pytestmark = pytest.mark.host_code
@@ -28,7 +28,7 @@ MODELS = {
 @pytest.mark.parametrize("kind", MODELS)
 def test_none_is_used_or_kept_after_its_question(plugin, monkeypatch, kind):
     lent, kept, spoilt = [], [], []
-    view_bytes, answer = graph.view_bytes, compiler.answer
+    view_bytes, answer = library._view_bytes, library._exchange
 
     def lend(address, size):
         lent.append(bytearray(view_bytes(address, size)))
@@ -46,8 +46,8 @@ def test_none_is_used_or_kept_after_its_question(plugin, monkeypatch, kind):
             except BufferError:  # an array still views it
                 kept.append(content)
 
-    monkeypatch.setattr(graph, "view_bytes", lend)
-    monkeypatch.setattr(compiler, "answer", answer_and_take_back)
+    monkeypatch.setattr(library, "_view_bytes", lend)
+    monkeypatch.setattr(library, "_exchange", answer_and_take_back)
     unique = f"[n{uuid.uuid4().hex}]"  # so that no cache answers
     model = "g (float[n] x, int64 turns) => (float[n] y) " + MODELS[kind].replace("NODE", unique)
     assert_runs_on_gpu(plugin.open(model), model, {"x": np.float32([5, -4, 3, -2, 1]), "turns": np.array(4)})

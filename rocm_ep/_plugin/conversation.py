@@ -1,0 +1,211 @@
+"""Puts the plugin's questions to the compile service. They are the same in the plugin's process and in a child.
+
+A question is JSON, then the attachments that it refers to by number. A reply is a series of items, each a name and then
+its content; or the one item `error`.
+
+| Question           | Items of the reply |
+| capability         | `group`, the positions of a partition's nodes, for each; `fallback`, why others are in none |
+| compile            | `input` and `output`, the names in the plan's order; `patterns` and `plan`, unless it must wait
+|                    | for inputs; then `container` in pieces, or the child's `argument`s and the `source` in pieces |
+| refresh            | nothing if a compiled model's plan can be used as it is, and else as for `compile`, less names |
+| compile_for_inputs | `patterns` and `plan`, from a `source` |
+| operators          | `operator`, a custom operator's name and element types, for each choice of those types |
+"""
+
+import json
+import logging
+import os
+import pickle
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from rocm_ep._base.child import Message
+from rocm_ep._base.errors import Error, ModelError, NeedsInputShapesError
+from rocm_ep._base.process import command_for
+from rocm_ep._base.targets import find_target
+from rocm_ep._graph.custom_operators import REGISTERED
+from rocm_ep._graph.digest import Digester
+from rocm_ep._graph.model import DeclaredDim, Graph
+from rocm_ep._graph.order import reads
+from rocm_ep._graph.raw import decode_text, encode_text
+from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
+from rocm_ep._plugin.graph import Attachments, read_graph
+from rocm_ep._plugin.groups import find_groups
+from rocm_ep._plugin.loan import Loan
+from rocm_ep._runtime.compiled_model.container import Container, Piece
+from rocm_ep._runtime.compiled_model.contexts import read_container
+from rocm_ep._runtime.partition import CPU, Assignment, describe_fallback, without_dead_nodes
+from rocm_ep._runtime.partition.split import as_one_partition
+from rocm_ep._runtime.registry import abi
+from rocm_ep._runtime.registry.host import read_compile_options, wants_tuning
+from rocm_ep._runtime.service import CompileService, InputPattern, compile_for_inputs, declared_patterns
+
+if TYPE_CHECKING:
+    from rocm_ep._compiler.lowered import Lowered
+
+Items = Iterator[tuple[str, Piece]]
+Question = Mapping[str, Any]
+
+_log = logging.getLogger("rocm_ep")
+
+
+class Conversation:
+    """It lasts from a session's `capability` to its last `compile`, and holds what the one learns for the other."""
+
+    def __init__(self) -> None:
+        self._service = CompileService()
+        self._shapes: Mapping[str, tuple[DeclaredDim, ...]] = {}
+        self._lowered: Lowered | None = None
+
+    def answer(self, message: Message) -> Message:
+        """The reply may refer to the question's memory."""
+        handlers = {
+            "capability": self._capability,
+            "compile": self._compile,
+            "refresh": self._refresh,
+            "compile_for_inputs": self._compile_for_inputs,
+            "operators": _operators,
+        }
+        try:
+            text, *attachments = (memoryview(part).toreadonly() for part in message)
+            question = json.loads(decode_text(text))
+            items = handlers[question["kind"]](question, attachments)
+            return [part for name, content in items for part in (name.encode(), content)]
+        except Error as error:
+            return [b"error", abi.encode_text(str(error))]
+        except BaseException as error:  # none can cross ONNX Runtime
+            _log.debug("The compiler failed.", exc_info=True)
+            return [b"error", abi.encode_text(f"rocm-ep's compiler stopped with {error!r}.")]
+
+    def _capability(self, question: Question, attachments: Attachments) -> Items:
+        self._lowered = None
+        graph, settled, target = (
+            read_graph(question["graph"], attachments),
+            set(question["settled"]),
+            question["target"],
+        )
+        loan = Loan(Digester().stamp(_in_standard_order(graph)))
+        capability = self._service.get_capability(loan.graph, target, question["options"])
+        groups, reasons = find_groups(
+            graph, ["settled" if i in settled else r for i, r in enumerate(capability.reasons)]
+        )
+        if capability.lowered is not None and not any(reasons):
+            loan.keep()
+            self._lowered = capability.lowered
+        self._shapes = _find_missing_shapes(graph, groups)
+
+        for group in groups:
+            yield "group", _pack(group)
+        declined = [Assignment(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
+        yield "fallback", abi.encode_text(describe_fallback(graph, declined))
+        _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), target)
+
+    def _compile(self, question: Question, attachments: Attachments) -> Items:
+        graph = _in_standard_order(read_graph(question["graph"], attachments))
+        known = {
+            name: replace(graph.types[name], shape=self._shapes[name]) for name in graph.inputs if name in self._shapes
+        }
+        graph = replace(graph, types={**graph.types, **known})
+        yield from (("input", encode_text(name)) for name in graph.inputs)
+        yield from (("output", encode_text(name)) for name in graph.outputs)
+        yield from self._compile_graph(
+            graph, question["target"], question["options"], bool(question["writes_contexts"])
+        )
+
+    def _refresh(self, question: Question, attachments: Attachments) -> Items:
+        context = read_container(Container(attachments[question["container"]]))
+        given = {key: value for key, value in question["options"].items() if key in question["given"]}
+        options = {**question["options"], **context.options, **given}
+        if context.is_stale(question["target"], options):
+            from rocm_ep._graph.infer import infer_types
+
+            yield from self._compile_graph(
+                infer_types(context.source), question["target"], options, writes_context=False
+            )
+
+    def _compile_graph(self, graph: Graph, target: str, options: Mapping[str, str], writes_context: bool) -> Items:
+        graph = Digester().stamp(without_dead_nodes(graph))
+        lowered, self._lowered = self._lowered, None
+        if wants_tuning(options):
+            from rocm_ep._runtime.tuner.ahead import tune_ahead
+
+            tune_ahead(graph, target, options)
+        try:
+            plan = self._service.compile(graph, target, options, complete=writes_context, lowered=lowered).blob
+        except NeedsInputShapesError:
+            if writes_context:
+                raise ModelError(
+                    f"ep.context_enable cannot compile the partition that reads {list(graph.inputs)}: their ranks, or "
+                    "the lengths of those that hold shapes, are known only at run time. Declare them in the model."
+                ) from None
+        else:
+            yield from _plan_items(() if writes_context else declared_patterns(graph), plan)
+        if writes_context:
+            from rocm_ep._runtime.compiled_model.pack import pack_container
+
+            for piece in pack_container(graph, {find_target(target): plan}, read_compile_options(options)):
+                yield "container", piece
+            return
+        # ONNX Runtime frees the weights once the partition is compiled, so the plugin keeps what a later compile needs.
+        yield from (("argument", os.fsencode(word)) for word in command_for(Path(__file__).with_name("child.py")))
+        yield from (("source", piece) for piece in _pickled((graph, target, dict(options), REGISTERED)))
+
+    def _compile_for_inputs(self, question: Question, attachments: Attachments) -> Items:
+        source, target, options, operators = pickle.loads(attachments[question["source"]])
+        REGISTERED.update(operators)
+        digester, complete = Digester(), bool(question["complete"])
+
+        def compile_graph(graph: Graph) -> Piece:
+            return self._service.compile(digester.stamp(graph), target, options, complete=complete).blob
+
+        dtypes, shapes = [DTYPES[code] for code in question["element_types"]], list(map(tuple, question["shapes"]))
+        return _plan_items(*compile_for_inputs(source, dtypes, shapes, compile_graph))
+
+
+def _operators(question: Question, attachments: Attachments) -> Items:
+    for operator in list(REGISTERED.values()):
+        for types in operator.typings():
+            words: list[object] = [operator.domain, operator.name]
+            for rules in (operator.inputs, operator.outputs):
+                words += (len(rules), *(ELEMENT_TYPES[types[rule.element]] for rule in rules))
+            yield "operator", " ".join(map(str, words)).encode()
+
+
+def _in_standard_order(graph: Graph) -> Graph:
+    """A fused node orders its inputs and outputs in its own way. In this order, it is the graph that it was made of."""
+    return as_one_partition(replace(graph, inputs=tuple(sorted(graph.inputs)), outputs=tuple(sorted(graph.outputs))))
+
+
+def _find_missing_shapes(graph: Graph, groups: Sequence[Sequence[int]]) -> dict[str, tuple[DeclaredDim, ...]]:
+    """Our inference knows some ranks that ONNX Runtime's does not, and each saves a compile during a run."""
+    unknown = set[str]()
+    for group in groups:
+        nodes = [graph.nodes[position] for position in group]
+        entering = {name for node in nodes for name in reads(node)}.difference(*(node.outputs for node in nodes))
+        unknown |= {name for name in entering.difference(graph.inputs) if graph.types[name].shape is None}
+    if not unknown:
+        return {}
+    from rocm_ep._graph.infer import infer_types
+
+    inferred = infer_types(graph).types
+    return {name: shape for name in unknown if (shape := inferred[name].shape) is not None}
+
+
+def _plan_items(patterns: Sequence[InputPattern], plan: Piece) -> Items:
+    yield "patterns", _pack(-1 if size is None else size for pattern in patterns for size in pattern)
+    yield "plan", plan
+
+
+def _pickled(value: object) -> list[memoryview]:
+    """In pieces, so that large arrays are not copied."""
+    pieces: list[Any] = []
+    pickle.dump(value, SimpleNamespace(write=pieces.append), pickle.HIGHEST_PROTOCOL)
+    return [pickle.PickleBuffer(piece).raw() for piece in pieces]
+
+
+def _pack(integers: Iterable[int]) -> bytes:
+    return b"".join(struct.pack("q", integer) for integer in integers)
