@@ -24,6 +24,10 @@ class CompileError(Error, RuntimeError):
     """A kernel could not be built."""
 
 
+class DeclinedError(Error):
+    """A lowering cannot handle a node. The message is the reason that `get_placement()` shows."""
+
+
 class NeedsInputShapesError(Error):
     """A partition can be compiled only once its inputs are at hand.
 

@@ -21,10 +21,7 @@ class Atom:
     name: str  # its class in kernels/
     depth: int  # the extent along K of one step
     dot: str = "ScalarDot"  # what a GEMV uses in its place
-
-    @property
-    def reads_swizzled(self) -> bool:
-        return self.name.startswith(("Mma", "Wgmma"))
+    reads_swizzled: bool = False  # it can read a tile whose rows are swizzled in LDS, and not padded
 
 
 _FMA_HALF = Atom("FmaAtom<f16>", 8)
@@ -49,6 +46,8 @@ class Target:
     starts_early: bool = False  # a kernel may start before the one before it has ended
     emulated: bool = False
     byte_atom: Atom = _FMA_BYTES  # for int8, with int32 sums
+    # Of its largest card, to the nearest power of two. It decides what is compiled; a plan asks the card as it runs.
+    compute_units: int = 128
 
     @property
     def name(self) -> str:
@@ -69,12 +68,15 @@ _AMPERE = replace(
     _TURING,
     header="ampere.cuh",
     lds_bytes=99 * _KIB,
-    half_atom=Atom("MmaHalf", 16),
-    tf32_atom=Atom("MmaTf32", 8),
-    byte_atom=Atom("MmaBytes", 32, "ByteDot"),
+    half_atom=Atom("MmaHalf", 16, reads_swizzled=True),
+    tf32_atom=Atom("MmaTf32", 8, reads_swizzled=True),
+    byte_atom=Atom("MmaBytes", 32, "ByteDot", reads_swizzled=True),
     async_copy=True,
 )
 _BLACKWELL = replace(_AMPERE, starts_early=True)
+_HOPPER = replace(
+    _BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64, reads_swizzled=True)
+)
 
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
 _FAMILIES: tuple[tuple[str, Target], ...] = (
@@ -85,12 +87,20 @@ _FAMILIES: tuple[tuple[str, Target], ...] = (
     (r"gfx11[05][0-9a-f]", replace(_WMMA, header="rdna3.cuh")),
     (r"gfx120[0-9a-f]", replace(_WMMA, header="rdna4.cuh")),
     (r"gfx[1-9][0-9][0-9a-f]{2}", _RDNA),
-    (r"sm_90", replace(_BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64))),
+    (r"sm_90", _HOPPER),
     (r"sm_80", replace(_AMPERE, lds_bytes=163 * _KIB)),
     (r"sm_10[03]", replace(_BLACKWELL, lds_bytes=227 * _KIB)),
     (r"sm_8[0-9]", _AMPERE),
     (r"sm_(9[0-9]|[1-9][0-9]{2})", _BLACKWELL),
     (r"sm_7[0-9]", _TURING),
+)
+
+# Where `Target.compute_units` is not the default. The architectures of 16 are iGPUs and entry-level cards.
+_COMPUTE_UNITS = (
+    (r"gfx90[29c]|gfx103[3-7]|gfx1103|gfx115[023]", 16),
+    (r"gfx103[12]|gfx1102|gfx1151|gfx1200", 32),
+    (r"gfx90[06]|gfx1030|gfx1101|gfx1201", 64),
+    (r"gfx9[45][0-9a-f]", 256),
 )
 
 
@@ -100,7 +110,8 @@ def find_target(name: str) -> Target:
     emulated = name.startswith(_EMULATED_PREFIX)
     for pattern, family in _FAMILIES:
         if re.fullmatch(pattern, arch) and not (emulated and family.vendor != "amd"):
-            return replace(family, arch=arch, emulated=emulated)
+            sizes = (units for listed, units in _COMPUTE_UNITS if re.fullmatch(listed, arch))
+            return replace(family, arch=arch, emulated=emulated, compute_units=next(sizes, family.compute_units))
     raise InputError(
         f"{name!r} is not a GPU architecture that rocm-ep knows. "
         "Name one such as gfx942, gfx1030, gfx1100, gfx1201, emulated-gfx942 or sm_90."
@@ -110,4 +121,5 @@ def find_target(name: str) -> Target:
 def scalar_target(target: Target) -> Target:
     """The same card with none of its special instructions."""
     plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
-    return replace(plain, arch=target.arch, starts_early=target.starts_early, emulated=target.emulated)
+    kept = ("arch", "starts_early", "emulated", "compute_units")
+    return replace(plain, **{name: getattr(target, name) for name in kept})

@@ -1,29 +1,25 @@
 """Runs the stages in order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.codegen.assemble import Library, assemble
-from rocm_ep._compiler.codegen.launch import Environment
-from rocm_ep._compiler.codegen.tuning import Tuning, winners_among
+from rocm_ep._compiler.codegen.assemble import PlanTables, assemble
+from rocm_ep._compiler.codegen.checked_outputs import with_checked_outputs
 from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.lowered import Lowered, lower_graph
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
-from rocm_ep._compiler.primitives.dtypes import INT64
-from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.primitives.dataflow import Dataflow
+from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.schedule import schedule
-from rocm_ep._compiler.schedule.steps import Schedule
-from rocm_ep._compiler.symbolic.polynomial import Symbol
+from rocm_ep._compiler.selection.select import select
+from rocm_ep._compiler.selection.tuning import Tuning, winners_among
 from rocm_ep._compiler.tuning_file import Record
 from rocm_ep._graph.model import Graph
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource, Progress
-
-_MOST_COMPUTE_UNITS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,7 @@ class Variant:
     program: Program
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    checked_outputs: tuple[int, ...]  # in a tuner's plan, those that show whether the GEMMs are right
 
     @property
     def has_guards(self) -> bool:
@@ -43,7 +40,7 @@ class Draft:
 
     target: Target
     variants: tuple[Variant, ...]
-    library: Library
+    library: PlanTables
 
     @property
     def sources(self) -> tuple[KernelSource, ...]:
@@ -75,62 +72,35 @@ def draft_plan(
     records: Sequence[Record] = (),
     lowered: Lowered | None = None,
 ) -> Draft:
-    """Unless `complete`, it has only the optimistic variant: most models never need the other.
-
-    A plan for a `trial` takes one more input, last: two int64 values, as `Tuning.trial` describes.
-    """
+    """Unless `complete`, it has only the optimistic variant: most models never need the other."""
     if lowered is None or not graph.digest or lowered.digest != graph.digest:
         lowered = lower_graph(graph)
-    target = as_staged(target, options)
-    library = Library()
-
-    def variant(dataflow: Dataflow) -> Variant:
-        names, tuning = graph.inputs, Tuning(winners_among(records))
-        if trial:
-            names, dataflow, tuning = with_trial_input(names, dataflow, tuning)
-        scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable)
-        environment = environment_for(scheduled, target, options, tuning)
-        return assemble_variant(names, graph.outputs, dataflow, scheduled, environment, library)
-
-    variants: list[Variant] = []
+    tuning, tables = Tuning(winners_among(records), trial=trial), PlanTables()
     try:
-        variants += map(variant, lowered.optimistic)
+        variants = [draft_variant(dataflow, target, options, tuning, tables) for dataflow in lowered.optimistic]
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
-        library, variants = Library(), []
+        variants, tables = [], PlanTables()
     if not variants or (complete and variants[-1].has_guards):
-        variants += map(variant, lowered.general())
-    return Draft(target, tuple(variants), library)
+        variants += (draft_variant(dataflow, target, options, tuning, tables) for dataflow in lowered.general())
+    return Draft(target, tuple(variants), tables)
 
 
-def as_staged(target: Target, options: CompileOptions) -> Target:
-    """The target as `stage_tiles` leaves it."""
-    return replace(target, async_copy=False, group_atom=None) if options.stage_tiles else target
-
-
-def with_trial_input(
-    names: tuple[str, ...], dataflow: Dataflow, tuning: Tuning
-) -> tuple[tuple[str, ...], Dataflow, Tuning]:
-    knobs = InputElements(len(names), (Symbol("tiling", 0, 1 << 16), Symbol("splits", 1, 1 << 16)))
-    extra = Tensor((2,), INT64, Input(knobs.position), (0,))
-    dataflow = replace(dataflow, inputs=(*dataflow.inputs, extra), input_elements=(*dataflow.input_elements, knobs))
-    return (*names, "#trial"), dataflow, replace(tuning, trial=(knobs.symbols[0].dim, knobs.symbols[1].dim))
-
-
-def environment_for(scheduled: Schedule, target: Target, options: CompileOptions, tuning: Tuning) -> Environment:
-    units, checks = Symbol("compute units", 1, _MOST_COMPUTE_UNITS), scheduled.region.checks
-    return Environment(target, options.fp16_enable, options.use_tf32, checks, scheduled.narrowed, units, tuning)
-
-
-def assemble_variant(
-    input_names: Sequence[str],
-    output_names: Sequence[str],
-    dataflow: Dataflow,
-    scheduled: Schedule,
-    environment: Environment,
-    library: Library,
+@collector_paused()
+def draft_variant(
+    lowered: Dataflow, target: Target, options: CompileOptions, tuning: Tuning, tables: PlanTables
 ) -> Variant:
-    inputs, outputs = (
-        tuple(Port(name, environment.storage(tensor), tensor.rank) for name, tensor in zip(names, tensors, strict=True))
-        for names, tensors in ((input_names, dataflow.inputs), (output_names, dataflow.region.results))
-    )
-    return Variant(assemble(dataflow, scheduled, environment, library), inputs, outputs)
+    """Selects, schedules, generates and assembles. The variant's kernels and weights go into `tables`."""
+    selection = select(lowered, target, options, tuning)
+    dataflow = selection.dataflow
+    scheduled, checked = schedule(dataflow.region, fp16_enable=options.fp16_enable), tuple[int, ...]()
+    if tuning.observed:
+        scheduled, checked = with_checked_outputs(scheduled, selection.criteria)
+    results = scheduled.region.results
+    output_names = (*dataflow.output_names, *(f"#{place}" for place in range(len(dataflow.output_names), len(results))))
+
+    def ports(names: Sequence[str], tensors: Sequence[Tensor]) -> tuple[Port, ...]:
+        pairs = zip(names, tensors, strict=True)
+        return tuple(Port(name, scheduled.narrowed.get(tensor, tensor.dtype), tensor.rank) for name, tensor in pairs)
+
+    program = assemble(selection, scheduled, tables)
+    return Variant(program, ports(dataflow.input_names, dataflow.inputs), ports(output_names, results), checked)

@@ -5,14 +5,15 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 
-from rocm_ep._compiler.codegen.blocks import Block, Growth, Nested, generate
-from rocm_ep._compiler.codegen.launch import Argument, Counters, Environment, Fault, Launch
+from rocm_ep._compiler.codegen.generate import AliasedCopy, Growth, Nested, RegionCode, generate
+from rocm_ep._compiler.codegen.launch import Argument, Counters, Fault, Launch
 from rocm_ep._compiler.codegen.registers import ProgramWriter
 from rocm_ep._compiler.codegen.weights import Weights
 from rocm_ep._compiler.primitives.build import is_constant
-from rocm_ep._compiler.primitives.dataflow import Branch, Dataflow, Readback, Repeat, Stack
+from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Repeat, Stack
 from rocm_ep._compiler.primitives.tensor import Input, Tensor
 from rocm_ep._compiler.schedule.steps import Schedule
+from rocm_ep._compiler.selection.select import Selection
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.checks import Guard
 from rocm_ep._compiler.symbolic.polynomial import Symbol, leaves
@@ -23,27 +24,28 @@ _FIRST_STACK_ROWS = 16
 
 
 @dataclass
-class Library:
+class PlanTables:
     """What a plan's variants share."""
 
     kernels: dict[tuple[KernelSource, int, int], int] = field(default_factory=dict)  # by source, threads and LDS
     weights: Weights = field(default_factory=Weights)
 
 
-def assemble(dataflow: Dataflow, schedule: Schedule, environment: Environment, library: Library) -> Program:
-    block = generate(schedule, environment, dataflow.origins)
-    program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, dataflow, environment, symbol))
+def assemble(selection: Selection, schedule: Schedule, tables: PlanTables) -> Program:
+    code = generate(schedule, selection)
+    program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, selection, symbol))
 
     def output(position: int, tensor: Tensor) -> int:
         return program.produce(Op.OUTPUT, position, *map(program.value, tensor.shape))
 
-    places = {tensor: functools.partial(output, i, tensor) for i, tensor in enumerate(dataflow.region.results)}
-    _Assembler(program, library, block, {}, places).assemble()
+    places = {tensor: functools.partial(output, i, tensor) for i, tensor in enumerate(schedule.region.results)}
+    _Assembler(program, tables, code, {}, places).assemble()
     return program.finish()
 
 
-def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Environment, symbol: Symbol) -> None:
-    if symbol is environment.compute_units:
+def _load_symbol(program: ProgramWriter, selection: Selection, symbol: Symbol) -> None:
+    dataflow = selection.dataflow
+    if symbol is selection.criteria.compute_units:
         program.emit(Op.COMPUTE_UNITS, program.symbol(symbol))
     for size in dataflow.sizes:
         if size.symbol is symbol:
@@ -54,52 +56,68 @@ def _load_symbol(program: ProgramWriter, dataflow: Dataflow, environment: Enviro
             needed = elements.symbols[: elements.symbols.index(symbol) + 1]
             program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, needed))
     for draw in dataflow.draws:
-        if draw.symbol is symbol and environment.tuning.observed:
+        if draw.symbol is symbol and draw.fixed:
             program.emit(Op.ADD, program.symbol(symbol), program.value(0), program.value(0))
         elif draw.symbol is symbol:
             program.emit(Op.DRAW, program.symbol(symbol), program.value(int(draw.seeded)))
 
 
-def _tensors(step: Launch | Readback | Nested) -> list[Tensor]:
-    if isinstance(step, Nested):
-        return [*step.control.reads, *step.control.flow.outcomes]
-    arguments = step.arguments + step.convolution if isinstance(step, Launch) else (step.tensor,)
-    return [argument for argument in dict.fromkeys(arguments) if isinstance(argument, Tensor)]
-
-
 class _Assembler:
-    """Writes one block. It frees all that it allocates, apart from its results."""
+    """Writes one region's instructions. It frees all that it allocates, apart from its results."""
 
     def __init__(
         self,
         program: ProgramWriter,
-        library: Library,
-        block: Block,
+        tables: PlanTables,
+        code: RegionCode,
         addresses: MutableMapping[Tensor | Fault, int],
         places: Mapping[Tensor, Callable[[], int]],
     ) -> None:
         """`places` has the results whose memory is not the arena's to give."""
-        self._program, self._library, self._block = program, library, block
+        self._program, self._tables, self._code = program, tables, code
         self._addresses, self._places = addresses, dict(places)
         self._allocated: set[Tensor] = set()
-        self._unchecked = list(block.region.checks.items)
-        self._unread = {symbol for barrier in block.region.barriers for symbol in barrier.symbols}
+        self._unchecked = list(code.schedule.region.checks.items)
+        self._unread = {symbol for barrier in code.schedule.region.barriers for symbol in barrier.symbols}
 
     def assemble(self) -> list[int]:
         """Gives the address of each result."""
-        steps, results = self._block.steps, self._block.region.results
-        last_use = {tensor: position for position, step in enumerate(steps) for tensor in _tensors(step)}
+        steps, results = self._code.steps, self._code.schedule.region.results
+        last_use = {tensor: position for position, step in enumerate(steps) for tensor in self._tensors(step)}
         last_use |= dict.fromkeys(results, len(steps))
         self._check()
         for position, step in enumerate(steps):
             if isinstance(step, Launch):
                 self._launch(step)
+            elif isinstance(step, AliasedCopy):
+                self._copy_unless_aliased(step)
             else:
                 self._wait_for(step)
-            for tensor in _tensors(step):
+            for tensor in self._tensors(step):
                 if last_use[tensor] == position and tensor in self._allocated:
                     self._program.emit(Op.FREE, self._addresses[tensor])
         return [self._address(result) for result in results]  # an empty one has had no launch
+
+    def _tensors(self, step: Launch | AliasedCopy | Readback | Nested) -> list[Tensor]:
+        """Those whose memory the step uses."""
+        if isinstance(step, Nested):
+            used: tuple[Argument, ...] = (*step.control.reads, *step.control.flow.outcomes)
+        elif isinstance(step, Readback):
+            used = (step.tensor,)
+        else:
+            launch = step if isinstance(step, Launch) else step.launch
+            used = launch.arguments + launch.convolution
+        lodgers = self._code.schedule.lodgers
+        return list(dict.fromkeys(lodgers.get(item, item) for item in used if isinstance(item, Tensor)))
+
+    def _copy_unless_aliased(self, step: AliasedCopy) -> None:
+        program, copy = self._program, step.copy
+        assert isinstance(copy.source.primitive, Input)
+        assert copy.aliasing_output is not None
+        program.emit(Op.ALIAS, copy.aliasing_output, copy.source.primitive.position)
+        is_aliased = program.produce(Op.EQUAL, self._address(copy.source), self._address(copy.destination))
+        with program.when(program.produce(Op.SUB, program.value(1), is_aliased)):
+            self._launch(step.launch)
 
     def _wait_for(self, step: Readback | Nested) -> None:
         if isinstance(step, Readback):
@@ -115,23 +133,23 @@ class _Assembler:
             self._unread.difference_update(flow.symbols)
         self._check()
 
-    def _inner(self, block: Block) -> "_Assembler":
-        return _Assembler(self._program, self._library, block, ChainMap({}, self._addresses), {})
+    def _inner(self, code: RegionCode) -> "_Assembler":
+        return _Assembler(self._program, self._tables, code, ChainMap({}, self._addresses), {})
 
     def _branch(self, branch: Branch, nested: Nested) -> list[int]:
         program = self._program
         outcomes = [program.variable() for _ in branch.outcomes]
         targets = [*outcomes, *map(program.symbol, branch.symbols)]
         conditions = [program.value(branch.condition), program.value(1 - branch.condition)]
-        for side, (block, condition) in enumerate(zip(nested.blocks, conditions, strict=True)):
+        for side, (code, condition) in enumerate(zip(nested.bodies, conditions, strict=True)):
             with program.when(condition):
-                results = self._inner(block).assemble()
+                results = self._inner(code).assemble()
                 sizes = [program.value(values[side]) for _, values in branch.sizes]
                 program.move(zip(targets, results + sizes, strict=True))
         return outcomes
 
     def _repeat(self, loop: Repeat, nested: Nested) -> list[int]:
-        program, inner = self._program, self._inner(nested.blocks[0])
+        program, inner = self._program, self._inner(nested.bodies[0])
         carried, stacks = [program.variable() for _ in loop.carried], [program.variable() for _ in loop.stacks]
         turn, *counters = map(program.symbol, loop.symbols[: 1 + len(loop.counters)])
         targets = [turn, *counters, *carried]
@@ -192,12 +210,12 @@ class _Assembler:
         self._unchecked = waiting
 
     def _launch(self, launch: Launch) -> None:
-        kernels, value = self._library.kernels, self._program.value
+        kernels, value = self._tables.kernels, self._program.value
         kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
         operands = (value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments))
         convolution = tuple(map(self._argument, launch.convolution))
-        shown = () if launch.label_value is None else (value(launch.label_value),)
-        self._program.emit(Op.LABEL, self._program.message(launch.label), *shown)
+        shown = () if launch.label.value is None else (value(launch.label.value),)
+        self._program.emit(Op.LABEL, self._program.message(launch.label.text), *shown)
         if convolution:
             self._program.emit(Op.CONVOLVE, *convolution)
         self._program.emit(Op.LAUNCH, kernel, *operands)
@@ -220,11 +238,13 @@ class _Assembler:
         program = self._program
         if isinstance(tensor.primitive, Input):
             return program.produce(Op.INPUT, tensor.primitive.position)
+        if (host := self._code.schedule.lodgers.get(tensor)) is not None:
+            return self._address(host)
         if is_constant(tensor):
-            return program.produce(Op.CONSTANT, self._library.weights.add(tensor))
+            return program.produce(Op.CONSTANT, self._tables.weights.add(tensor))
         if tensor in self._places:
             return self._places[tensor]()
         self._allocated.add(tensor)
         return program.produce(
-            Op.ALLOCATE, program.value(tensor.size * self._block.environment.storage(tensor).itemsize)
+            Op.ALLOCATE, program.value(tensor.size * self._code.environment.storage(tensor).itemsize)
         )

@@ -57,15 +57,16 @@ class Body(IndexWriter):
         return f"{self.parameters.pointer(tensor, written=written)} + {self.index(vector.offset)}"
 
     def store(self, stores: Sequence[Store]) -> None:
-        values = {(store.tensor, store.tensor.offset(store.index)): store.value for store in stores}
+        values = {((store.tensor, store.mask), store.tensor.offset(store.index)): store.value for store in stores}
         places = coalesce(values)
-        vectors: dict[tuple[Tensor, Vector], dict[int, Expression]] = defaultdict(dict)
-        for (tensor, offset), value in values.items():
-            vector, lane = places[tensor, offset]
-            vectors[tensor, vector][lane] = value
-        for (tensor, vector), lanes in vectors.items():
+        vectors: dict[tuple[Tensor, Expression, Vector], dict[int, Expression]] = defaultdict(dict)
+        for (key, offset), value in values.items():
+            vector, lane = places[key, offset]
+            vectors[*key, vector][lane] = value
+        for (tensor, mask, vector), lanes in vectors.items():
             content = self.vector([lanes[lane] for lane in sorted(lanes)], self.parameters.environment.storage(tensor))
-            self.statements.append(f"rocm_ep::store({self.address(tensor, vector, written=True)}, {content});")
+            statement = f"rocm_ep::store({self.address(tensor, vector, written=True)}, {content});"
+            self.statements.append(statement if mask is scalar.TRUE else f"if ({self.value(mask)}) {statement}")
 
     def _write(self, expression: Expression) -> str:
         type_name = C_NAMES[expression.dtype]

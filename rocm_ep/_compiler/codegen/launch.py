@@ -1,28 +1,31 @@
 """What generating a group's kernels takes, and what it gives."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.codegen.tuning import Tuning
 from rocm_ep._compiler.primitives.dtypes import DType
 from rocm_ep._compiler.primitives.tensor import Primitive, Tensor
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.tuning import Label
 from rocm_ep._compiler.symbolic.checks import Checks
-from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol
+from rocm_ep._compiler.symbolic.polynomial import Dim
 from rocm_ep._toolchain.source import KernelSource
 
 
 @dataclass(frozen=True)
 class Environment:
-    target: Target
-    fp16_enable: bool
-    use_tf32: bool
+    """What the kernels of one region share."""
+
+    criteria: Criteria
     checks: Checks
     narrowed: Mapping[Tensor, DType]
-    compute_units: Symbol
-    tuning: Tuning
+
+    @property
+    def target(self) -> Target:
+        return self.criteria.target
 
     def storage(self, tensor: Tensor) -> DType:
         return self.narrowed.get(tensor, tensor.dtype)
@@ -52,15 +55,14 @@ class Launch:
     blocks: Dim  # none where another tiling is chosen
     arguments: tuple[Argument, ...]
     assumes: tuple[Dim, ...] = ()  # the guards that its source relies on
-    label: str = ""  # names the nodes whose work it does
-    label_value: Dim | None = None  # takes the place of "{}" in the label
+    label: Label = field(default_factory=Label)  # names the nodes whose work it does
     convolution: tuple[Argument, ...] = ()  # the operands of a CONVOLVE instruction that comes just before it
 
 
-Generator = Callable[[Environment, Group, Any], Sequence[Launch]]
-_Function = TypeVar("_Function", bound=Generator)
+LaunchGenerator = Callable[[Environment, Group, Any], Sequence[Launch]]
+_Function = TypeVar("_Function", bound=LaunchGenerator)
 
-GENERATORS: dict[type[Primitive], Generator] = {}
+GENERATORS: dict[type[Primitive], LaunchGenerator] = {}
 
 
 def generates(kind: type[Primitive]) -> Callable[[_Function], _Function]:

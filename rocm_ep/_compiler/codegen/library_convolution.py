@@ -1,47 +1,32 @@
-"""Offers a convolution to the vendor's DNN library, for exactly the shapes where a tuner found that faster."""
+"""Calls the vendor's DNN library for a convolution that selection has offered to it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch
-from rocm_ep._compiler.codegen.matrix import MatrixUnit
 from rocm_ep._compiler.codegen.skeletons.pointwise import pointwise
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.expression import Form
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Contraction, Convolution, Map, Packed, Placement, Provided, Tensor
+from rocm_ep._compiler.primitives.tensor import Contraction, Convolution, Evaluation, Map, Packed, Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.gemm import Gemm
+from rocm_ep._compiler.selection.matrix_unit import MatrixUnit
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim
-from rocm_ep._compiler.tuning_file import CONVOLUTION, DEFAULT, LIBRARY, SIZE_LIMIT
 from rocm_ep._plan.element_types import ELEMENT_TYPES
 
 
-def with_library(
-    environment: Environment, group: Group, primitive: Contraction, unit: MatrixUnit, own: Sequence[Launch]
-) -> list[Launch]:
+def with_library(environment: Environment, group: Group, primitive: Gemm, own: Sequence[Launch]) -> list[Launch]:
     """`own` are our kernel's launches, of which one is not empty. They stay, for other shapes and for a failure."""
-    tuning, convolution = environment.tuning, primitive.convolution
-    if convolution is None or not _suits(environment, group, primitive, unit):
-        return [replace(launch, label="", label_value=None) for launch in own] if tuning.convolutions else list(own)
-    x, w = convolution.x, convolution.w
-    numbers = (*w.shape, *convolution.geometry)
-    key = " ".join(map(str, (CONVOLUTION, unit.dtype.name, unit.atom.name, *numbers)))
-    sizes = (x.shape[0], *x.shape[2:])
-    batch, height, width = (dims.minimum(size, SIZE_LIMIT) for size in sizes)
-    shape = (batch * SIZE_LIMIT + height) * SIZE_LIMIT + width
-
-    def labelled(launch: Launch, way: str) -> Launch:
-        return replace(launch, label=f"{key}|{{}}|{way}", label_value=shape) if tuning.convolutions else launch
-
-    winners = [winner for winner in tuning.winners.get(key, ()) if winner.tiling == LIBRARY]
-    is_tuned = dims.any_of(dims.equal(shape, dims.clamp(shape, won.fewest_rows, won.most_rows)) for won in winners)
-    in_range = (dims.equal(size, dims.clamp(size, 1, SIZE_LIMIT - 1)) for size in sizes)
-    wanted = dims.all_of([1 if tuning.convolutions == LIBRARY else is_tuned, dims.less(0, group.root.size), *in_range])
-    launches = [labelled(launch, DEFAULT) for launch in own]
-    if wanted != 0:
-        launches.insert(0, labelled(_finishing(environment, group, primitive, convolution, unit, wanted), LIBRARY))
+    offer, convolution, unit = primitive.offer, primitive.convolution, primitive.shape.unit
+    if offer is None or convolution is None or not _suits(environment, group, primitive, unit):
+        return list(own)
+    launches = [replace(launch, label=offer.own_label) if offer.own_label.text else launch for launch in own]
+    if offer.condition != 0:
+        finishing = _finishing(environment, group, primitive, convolution, unit, offer.condition)
+        launches.insert(0, replace(finishing, label=offer.label))
     return launches
 
 
@@ -73,7 +58,7 @@ def _finishing(
     y = Tensor(root.shape, unit.dtype, Provided(), root.order)
     result = read(y, index_of(loop))
     stores = tuple(replace(store, value=rewrite(store.value, result=result)) for store in group.stores)
-    copy = Map(loop, result, Placement.STORED)
+    copy = Map(loop, result, Evaluation.STORED)
     (launch,) = pointwise(environment, Group(root, copy, stores), copy)
     operands = (wanted, x, weights, y, ELEMENT_TYPES[unit.dtype], *convolution.geometry, *x.shape, *w.shape)
     return replace(launch, blocks=dims.select(wanted, launch.blocks, 0), convolution=operands)

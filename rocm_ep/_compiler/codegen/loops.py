@@ -1,7 +1,6 @@
 """Spreading a primitive's loops over a grid, and over the lanes of a vector."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from rocm_ep._compiler.codegen.problem import Bindings
 from rocm_ep._compiler.primitives import scalar
@@ -12,8 +11,6 @@ from rocm_ep._compiler.symbolic.indexing import bind_flat, count
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
 _MOST_STRIDING_BLOCKS = 1 << 20
-
-Choice = TypeVar("Choice")
 
 
 class Flat:
@@ -44,17 +41,3 @@ class Flat:
 def striding_blocks(items: Dim, per_block: int) -> Dim:
     """The grid of a kernel that loops over whatever its grid does not cover."""
     return dims.minimum(dims.ceil_div(items, per_block), _MOST_STRIDING_BLOCKS)
-
-
-def first_that_applies(candidates: Sequence[tuple[Choice, Dim]]) -> Iterator[tuple[Choice, Dim]]:
-    """Gives each candidate that can be chosen, with the condition that it is. The last applies whatever its own."""
-    undecided: Dim = 1
-    for position, (choice, applies) in enumerate(candidates):
-        chosen = undecided if position == len(candidates) - 1 else dims.select(applies, undecided, 0)
-        undecided = dims.select(applies, 0, undecided)
-        if chosen != 0:
-            yield choice, chosen
-
-
-def power_of_two_at_least(number: int) -> int:
-    return 1 << max(number - 1, 0).bit_length()

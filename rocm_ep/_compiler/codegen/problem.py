@@ -2,17 +2,18 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from rocm_ep._compiler.codegen.body import Body, Places, plan_loads
 from rocm_ep._compiler.codegen.launch import Environment, Launch
 from rocm_ep._compiler.codegen.parameters import Parameters
-from rocm_ep._compiler.codegen.vectors import CHUNK_BYTES
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Store
+from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution, Variable
 from rocm_ep._toolchain.source import KernelSource
 
@@ -128,7 +129,7 @@ class Problem:
     def store(self, names: Names, stores: Sequence[Store], lanes: Sequence[Bindings], result: DType | None) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
-        Each lane binds the variables that the stores use.
+        Each lane binds the variables that the stores use. A store with a mask must be bound already.
         """
         bound = []
         for lane, bindings in enumerate(lanes):
@@ -136,8 +137,8 @@ class Problem:
             lane_result = None if result is None else scalar.result(result, lane)
             for store in stores:
                 value = rewrite(store.value, bindings, result=lane_result)
-                bound.append(Store(store.tensor, tuple(map(substitute, store.index)), value))
-        values = [store.value for store in bound]
+                bound.append(replace(store, index=tuple(map(substitute, store.index)), value=value))
+        values = [value for store in bound for value in store.expressions]
         if result is None:
             body = Body(self.parameters, names, plan_loads(values))
             body.store(bound)

@@ -7,7 +7,7 @@ from rocm_ep._compiler.codegen.launch import GENERATORS, Argument, Environment, 
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, walk
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Constant, Packed, Tensor, next_serial
+from rocm_ep._compiler.primitives.tensor import Constant, MultiOutput, Packed, Tensor, next_serial
 from rocm_ep._compiler.schedule.steps import Group, Store
 from rocm_ep._compiler.symbolic.operations import Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Polynomial, Substitution, Symbol, Variable, bounds, terms
@@ -25,7 +25,7 @@ class _Outline:
         self._expressions: dict[Expression, int] = {}
         self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
-        attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive))
+        attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive) if item.compare)
         self.key = (type(group.primitive), self._of((group.root, attributes, group.stores)), tuple(self._parts))
 
     def _of(self, item: object) -> object:
@@ -94,7 +94,7 @@ class _Generated:
     launches: Sequence[Launch]
 
 
-class Generator:
+class LaunchCache:
     """For the groups of one region."""
 
     def __init__(self, environment: Environment) -> None:
@@ -102,13 +102,16 @@ class Generator:
         self._seen: dict[object, _Generated] = {}
 
     def launches(self, group: Group) -> Sequence[Launch]:
+        generator = GENERATORS[type(group.primitive)]
+        if isinstance(group.primitive, MultiOutput):  # an outline has only one root
+            return generator(self._environment, group, group.primitive)
         outline = _Outline(self._environment, group)
         earlier = self._seen.get(outline.key)
         if earlier is not None:
             launches = _adapted(earlier, outline)
             if all(self._environment.checks.assume(*launch.assumes, of_data=True) for launch in launches):
                 return launches
-        generated = GENERATORS[type(group.primitive)](self._environment, group, group.primitive)
+        generated = generator(self._environment, group, group.primitive)
         self._seen[outline.key] = _Generated(outline, generated)
         return generated
 
@@ -134,7 +137,7 @@ def _adapted(earlier: _Generated, outline: _Outline) -> list[Launch]:
         replace(
             launch,
             blocks=substitute(launch.blocks),
-            label_value=None if launch.label_value is None else substitute(launch.label_value),
+            label=launch.label._replace(value=launch.label.value and substitute(launch.label.value)),
             arguments=tuple(map(counterpart, launch.arguments)),
             convolution=tuple(map(counterpart, launch.convolution)),
             assumes=tuple(map(substitute, launch.assumes)),

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from rocm_ep._compiler.symbolic.polynomial import Dim, common_divisor, constant_term
 
-CHUNK_BYTES = 16
 _LONGEST = 16
 
 Key = TypeVar("Key", bound=Hashable)

@@ -6,17 +6,10 @@ from dataclasses import replace
 
 from onnx import defs
 
-from rocm_ep._base.errors import ModelError, NeedsInputShapesError
+from rocm_ep._base.errors import DeclinedError, ModelError, NeedsInputShapesError
 from rocm_ep._compiler.lowering.expansion import expand, has_body
 from rocm_ep._compiler.lowering.lower import Lowerer
-from rocm_ep._compiler.operators.declaration import (
-    INTERNAL,
-    NEWEST_OPSET,
-    OPERATORS,
-    DeclinedError,
-    Operator,
-    find_operator,
-)
+from rocm_ep._compiler.operators.declaration import INTERNAL, NEWEST_OPSET, OPERATORS, Operator, find_operator
 from rocm_ep._compiler.primitives.dtypes import DType
 from rocm_ep._compiler.symbolic.checks import UndecidedError
 from rocm_ep._graph import foreign_operators
@@ -58,7 +51,7 @@ def _reason(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str |
 
 def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) -> str | None:
     for name in filter(None, node.inputs + node.captures):
-        if not trial.scope.knows(name):
+        if not trial.namespace.knows(name):
             if types[name].shape is None:
                 return None
             trial.add_input(name, types[name])

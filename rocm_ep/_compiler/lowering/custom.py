@@ -4,11 +4,9 @@ import ast
 from collections.abc import Sequence
 
 from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.primitives.build import row_major, stored
-from rocm_ep._compiler.primitives.custom import Call, CustomCall, CustomOutput
-from rocm_ep._compiler.primitives.dtypes import INT32
-from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.tensor import Constant, Input, Tensor
+from rocm_ep._compiler.primitives.custom import CustomCall
+from rocm_ep._compiler.primitives.in_memory import in_memory
+from rocm_ep._compiler.primitives.tensor import Constant, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Shape
 from rocm_ep._compiler.symbolic.polynomial import Dim, product
@@ -29,20 +27,13 @@ def lower_custom(ctx: Context, operator: CustomOperator, inputs: Sequence[Tensor
     most_blocks = min(_MOST_BLOCKS, _MOST_THREADS_IN_A_GRID // operator.threads)
     ctx.require(dims.at_least(most_blocks, blocks), "{} blocks are more than a GPU can launch", blocks)
 
-    call = Call(operator, tuple(map(_in_memory, inputs)), arguments, blocks)
-    after = read(Tensor((1,), INT32, CustomCall(call), (0,)), (0,))
+    call = CustomCall(tuple(map(_for_the_kernel, inputs)), operator, arguments, blocks)
     types = {rule.element: tensor.dtype for rule, tensor in zip(operator.inputs, inputs, strict=True)} | ELEMENT_TYPES
-    shapes = map(sizes.shape, operator.outputs)
-    call.outputs = tuple(
-        Tensor(shape, types[rule.element], CustomOutput(after), row_major(len(shape)))
-        for rule, shape in zip(operator.outputs, shapes, strict=True)
-    )
-    return list(call.outputs)
+    return list(call.produce([(sizes.shape(rule), types[rule.element]) for rule in operator.outputs]))
 
 
-def _in_memory(tensor: Tensor) -> Tensor:
-    is_there = isinstance(tensor.primitive, Input | Constant | CustomOutput) and tensor.order == row_major(tensor.rank)
-    return tensor if is_there else stored(tensor)
+def _for_the_kernel(tensor: Tensor) -> Tensor:
+    return tensor if isinstance(tensor.primitive, Constant) else in_memory(tensor)
 
 
 class _Sizes:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rocm_ep._base.errors import CompileError, ModelError, NeedsInputShapesError
+from rocm_ep._base.errors import CompileError, DeclinedError, ModelError, NeedsInputShapesError
 from rocm_ep._compiler.lowering.custom import lower_custom
 from rocm_ep._compiler.lowering.expansion import expand
 from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.operators.declaration import DeclinedError, find_operator
+from rocm_ep._compiler.operators.declaration import find_operator
 from rocm_ep._compiler.operators.values import RunTimeValues
 from rocm_ep._compiler.primitives.build import from_array, stored
 from rocm_ep._compiler.primitives.dataflow import Dataflow, Region
-from rocm_ep._compiler.primitives.origins import Origins
-from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.origins import Origin, Origins
+from rocm_ep._compiler.primitives.tensor import Tensor, Update
 from rocm_ep._compiler.symbolic.checks import Checks, Requirement, UndecidedError
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
@@ -21,10 +21,10 @@ from rocm_ep._graph.value_types import ELEMENT_TYPES, tensor_type
 _MOST_LOWERINGS = 200
 
 
-class _Scope:
+class _Namespace:
     """The tensors that one graph's names stand for."""
 
-    def __init__(self, constants: Mapping[str, Array], outer: "_Scope | None" = None) -> None:
+    def __init__(self, constants: Mapping[str, Array], outer: "_Namespace | None" = None) -> None:
         self.tensors: dict[str, Tensor] = {}
         self._constants, self._outer = constants, outer
 
@@ -60,11 +60,22 @@ class _Scope:
                 self.tensors[name] = output
         return outputs
 
+    def lower_traced(self, ctx: Context, origin: Origin) -> None:
+        with ctx.origins.working_on(origin):
+            origin.note_results(self.lower_node(ctx))
+
     def lower_graph(self, ctx: Context, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
-        inner = _Scope(graph.constants, self)
+        inner = _Namespace(graph.constants, self)
         inner.tensors.update(zip(graph.inputs, inputs, strict=True))
-        for node in graph.nodes:
-            inner.lower_node(replace(ctx, node=node, lower_graph=inner.lower_graph))
+        # The nodes of a function's body are not the model's, so their work counts as their caller's.
+        parent = ctx.origins.current
+        origins = parent and parent.inner(graph)
+        for position, node in enumerate(graph.nodes):
+            context = replace(ctx, node=node, lower_graph=inner.lower_graph)
+            if origins:
+                inner.lower_traced(context, origins[position])
+            else:
+                inner.lower_node(context)
         return [inner.tensor(name) for name in graph.outputs]
 
 
@@ -81,16 +92,28 @@ class Lowerer:
         self.run_time = RunTimeValues(self.checks)
         self.inputs: list[Tensor] = []
         self.origins = Origins()
-        self.scope = _Scope(graph.constants)
+        self.namespace = _Namespace(graph.constants)
         self._copies: dict[tuple[Tensor, int], Tensor] = {}
 
     def add_input(self, name: str, declared: ValueType) -> None:
-        self.scope.tensors[name] = self.run_time.new_input(len(self.inputs), name, declared)
-        self.inputs.append(self.scope.tensors[name])
+        self.namespace.tensors[name] = self.run_time.new_input(len(self.inputs), name, declared)
+        self.inputs.append(self.namespace.tensors[name])
 
     def add_node(self, node: Node) -> None:
-        context = Context(node, self.checks, self.run_time, self._copies, self.scope.lower_graph)
-        self.origins.add_node(node, self.scope.lower_node(context))
+        context = Context(node, self.checks, self.run_time, self.origins, self._copies, self.namespace.lower_graph)
+        self.origins.outermost.append(Origin(node))
+        self.namespace.lower_traced(context, self.origins.outermost[-1])
+
+    def results(self, names: Sequence[str]) -> tuple[Tensor, ...]:
+        """Each in memory of its own. An update is not copied, so that it can share an input's memory."""
+        producers = {name: origin for origin in self.origins.outermost for name in origin.node.outputs}
+        results: dict[Tensor, None] = {}
+        for name in names:
+            tensor = self.namespace.tensor(name)
+            with self.origins.working_on(producers.get(name)):
+                is_kept = isinstance(tensor.primitive, Update) and tensor not in results
+                results[tensor if is_kept else stored(tensor)] = None
+        return tuple(results)
 
 
 def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:
@@ -157,13 +180,13 @@ class _Explorer:
                     "Declare the shapes of the model's inputs, so that such a node falls back to the CPU."
                 ) from error
         run_time = lowerer.run_time
-        outputs = tuple(stored(lowerer.scope.tensor(name)) for name in graph.outputs)
-        lowerer.origins.add_copies(zip(graph.outputs, outputs, strict=True))
         return Dataflow(
+            graph.inputs,
+            graph.outputs,
             tuple(lowerer.inputs),
             tuple(run_time.sizes),
             tuple(run_time.input_elements.values()),
             tuple(run_time.draws),
-            Region(0, outputs, tuple(run_time.barriers), lowerer.checks),
+            Region(0, lowerer.results(graph.outputs), tuple(run_time.barriers), lowerer.checks),
             lowerer.origins,
         )

@@ -8,11 +8,11 @@ from onnx import TensorProto
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.heads import PerScore, appended, attend, merged_heads, precedes, split_heads
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, row_major
 from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, INT32
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Reduction, Tensor
 from rocm_ep._compiler.symbolic import operations as dims

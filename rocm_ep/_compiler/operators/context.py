@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rocm_ep._compiler.operators.declaration import DeclinedError
+from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.values import RunTimeValues
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, stored
+from rocm_ep._compiler.primitives.dataflow import Barrier
 from rocm_ep._compiler.primitives.dtypes import INT64, DType
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.fold import fold
+from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -24,8 +26,13 @@ class Context:
     node: Node
     checks: Checks
     run_time: RunTimeValues
+    origins: Origins
     copies: dict[tuple[Tensor, int], Tensor]  # shared by all of a region's nodes
     lower_graph: Callable[["Context", Graph, Sequence[Tensor]], list[Tensor]]
+
+    @property
+    def barriers(self) -> list[Barrier]:
+        return self.run_time.barriers
 
     def inline(self, graph: Graph, inputs: Sequence[Tensor] = ()) -> list[Tensor]:
         """The outputs of one of the node's subgraphs."""
@@ -135,7 +142,7 @@ class Context:
 
     def checked(self, condition: Expression, problem: str) -> Expression:
         """A condition on data that valid input satisfies. The kernel that uses the result does the check."""
-        return scalar.check(scalar.cast(scalar.logical_not(condition), INT64), 1, self.describe(problem))
+        return scalar.checked(condition, self.describe(problem))
 
     def with_innermost(self, tensor: Tensor, axis: int) -> Tensor:
         """The tensor, copied if need be so that neighbours along `axis` are neighbours in memory."""

@@ -8,10 +8,10 @@ import numpy as np
 from rocm_ep._base.errors import ModelError
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.regions import State, Turn, branch, repeat
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, from_elements, reshaped, transposed
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT64
+from rocm_ep._compiler.primitives.regions import State, Turn, branch, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims

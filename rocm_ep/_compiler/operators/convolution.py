@@ -24,7 +24,7 @@ _VECTOR_BYTES = 16
 _WIDEST_DEPTHWISE_WINDOW = 15  # the kernel holds a row of the window in registers
 
 # Takes the loop, the depth, the input's index, whether that is inside the input, and the weights' index.
-Product = Callable[[Loop, Loop, Index, Expression, Index], Tensor]
+Multiply = Callable[[Loop, Loop, Index, Expression, Index], Tensor]
 
 
 def channels_last(ctx: Context, x: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ def _with_channels(x: Tensor, channels: int) -> Tensor:
     return compute(replaced(x.shape, 1, channels), x.dtype, lambda i: read(x, i, scalar.inside(i[1], x.shape[1])))
 
 
-def grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int, product: Product) -> Tensor:
+def grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int, product: Multiply) -> Tensor:
     filters = dims.floor_div(w.shape[0], groups)
     loop = new_variables((x.shape[0], *(window.outputs for window in windows), groups, filters))
     image, *pixel, group, column = index_of(loop)

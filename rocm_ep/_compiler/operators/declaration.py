@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from rocm_ep._base.errors import Error
 from rocm_ep._compiler.primitives.dtypes import ELEMENTS, DType
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._graph.model import Node
@@ -20,10 +19,6 @@ _Function = TypeVar("_Function", bound=Lowering)
 
 INTERNAL = "rocm_ep.internal"  # the domain of operators that only our own rewrites make
 NEWEST_OPSET = 29
-
-
-class DeclinedError(Error):
-    """A lowering cannot handle this node. The message is the reason that `get_placement()` shows."""
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.regions import State, Turn, repeat
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.regions import State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.cast import reinterpreted
 from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.operators.declaration import DeclinedError, only, operator
+from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import from_array

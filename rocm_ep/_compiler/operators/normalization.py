@@ -8,10 +8,10 @@ import numpy as np
 from rocm_ep._compiler.operators.cast import converted
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import INTERNAL, only, operator
-from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, retyped, square
+from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, square
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, from_array, reshaped
+from rocm_ep._compiler.primitives.build import compute, from_array, reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, compute_type
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import normalize, reduce

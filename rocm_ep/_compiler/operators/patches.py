@@ -6,11 +6,10 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.convolution import add_bias, channels_last, require_filters
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.interpolation import fixed, interpolated, split, zero_padded
-from rocm_ep._compiler.operators.reductions import retyped
 from rocm_ep._compiler.operators.shapes import shape_from
 from rocm_ep._compiler.operators.windows import positions, slide
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped, stored, transposed
+from rocm_ep._compiler.primitives.build import compute, reshaped, retyped, stored, transposed
 from rocm_ep._compiler.primitives.contract import contract
 from rocm_ep._compiler.primitives.dtypes import FLOATS, NUMBERS
 from rocm_ep._compiler.primitives.expression import Expression

@@ -6,11 +6,11 @@ from dataclasses import replace
 from rocm_ep._compiler.operators.arithmetic import raised
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, retyped
+from rocm_ep._compiler.operators.reductions import mean_over, reduce_over
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.operators.windows import Window, known_auto_pad, positions, slide
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute
+from rocm_ep._compiler.primitives.build import compute, retyped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT64, NUMBERS, DType
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import identity, reduce

@@ -138,7 +138,7 @@ def dequantize_linear(
     return (decoded_on_read if block_size and is_constant(x) else compute)(x.shape, dtype, element)
 
 
-def quantized_by_range(ctx: Context, x: Tensor, separate: int = 0) -> Sequence[Tensor]:
+def quantized_by_range(x: Tensor, separate: int = 0) -> Sequence[Tensor]:
     """uint8 codes, with a scale and a zero point for each position along the first `separate` axes."""
 
     def signed(side: Index, within: Index) -> Expression:
@@ -169,4 +169,4 @@ def quantized_by_range(ctx: Context, x: Tensor, separate: int = 0) -> Sequence[T
 
 @operator("DynamicQuantizeLinear", since=11, types={FLOAT32})
 def dynamic_quantize_linear(ctx: Context, x: Tensor) -> Sequence[Tensor]:
-    return quantized_by_range(ctx, x)
+    return quantized_by_range(x)

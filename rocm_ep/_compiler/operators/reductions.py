@@ -7,7 +7,7 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped
+from rocm_ep._compiler.primitives.build import reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import ELEMENTS, FLOAT64, FLOATS, INT64, NUMBERS, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Function
 from rocm_ep._compiler.primitives.reduce import reduce
@@ -17,11 +17,6 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import Dim, product
 
 _Over = Callable[..., Tensor]  # as mean_over
-
-
-def retyped(x: Tensor, dtype: DType) -> Tensor:
-    """A result that was computed in float32, as the short float that it is stored in."""
-    return x if x.dtype == dtype else compute(x.shape, dtype, lambda index: read(x, index))
 
 
 def reduce_over(

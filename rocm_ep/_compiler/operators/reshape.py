@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.operators.declaration import DeclinedError, operator
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
+from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives.build import reshaped, transposed
 from rocm_ep._compiler.primitives.dtypes import STORABLE
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import Dim, product, total

@@ -10,11 +10,11 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.resampling import NEAREST_MODES, TRANSFORMATIONS, Axis, Method, resample
 from rocm_ep._compiler.operators.shapes import shape_from
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, from_array
 from rocm_ep._compiler.primitives.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims

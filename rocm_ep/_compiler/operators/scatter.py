@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
-from rocm_ep._compiler.operators.reductions import retyped
 from rocm_ep._compiler.operators.shapes import shape_from
-from rocm_ep._compiler.operators.sorting import sort
 from rocm_ep._compiler.operators.windows import per_axis
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped
+from rocm_ep._compiler.primitives.build import compute, reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, INT64, INTEGERS, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Function
+from rocm_ep._compiler.primitives.in_memory import updated
 from rocm_ep._compiler.primitives.ordered import last_writers, reduce_segments, search
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
+from rocm_ep._compiler.primitives.whole import sort
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, flatten, replaced, unflatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, product
@@ -57,7 +57,7 @@ def _scattered(ctx: Context, x: Tensor, updates: Tensor, slot_rank: int, target:
         return compute(x.shape, x.dtype, element)
 
     # Sorted by slot, each slot's updates are combined in their own order, as on the CPU.
-    named, origins = sort(ctx, compute((count,), INT64, lambda index: slot(unflatten(index[0], writers))))
+    named, origins = sort(compute((count,), INT64, lambda index: slot(unflatten(index[0], writers))))
     starts = search(
         (product(slots) + 1,), count, lambda i, at: scalar.at_least(read(named, (at,)), scalar.integer(i[0]))
     )
@@ -166,16 +166,15 @@ def tensor_scatter(
         ctx.require_equal(starts.size, cache.shape[0], "there are {} write indices for a batch of {}")
         starts = reshaped(starts, cache.shape[:1])
 
-    def element(index: Index) -> Expression:
+    def write(index: Index) -> tuple[Index, Expression, Expression]:
         start = scalar.integer(0) if starts is None else read(starts, index[:1])
-        position, fits = scalar.subtract(scalar.integer(index[axis]), start), scalar.TRUE
         if mode == "circular":
-            position = scalar.floor_mod(position, scalar.integer(capacity))
+            first, fits = scalar.lookup(scalar.floor_mod(start, scalar.integer(capacity)), capacity), scalar.TRUE
+            position = dims.mod(first + index[axis], capacity)
         else:
             inside = [scalar.at_least(start, 0), scalar.at_least(scalar.integer(capacity - length), start)]
             fits = ctx.checked(scalar.all_of(inside), "a write index is out of range")
-        written = scalar.all_of([fits, scalar.at_least(position, 0), scalar.less(position, scalar.integer(length))])
-        new = read(update, replaced(index, axis, scalar.clamped_lookup(position, length)), written)
-        return scalar.where(written, new, read(cache, index))
+            position = scalar.clamped_lookup(start, capacity) + index[axis]
+        return replaced(index, axis, position), fits, read(update, index)
 
-    return compute(cache.shape, cache.dtype, element)
+    return updated(cache, update.shape, write)

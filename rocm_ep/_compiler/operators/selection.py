@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.regions import State, Turn, repeat
-from rocm_ep._compiler.operators.sorting import is_below, sort
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT64
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.ordered import last_writers, prefix, search
 from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.regions import State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
+from rocm_ep._compiler.primitives.whole import sort
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, replaced, unflatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, product
@@ -64,7 +64,7 @@ def unique(ctx: Context, x: Tensor, *, axis: int | None = None, sorted: int = 1)
 
     def differs(index: Index, within: Index) -> Expression:
         a, b = (read(in_order, replaced(within, axis, at)) for at in (dims.maximum(index[0] - 1, 0), index[0]))
-        return scalar.any_of([is_below(a, b), is_below(b, a)])
+        return scalar.any_of([scalar.is_below(a, b), scalar.is_below(b, a)])
 
     changes = reduce(Reducer.MAXIMUM, (length,), others, differs)
     heads, ranks = chosen_positions(
@@ -79,7 +79,7 @@ def unique(ctx: Context, x: Tensor, *, axis: int | None = None, sorted: int = 1)
     firsts, counts = taken(order, 0, heads), compute(heads.shape, INT64, run_length)
     kinds = ctx.elementwise(lambda rank: scalar.subtract(rank, 1), taken(ranks, 0, _inverse(order)))
     if not sorted:
-        firsts, by_appearance = sort(ctx, firsts)
+        firsts, by_appearance = sort(firsts)
         counts, kinds = taken(counts, 0, by_appearance), taken(_inverse(by_appearance), 0, kinds)
     return taken(x, axis, firsts), firsts, kinds, counts
 
@@ -97,9 +97,9 @@ def _slices_in_order(ctx: Context, x: Tensor, axis: int) -> Tensor:
 
     def by_next_element(inner: Context, turn: Dim, state: State) -> Turn:
         (order,) = state.tensors
-        return Turn(State([taken(order, 0, sort(inner, taken(keys(product(others) - 1 - turn), 0, order))[1])]))
+        return Turn(State([taken(order, 0, sort(taken(keys(product(others) - 1 - turn), 0, order))[1])]))
 
     if product(others) == 1:
-        return sort(ctx, keys(0))[1]
+        return sort(keys(0))[1]
     unsorted = compute((length,), INT64, lambda index: scalar.integer(index[0]))
     return repeat(ctx, product(others), State([unsorted]), by_next_element).state.tensors[0]

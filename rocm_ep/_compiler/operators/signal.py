@@ -3,71 +3,33 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.cumulative import around_axis
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped
+from rocm_ep._compiler.primitives.build import compute, reshaped, row_major
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64
-from rocm_ep._compiler.primitives.expression import Expression, Function
-from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
+from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.whole import Fourier
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim
-from rocm_ep._graph.model import Array
+from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 from rocm_ep._graph.value_types import DTYPES
 
-_LARGEST_RADIX = 32
-_LONGEST_DIRECT_TRANSFORM = 64
 _MEL_KNEE = 700  # hertz
 
-
-def _sin_pi(turns: Array) -> Array:
-    """Exactly 0 at whole numbers."""
-    nearest = np.rint(turns)
-    return np.asarray(np.sin(np.pi * (turns - nearest)) * (1 - 2 * (nearest % 2)))
-
-
-_SIN_PI = Function("sinpi", "sinpi({0})", _sin_pi, 60)
 
 # The real and imaginary parts at an outer index and a position.
 _Signal = Callable[[Index, Dim], tuple[Expression, Expression]]
 
 
 def _transform(signal: _Signal, outer: Index, length: Dim, bins: Dim, parts: int, sign: int) -> Tensor:
-    """The first `bins` frequencies, as [*outer, bins, parts]. A fixed length is split into factors, as in an FFT."""
-    radix = 0
-    if isinstance(length, int) and length > _LONGEST_DIRECT_TRANSFORM:
-        radix = max((factor for factor in range(2, _LARGEST_RADIX + 1) if length % factor == 0), default=0)
-    if radix:
-        shorter = dims.floor_div(length, radix)
-        inner = _transform(lambda i, at: signal(i[:-1], at * radix + i[-1]), (*outer, radix), shorter, shorter, 2, sign)
-
-    def unit(index: Index) -> Expression:
-        """The cosine and the sine of each multiple of the length's smallest angle."""
-        quarters = scalar.number(4 * sign * index[0] + (1 - index[1]) * length, FLOAT64)
-        return scalar.call(_SIN_PI, scalar.divide(quarters, scalar.number(2 * length, FLOAT64)))
-
-    circle = compute((length, 2), FLOAT64, unit)
-
-    def term(index: Index, position: Index) -> Expression:
-        *item, frequency, part = index
-        if radix:
-            real, imaginary = (read(inner, (*item, *position, dims.mod(frequency, shorter), i)) for i in (0, 1))
-        else:
-            real, imaginary = signal(tuple(item), position[0])
-        angle = dims.mod(frequency * position[0], length)
-        value = scalar.multiply(real, read(circle, (angle, part)))
-        if scalar.constant_value(imaginary) == 0:
-            return value
-        crossed = scalar.multiply(imaginary, read(circle, (angle, 1 - part)))
-        return scalar.where(scalar.condition(part), scalar.add(value, crossed), scalar.subtract(value, crossed))
-
-    return reduce(Reducer.SUM, (*outer, bins, parts), [radix or length], term)
+    """The first `bins` frequencies, as [*outer, bins, parts]."""
+    loop, position = new_variables(outer), Variable(length)
+    primitive = Fourier(loop, position, *signal(index_of(loop), position.dim), sign)
+    return Tensor((*outer, bins, parts), FLOAT64, primitive, row_major(len(outer) + 2))
 
 
 def _complex(x: Tensor, index: Sequence[Dim], exists: Expression = scalar.TRUE) -> tuple[Expression, Expression]:

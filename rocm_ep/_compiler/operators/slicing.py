@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, stored
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims

@@ -3,13 +3,13 @@
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.selection import chosen_positions
-from rocm_ep._compiler.operators.sorting import sort
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, row_major
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT64, lowest
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Suppression, Tensor
+from rocm_ep._compiler.primitives.whole import sort
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables, unflatten
 from rocm_ep._compiler.symbolic.polynomial import Dim
@@ -42,7 +42,7 @@ def non_max_suppression(
 
     # A NaN would sort first, and the kernel stops at the first candidate that is not eligible.
     numbers = ctx.elementwise(lambda score: scalar.where(scalar.equal(score, score), score, lowest(FLOAT32)), scores)
-    ranked, origins = sort(ctx, numbers, descending=True)
+    ranked, origins = sort(numbers, descending=True)
 
     def box(row: Index, rank: Dim) -> _Box:
         position = scalar.lookup(read(origins, (*row, rank)), count)

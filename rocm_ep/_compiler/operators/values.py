@@ -5,14 +5,14 @@ import math
 
 import numpy as np
 
-from rocm_ep._base.errors import NeedsInputShapesError
-from rocm_ep._compiler.operators.declaration import DeclinedError
+from rocm_ep._base.errors import DeclinedError, NeedsInputShapesError
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, row_major, stored
 from rocm_ep._compiler.primitives.dataflow import Barrier, Draw, InputElements, InputSize, Readback
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT32, INT64, INTEGERS
 from rocm_ep._compiler.primitives.expression import Expression, cost, loads
 from rocm_ep._compiler.primitives.fold import fold
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
 from rocm_ep._compiler.primitives.tensor import Input, Map, Tensor
 from rocm_ep._compiler.symbolic.checks import Checks
@@ -20,7 +20,6 @@ from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution, Symbol, leaves
 from rocm_ep._graph.model import ValueType
 
-LARGEST_SIZE = 1 << 48
 _INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
 _MOST_ELEMENTS = 1 << 16
 _MOST_TRACED_COST = 256
@@ -85,7 +84,7 @@ class RunTimeValues:
 
     def read_back(self, tensor: Tensor, length: int, limits: tuple[int, int] = _INT64_RANGE) -> tuple[Dim, ...]:
         """Makes the plan wait for the tensor's elements. The caller vouches that they lie within `limits`."""
-        symbols = tuple(Symbol(f"{tensor}[{i}]", *limits, from_data=True) for i in range(length))
+        symbols = tuple(Symbol("read back", *limits, from_data=True) for _ in range(length))
         wide = compute(tensor.shape, INT64, lambda index: scalar.cast(read(tensor, index), INT64))
         self.barriers.append(Readback(stored(wide), symbols))
         return tuple(symbol.dim for symbol in symbols)
@@ -112,6 +111,7 @@ class RunTimeValues:
         position = tensor.primitive.position
         symbols = self.input_elements.get(position, InputElements(position, ())).symbols
         limits = (0, 1) if tensor.dtype == BOOL else (int(np.iinfo(tensor.dtype).min), int(np.iinfo(tensor.dtype).max))
-        symbols += tuple(Symbol(f"{tensor}[{i}]", *limits, from_data=True) for i in range(len(symbols), offset + 1))
+        names = (f"input{position}[{i}]" for i in range(len(symbols), offset + 1))
+        symbols += tuple(Symbol(name, *limits, from_data=True) for name in names)
         self.input_elements[position] = InputElements(position, symbols)
         return scalar.integer(symbols[offset].dim, tensor.dtype)

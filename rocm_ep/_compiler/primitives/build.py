@@ -9,7 +9,7 @@ from rocm_ep._compiler.primitives.dtypes import DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, cost, loads, walk
 from rocm_ep._compiler.primitives.fold_budget import is_affordable
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Constant, Loop, Map, Packed, Placement, Tensor
+from rocm_ep._compiler.primitives.tensor import Constant, Evaluation, Loop, Map, Packed, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, extents, flatten, index_of, new_variables, reshaped_index
 from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, bounds, product, variables
@@ -41,7 +41,7 @@ def from_elements(elements: Sequence[Expression], shape: Sequence[int], dtype: D
     value = elements[-1]
     for candidate in reversed(range(len(elements) - 1)):
         value = scalar.where(scalar.condition(dims.equal(position, candidate)), elements[candidate], value)
-    return Tensor(tuple(shape), dtype, Map(loop, value, Placement.VIEW), row_major(len(shape)))
+    return Tensor(tuple(shape), dtype, Map(loop, value, Evaluation.VIEW), row_major(len(shape)))
 
 
 def from_dims(values: Sequence[Dim], dtype: DType) -> Tensor:
@@ -56,15 +56,19 @@ def compute(shape: Sequence[Dim], dtype: DType, element: Callable[[Index], Expre
         raise TypeError(f"a {value.dtype} expression cannot fill a {dtype} tensor")
     if (tracked := _tracked(loop, value, dtype)) is not None:
         return tracked
-    placement = _placement(loop, value)
-    return Tensor(tuple(shape), dtype, Map(loop, value, placement), natural_order(loop, [value]))
+    return Tensor(tuple(shape), dtype, Map(loop, value, _evaluation(loop, value)), natural_order(loop, [value]))
 
 
 def stored(tensor: Tensor, order: Sequence[int] | None = None) -> Tensor:
     """A copy that is certain to be in memory, row-major by default. Usually the producer writes it directly."""
     loop = new_variables(tensor.shape)
-    primitive = Map(loop, read(tensor, index_of(loop)), Placement.STORED)
+    primitive = Map(loop, read(tensor, index_of(loop)), Evaluation.STORED)
     return Tensor(tensor.shape, tensor.dtype, primitive, row_major(tensor.rank) if order is None else tuple(order))
+
+
+def retyped(x: Tensor, dtype: DType) -> Tensor:
+    """A result that was computed in float32, as the short float that it is stored in."""
+    return x if x.dtype == dtype else compute(x.shape, dtype, lambda index: read(x, index))
 
 
 def transposed(tensor: Tensor, permutation: Sequence[int]) -> Tensor:
@@ -85,10 +89,10 @@ def static_shape(shape: Sequence[Dim]) -> tuple[int, ...] | None:
 
 def is_constant(tensor: Tensor) -> bool:
     primitive = tensor.primitive
-    if isinstance(primitive, Map) and primitive.placement is Placement.VIEW:
+    if isinstance(primitive, Map) and primitive.evaluation is Evaluation.VIEW:
         return static_shape(tensor.shape) is not None and is_foldable(primitive.value)
     return isinstance(primitive, Constant | Packed) or (
-        isinstance(primitive, Map) and primitive.placement is Placement.FOLDED
+        isinstance(primitive, Map) and primitive.evaluation is Evaluation.FOLDED
     )
 
 
@@ -129,13 +133,13 @@ def _tracked(loop: Loop, value: Expression, dtype: DType) -> Tensor | None:
     return from_elements(elements, shape, dtype)
 
 
-def _placement(loop: Loop, value: Expression) -> Placement:
+def _evaluation(loop: Loop, value: Expression) -> Evaluation:
     operands = loads([value])
     if value.detail is functions.DECODED or (operands in ([], [value]) and cost([value]) <= _MOST_VIEW_COST):
-        return Placement.VIEW
+        return Evaluation.VIEW
     size = product(extents(loop))
     if isinstance(size, int) and is_foldable(value):
         operand_size = sum(bounds(load.detail.size)[1] for load in operands)
         if size <= max(_MOST_FOLDED_GROWTH * operand_size, _ALWAYS_FOLDED_ELEMENTS):
-            return Placement.FOLDED if is_affordable(size, (load.detail for load in operands)) else Placement.FUSED
-    return Placement.FUSED
+            return Evaluation.FOLDED if is_affordable(size, (load.detail for load in operands)) else Evaluation.FUSED
+    return Evaluation.FUSED

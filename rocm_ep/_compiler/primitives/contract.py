@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.attention import recognise_attention
 from rocm_ep._compiler.primitives.build import row_major
 from rocm_ep._compiler.primitives.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Tensor
 from rocm_ep._compiler.symbolic.indexing import extents
 
 MATRIX_TYPES = frozenset({FLOAT16, BFLOAT16, FLOAT32})
@@ -19,19 +17,8 @@ def contract(
     """The tensor, with an axis for each variable of `loop`, that sums `left * right` over `depth`.
 
     It is fastest where the last of `depth` walks both operands' memory in order. A constant operand always does.
+    The operands of an int32 sum may be int8.
     """
-    order = row_major(len(loop)) if order is None else tuple(order)
-    if dtype not in MATRIX_TYPES:
-        return Tensor(extents(loop), dtype, Reduction(loop, Reducer.SUM, depth, scalar.multiply(left, right)), order)
-    if (attention := recognise_attention(loop, depth, left, right, dtype)) is not None:
-        return attention
-    return contraction(loop, depth, left, right, dtype, order)
-
-
-def contraction(
-    loop: Loop, depth: Loop, left: Expression, right: Expression, dtype: DType, order: Sequence[int] | None = None
-) -> Tensor:
-    """The same, always on the matrix unit. For int32 sums the operands are int8."""
     order = row_major(len(loop)) if order is None else tuple(order)
     varying = [loop[axis] for axis in order if loop[axis].extent != 1]
     only_left, only_right = (

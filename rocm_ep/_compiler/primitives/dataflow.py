@@ -41,6 +41,7 @@ class Draw:
 
     symbol: Symbol
     seeded: bool
+    fixed: bool = False  # always 0, so that a tuner can compare two runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +130,8 @@ Barrier = Readback | Branch | Repeat
 
 @dataclass(frozen=True)
 class Dataflow:
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
     inputs: tuple[Tensor, ...]
     sizes: tuple[InputSize, ...]
     input_elements: tuple[InputElements, ...]

@@ -13,7 +13,7 @@ import numpy as np
 
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, is_foldable, static_shape
-from rocm_ep._compiler.primitives.contract import contract, contraction
+from rocm_ep._compiler.primitives.contract import contract
 from rocm_ep._compiler.primitives.dtypes import INT8, INT32, UINT8, highest, lowest
 from rocm_ep._compiler.primitives.expression import Expression, loads
 from rocm_ep._compiler.primitives.fold import evaluate
@@ -54,7 +54,7 @@ def integer_contract(loop: Loop, depth: Loop, left: IntegerOperand, right: Integ
         corrections.append(scalar.multiply(p, scalar.subtract(_sum(b.code, loop, depth), offset)))
     if scalar.constant_value(q) != 0:
         corrections.append(scalar.multiply(q, _sum(a.code, loop, depth)))
-    products = contraction(loop, depth, a.code, b.code, INT32)
+    products = contract(loop, depth, a.code, b.code, INT32)
     total = read(products, index_of(loop))
     for correction in corrections:
         total = scalar.subtract(total, correction)

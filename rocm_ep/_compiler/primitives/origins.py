@@ -1,64 +1,115 @@
-"""Traces kernels back to the nodes whose work they do."""
+"""Traces tensors and kernels back to the nodes whose work they do."""
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from rocm_ep._compiler.primitives.build import is_constant
-from rocm_ep._compiler.primitives.expression import loads
-from rocm_ep._compiler.primitives.tensor import Map, Tensor
-from rocm_ep._graph.labels import write_label
-from rocm_ep._graph.model import Node
+from rocm_ep._compiler.primitives.build import is_constant, stored
+from rocm_ep._compiler.primitives.tensor import Map, Tensor, next_serial
+from rocm_ep._graph.labels import NodeName, name_node, write_label
+from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads
 
 
-@dataclass
+@dataclass(eq=False)
+class Origin:
+    """A node of the model, at any depth."""
+
+    node: Node
+    parent: "Origin | None" = None  # the If, Loop or Scan that holds it
+    subgraph: str = ""  # as in NodeName
+    holds_data: bool = False  # not just shapes and constants, which are settled before any kernel runs
+    bodies: dict[str, list["Origin"]] = field(default_factory=dict)  # by attribute, of the subgraphs that were lowered
+
+    @property
+    def names(self) -> list[NodeName]:
+        """Of the nodes in the model's file that it stands for."""
+        return [name_node(node, self.subgraph) for node in self.node.stands_for or (self.node,)]
+
+    def note_results(self, results: Iterable[Tensor | None]) -> None:
+        self.holds_data = any(tensor and _holds_data(tensor) for tensor in results)
+
+    def inner(self, graph: Graph) -> list["Origin"] | None:
+        """One for each node of `graph`, if that is one of this node's subgraphs."""
+        attribute = next((name for name, value in self.node.attributes.items() if value is graph), None)
+        if attribute is None:
+            return None
+        way = name_node(self.node, self.subgraph).way_into(attribute)
+        return self.bodies.setdefault(attribute, [Origin(node, self, way) for node in graph.nodes])
+
+
 class Origins:
-    """A graph's nodes, in the order in which they were lowered, and what each gave."""
+    """Whose each tensor is. A tensor belongs to the node that was being worked on when it was made."""
 
-    _nodes: list[Node] = field(default_factory=list)
-    _results: list[Sequence[Tensor]] = field(default_factory=list)
-    _newest: list[int] = field(default_factory=list)  # the highest serial so far, which tells whose a tensor is
-    _copies: dict[Tensor, int] = field(default_factory=dict)
+    def __init__(self, outermost: Sequence[Origin] = ()) -> None:
+        self.outermost = list(outermost)
+        self._serials, self._owners = [-1], list[Origin | None]([None])
 
-    def add_node(self, node: Node, results: Iterable[Tensor | None]) -> None:
-        self._nodes.append(node)
-        self._results.append([tensor for tensor in results if isinstance(tensor, Tensor)])
-        self._newest.append(max([*self._newest[-1:], *(tensor.serial for tensor in self._results[-1])], default=0))
+    @property
+    def current(self) -> Origin | None:
+        return self._owners[-1]
 
-    def add_copies(self, copies: Iterable[tuple[str, Tensor]]) -> None:
-        """Tensors made after the last node, each of which holds a named value."""
-        producers = {name: position for position, node in enumerate(self._nodes) for name in node.outputs}
-        self._copies |= {tensor: producers[name] for name, tensor in copies if name in producers}
+    def of(self, serial: int) -> Origin | None:
+        return self._owners[bisect.bisect_right(self._serials, serial) - 1]
 
-    def labels(self, written: Sequence[Iterable[Tensor]]) -> list[str]:
-        """A label for each kernel, given the tensors that each computes."""
-        own: defaultdict[int, set[int]] = defaultdict(set)
-        for kernel, tensors in enumerate(written):
+    def turn_to(self, origin: Origin | None) -> None:
+        if origin is not self.current:
+            self._serials.append(next_serial())
+            self._owners.append(origin)
+
+    @contextmanager
+    def working_on(self, origin: Origin | None) -> Iterator[None]:
+        outer = self.current
+        self.turn_to(origin)
+        try:
+            yield
+        finally:
+            self.turn_to(outer)
+
+    def stored(self, tensor: Tensor, order: Sequence[int] | None = None) -> Tensor:
+        """A copy in memory that belongs to the same node."""
+        with self.working_on(self.of(tensor.serial) or self.current):
+            return stored(tensor, order)
+
+    def labels(self, computed: Sequence[Iterable[Tensor]]) -> list[str]:
+        """A label for each kernel, given the tensors that each computes. It has an inner node's parents too."""
+        own: defaultdict[Origin | None, set[int]] = defaultdict(set)
+        for kernel, tensors in enumerate(computed):
             for tensor in tensors:
-                own[self._copies.get(tensor, bisect.bisect_left(self._newest, tensor.serial))].add(kernel)
-        members: list[list[Node]] = [[] for _ in written]
-        for position, kernels in sorted(self._with_fused_nodes(own).items()):
+                own[self.of(tensor.serial)].add(kernel)
+        names: list[list[NodeName]] = [[] for _ in computed]
+        for origin, kernels in _attribute(self.outermost, own, defaultdict(set)):
             for kernel in kernels:
-                members[kernel] += self._nodes[position].stands_for or (self._nodes[position],)
-        return [write_label(nodes) for nodes in members]
+                names[kernel] += origin.names
+        return list(map(write_label, names))
 
-    def _with_fused_nodes(self, own: Mapping[int, set[int]]) -> dict[int, set[int]]:
-        """A node that no kernel computes for its own sake is done by those of its readers."""
-        found: dict[int, set[int]] = {}
-        read_by: defaultdict[str, set[int]] = defaultdict(set)
-        for position, node in reversed(list(enumerate(self._nodes))):
-            if position in own:
-                found[position] = own[position]
-            elif any(map(_holds_data, self._results[position])):
-                found[position] = {kernel for name in node.outputs for kernel in read_by.get(name, ())}
-            for name in reads(node):
-                read_by[name].update(found.get(position, ()))
-        return found
+
+def _attribute(
+    origins: Sequence[Origin], own: Mapping[Origin | None, set[int]], read_by: defaultdict[str, set[int]]
+) -> list[tuple[Origin, set[int]]]:
+    """The kernels of each node. One that no kernel computes for its own sake is done by those of its readers."""
+    found = []
+    for origin in reversed(origins):
+        node, kernels = origin.node, set(own.get(origin, ()))
+        for attribute, inner in origin.bodies.items():
+            # A Loop's body has one more output than the node, which comes first.
+            outputs = zip(reversed(node.attributes[attribute].outputs), reversed(node.outputs), strict=False)
+            read_within = defaultdict(set, {name: set(read_by[outer]) for name, outer in outputs if not kernels})
+            within = _attribute(inner, own, read_within)
+            found += within
+            for name in node.captures:
+                read_by[name] |= read_within[name]
+            kernels = kernels.union(*(theirs for _, theirs in within))
+        if not kernels and origin.holds_data:
+            kernels = {kernel for name in node.outputs for kernel in read_by[name]}
+        found.append((origin, kernels))
+        for name in filter(None, node.inputs if origin.bodies else reads(node)):
+            read_by[name] |= kernels
+    return found
 
 
 def _holds_data(tensor: Tensor) -> bool:
-    """Shapes and constants are settled before any kernel runs."""
     primitive = tensor.primitive
-    return (not isinstance(primitive, Map) or bool(loads([primitive.value]))) and not is_constant(tensor)
+    return (not isinstance(primitive, Map) or bool(primitive.loads)) and not is_constant(tensor)

@@ -10,9 +10,8 @@ from rocm_ep._compiler.primitives.dtypes import FLOATS, INT64, DType, compute_ty
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
 from rocm_ep._compiler.primitives.tensor import Loop, Normalization, Normalizer, Reducer, Reduction, Tensor
-from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, extents, index_of, new_variables
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, product
+from rocm_ep._compiler.symbolic.indexing import Index, extents, index_of, new_variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, product
 
 COMBINERS = {
     Reducer.SUM: functions.ADD,
@@ -22,11 +21,6 @@ COMBINERS = {
 }
 _SEEKING_SMALLEST = (Reducer.MINIMUM, Reducer.FIRST_SMALLEST, Reducer.LAST_SMALLEST)
 _MOST_UNROLLED_TERMS = 8
-# Few outputs with many terms would leave the GPU idle, so a long reduction goes in two stages.
-_MOST_TERMS_IN_ONE_STAGE = 2048
-_OUTPUTS_THAT_FILL_A_GPU = 1 << 14
-_MOST_PARTS = 128
-_PART_UNIT = 256
 
 
 def identity(reducer: Reducer, dtype: DType) -> Expression:
@@ -46,18 +40,16 @@ def reduce(
     loop, positions = new_variables(shape), new_variables(terms)
     value = term(index_of(loop), index_of(positions))
     if reducer not in COMBINERS:
-        return _reduction(reducer, loop, positions, value, INT64)
+        return reduction(reducer, loop, positions, value, INT64)
     known = static_shape(terms)
     if known is not None and bounds(product(known))[1] <= (1 if value.dtype in FLOATS else _MOST_UNROLLED_TERMS):
         return _unrolled(reducer, loop, positions, value, known)
     order = natural_order(positions, [value])
     positions = tuple(positions[axis] for axis in order)
-    if bounds(count(positions))[1] > _MOST_TERMS_IN_ONE_STAGE and bounds(count(loop))[0] < _OUTPUTS_THAT_FILL_A_GPU:
-        return _in_two_stages(reducer, loop, positions, value)
-    return _reduction(reducer, loop, positions, value, value.dtype)
+    return reduction(reducer, loop, positions, value, value.dtype)
 
 
-def _reduction(reducer: Reducer, loop: Loop, terms: Loop, term: Expression, dtype: DType) -> Tensor:
+def reduction(reducer: Reducer, loop: Loop, terms: Loop, term: Expression, dtype: DType) -> Tensor:
     return Tensor(extents(loop), dtype, Reduction(loop, reducer, terms, term), natural_order(loop, [term]))
 
 
@@ -72,19 +64,6 @@ def _unrolled(reducer: Reducer, loop: Loop, terms: Loop, term: Expression, shape
         return total or identity(reducer, term.dtype)
 
     return compute(extents(loop), term.dtype, element)
-
-
-def _in_two_stages(reducer: Reducer, loop: Loop, terms: Loop, term: Expression) -> Tensor:
-    length = _PART_UNIT * dims.maximum(dims.ceil_div(count(terms), _PART_UNIT * _MOST_PARTS), 1)
-    part, offset = Variable(dims.ceil_div(count(terms), length)), Variable(length)
-    position = part.dim * length + offset.dim
-    exists = scalar.condition(dims.less(position, count(terms)))
-    bound = rewrite(term, bind_flat(terms, position), mask=exists)
-    padded = scalar.where(exists, bound, identity(reducer, term.dtype))
-    order = (0, *(axis + 1 for axis in natural_order(loop, [term])))
-    first_stage = Reduction((part, *loop), reducer, (offset,), padded)
-    partial = Tensor((part.extent, *extents(loop)), term.dtype, first_stage, order)
-    return _reduction(reducer, loop, (part,), read(partial, (part.dim, *index_of(loop))), term.dtype)
 
 
 def normalize(tensor: Tensor, axes: Collection[int], normalizer: Normalizer, epsilon: float = 0.0) -> Tensor:

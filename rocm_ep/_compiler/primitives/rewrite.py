@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, lookups_in, make, walk
-from rocm_ep._compiler.primitives.tensor import Constant, Map, Placement, Tensor
+from rocm_ep._compiler.primitives.tensor import Constant, Evaluation, Map, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution
 
@@ -19,7 +19,7 @@ def read(tensor: Tensor, index: Sequence[Dim], mask: Expression = scalar.TRUE) -
         return scalar.constant(0, tensor.dtype)
     index = tuple(0 if extent == 1 else position for position, extent in zip(index, tensor.shape, strict=True))
     primitive = tensor.primitive
-    if isinstance(primitive, Map) and primitive.placement is Placement.VIEW:
+    if isinstance(primitive, Map) and primitive.evaluation is Evaluation.VIEW:
         return inline(primitive, index, mask)
     if isinstance(primitive, Constant):
         fixed = tuple(position for position in index if isinstance(position, int))
@@ -67,9 +67,11 @@ def rewrite(
         for dim in old.dims:
             for found in lookups_in(dim):
                 substitute.add(found, scalar.lookup(done[found.expression], found.extent))
-        operands = [done[operand] for operand in old.operands]
+        operands = tuple(map(done.__getitem__, old.operands))
         dims = tuple(map(substitute, old.dims))
         match old.form:
+            case Form.INTEGER | Form.CALL | Form.CAST if operands == old.operands and dims == old.dims:
+                done[old] = old
             case Form.INTEGER:
                 done[old] = scalar.integer(dims[0], old.dtype)
             case Form.CALL:

@@ -191,6 +191,14 @@ def equal(a: Operand, b: Operand) -> Expression:
     return call(functions.EQUAL, a, b, dtype=BOOL)
 
 
+def is_below(a: Expression, b: Expression) -> Expression:
+    """A total order, in which NaN is above every number."""
+    if a.dtype not in FLOATS:
+        return less(a, b)
+    only_b_undefined = all_of([equal(a, a), call(functions.IS_NAN, b, dtype=BOOL)])
+    return any_of([less(a, b), only_b_undefined])
+
+
 def logical_not(value: Expression) -> Expression:
     return call(functions.NOT, value)
 
@@ -246,6 +254,11 @@ def check(position: Expression, extent: Dim, message: str, mask: Expression = TR
     ):
         return mask
     return make(Form.CHECK, BOOL, message, (position, mask), (extent,))
+
+
+def checked(test: Expression, message: str) -> Expression:
+    """The test's value. Where it is false, the run fails with `message`."""
+    return check(cast(logical_not(test), INT64), 1, message)
 
 
 def checked_lookup(position: Expression, extent: Dim, message: str) -> tuple[Dim, Expression]:

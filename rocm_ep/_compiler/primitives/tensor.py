@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rocm_ep._compiler.primitives.dtypes import DType
-from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.expression import Expression, loads
 from rocm_ep._compiler.symbolic.indexing import Index, Shape, flatten
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, product
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, cached_property, product
 from rocm_ep._graph.model import Array
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
 Loop = tuple[Variable, ...]
 
@@ -24,12 +24,21 @@ next_serial = _serials.__next__
 
 @dataclass(frozen=True, eq=False)
 class Primitive:
-    """How a tensor comes to be."""
+    """How a tensor comes to be. A field with `compare=False` follows from the others."""
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
         values = (getattr(self, item.name) for item in fields(self))
         return tuple(value for value in values if isinstance(value, Expression))
+
+    @cached_property
+    def loads(self) -> list[Expression]:
+        return loads(self.expressions)
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        """The tensors that it reads."""
+        return tuple(load.detail for load in self.loads)
 
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
@@ -44,6 +53,10 @@ class Primitive:
     def with_expressions(self, change: Callable[[Expression], Expression]) -> Self:
         values = {item.name: getattr(self, item.name) for item in fields(self)}
         return replace(self, **{name: change(value) for name, value in values.items() if isinstance(value, Expression)})
+
+    def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """For the tensors that it names outside its expressions."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +111,9 @@ class Packed(Primitive):
     value: Expression
 
 
-class Placement(enum.Enum):
+class Evaluation(enum.Enum):
+    """Where a map's elements are worked out."""
+
     VIEW = enum.auto()  # so cheap that every reader evaluates it afresh
     FOLDED = enum.auto()  # depends on constants alone, so the compiler evaluates it
     FUSED = enum.auto()  # joins its producer or its reader, as the schedule decides
@@ -111,11 +126,64 @@ class Map(Primitive):
 
     loop: Loop
     value: Expression
-    placement: Placement
+    evaluation: Evaluation
 
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
         return ((self.value, self.loop),)
+
+
+@dataclass(frozen=True, eq=False)
+class Update(Primitive):
+    """A tensor with some elements replaced. It takes over that tensor's memory if nothing reads it afterwards.
+
+    At each point of `loop`, `place` is a load of the element that becomes `value`, unless its mask is false. No two
+    points name the same element. Both tensors are row-major.
+    """
+
+    loop: Loop
+    place: Expression
+    value: Expression
+
+    @property
+    def base(self) -> Tensor:
+        tensor: Tensor = self.place.detail
+        return tensor
+
+    @property
+    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
+        return ((self.value, self.loop),)
+
+
+@dataclass(frozen=True, eq=False)
+class MultiOutput(Primitive):
+    """Makes several tensors at once, from whole tensors. Each has an `Output` as its primitive."""
+
+    inputs: tuple[Tensor | None, ...]
+    outputs: list[Tensor] = field(default_factory=list, init=False, compare=False)
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for tensor in self.inputs if tensor)
+
+    def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """The result has no outputs yet."""
+        return replace(self, inputs=tuple(tensor and change(tensor) for tensor in self.inputs))
+
+    def produce(self, types: Iterable[tuple[Shape, DType]]) -> tuple[Tensor, ...]:
+        """Makes the outputs, which are row-major. Call it once."""
+        assert not self.outputs
+        self.outputs.extend(Tensor(shape, dtype, Output(self), tuple(range(len(shape)))) for shape, dtype in types)
+        return tuple(self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Primitive):
+    producer: MultiOutput
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        return self.producer.sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,6 +263,11 @@ class Contraction(Skeleton):
     def factors(self) -> tuple[Expression, ...]:
         return self.left, self.right
 
+    def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
+        if (named := self.convolution) is None:
+            return self
+        return replace(self, convolution=named._replace(x=change(named.x), w=change(named.w)))
+
 
 @dataclass(frozen=True, eq=False)
 class DepthwiseConvolution(Skeleton):
@@ -216,33 +289,6 @@ class DepthwiseConvolution(Skeleton):
     @property
     def factors(self) -> tuple[Expression, ...]:
         return self.value, self.weight
-
-
-@dataclass(frozen=True, eq=False)
-class Attention(Skeleton):
-    """Sums softmax(`score`) * `value` over `key_index`.
-
-    `score` is a function of the skeleton's result, which is `query * key` summed over `depth`.
-    """
-
-    batch: Loop
-    queries: Loop
-    column: Variable
-    key_index: Variable
-    depth: Variable
-    query: Expression
-    key: Expression
-    value: Expression
-    score: Expression
-    zero_undefined_rows: bool  # a row whose softmax is NaN gives zeros
-
-    @property
-    def factors(self) -> tuple[Expression, ...]:
-        return self.query, self.key, self.value
-
-    @property
-    def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
-        return ((self.score, (*self.batch, *self.queries, self.key_index)),)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,17 @@ from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.dataflow import Readback, Region
 from rocm_ep._compiler.primitives.expression import Expression, cost, loads
 from rocm_ep._compiler.primitives.rewrite import inline, rewrite
-from rocm_ep._compiler.primitives.tensor import Input, Map, Placement, Primitive, Provided, Skeleton, Tensor
+from rocm_ep._compiler.primitives.tensor import (
+    Evaluation,
+    Input,
+    Map,
+    MultiOutput,
+    Output,
+    Primitive,
+    Provided,
+    Skeleton,
+    Tensor,
+)
 from rocm_ep._compiler.schedule.inversion import reader_of
 from rocm_ep._compiler.schedule.steps import Control, Group, Step, Store
 from rocm_ep._compiler.symbolic.checks import Checks
@@ -34,6 +44,7 @@ class _OpenGroup:
     root: Tensor
     primitive: Primitive
     members: dict[Tensor, Store] = field(default_factory=dict)
+    fused: list[Tensor] = field(default_factory=list)
 
 
 def fuse(region: Region, barriers: Sequence[Readback | Control]) -> tuple[tuple[Step, ...], list[Tensor]]:
@@ -65,9 +76,10 @@ def _reachable(roots: Iterable[Tensor], first_serial: int) -> tuple[set[Tensor],
     found = set(pending)
     while pending:
         tensor = pending.pop()
-        for load in loads(tensor.primitive.expressions):
-            source = load.detail
-            readers[source].append((tensor, load))
+        for load in tensor.primitive.loads:
+            readers[load.detail].append((tensor, load))
+        for source in tensor.primitive.sources:
+            readers.setdefault(source, [])
             if source not in found and takes_a_kernel(source, first_serial):
                 found.add(source)
                 pending.append(source)
@@ -80,6 +92,7 @@ class _Fuser:
         self._readers, self._roots, self._checks = readers, roots, checks
         self._group_of: dict[Tensor, _OpenGroup] = {}
         self._absorbed: dict[Tensor, Map] = {}
+        self._behind: dict[Tensor, list[Tensor]] = {}  # for each absorbed map: itself, and those that it absorbed
         self._first_open = 0
 
     def add_barrier(self, barrier: Readback | Control) -> None:
@@ -89,25 +102,36 @@ class _Fuser:
 
     def add(self, tensor: Tensor) -> None:
         primitive = tensor.primitive
-        if any(load.detail in self._absorbed for load in loads(primitive.expressions)):
+        if isinstance(primitive, Output):
+            self._add_producer(tensor, primitive.producer)
+            return
+        fused = [earlier for source in primitive.sources for earlier in self._behind.get(source, ())]
+        if fused:
             primitive = primitive.with_expressions(lambda value: rewrite(value, on_load=self._absorb))
         if isinstance(primitive, Map):
             if self._join(tensor, primitive):
+                self._group_of[tensor].fused += (*fused, tensor)
                 return
             if self._can_be_absorbed(tensor, primitive):
-                self._absorbed[tensor] = primitive
+                self._absorbed[tensor], self._behind[tensor] = primitive, [*fused, tensor]
                 return
-        group = self._group_of[tensor] = _OpenGroup(len(self.steps), tensor, primitive)
+        group = self._group_of[tensor] = _OpenGroup(len(self.steps), tensor, primitive, fused=fused)
         self.steps.append(group)
         if isinstance(primitive, Map | Skeleton):
             value = primitive.value if isinstance(primitive, Map) else scalar.result(tensor.dtype)
             group.members[tensor] = Store(tensor, index_of(primitive.loop), value)
 
+    def _add_producer(self, output: Tensor, producer: MultiOutput) -> None:
+        if output not in self._group_of:
+            group = _OpenGroup(len(self.steps), output, producer)
+            self._group_of |= dict.fromkeys(producer.outputs, group)
+            self.steps.append(group)
+
     def _absorb(self, load: Expression, index: Index, mask: Expression) -> Expression | None:
         return inline(self._absorbed[load.detail], index, mask) if load.detail in self._absorbed else None
 
     def _join(self, tensor: Tensor, primitive: Map) -> bool:
-        produced = [load for load in loads([primitive.value]) if load.detail in self._group_of]
+        produced = [load for load in primitive.loads if load.detail in self._group_of]
         group = max((self._group_of[load.detail] for load in produced), key=lambda g: g.position, default=None)
         if group is None or group.position < self._first_open or not group.members:
             return False
@@ -133,7 +157,7 @@ class _Fuser:
     def _can_be_absorbed(self, tensor: Tensor, primitive: Map) -> bool:
         """Whether it has one reader, which evaluates no element twice unless that costs next to nothing."""
         uses = self._readers[tensor]
-        if primitive.placement is Placement.STORED or tensor in self._roots:
+        if primitive.evaluation is Evaluation.STORED or tensor in self._roots:
             return False
         if len(uses) != 1 or cost([primitive.value]) > _MOST_ABSORBED_COST:
             return False
@@ -160,8 +184,8 @@ def _with_needed_stores(steps: list[_OpenGroup | Readback | Control], roots: Ite
             result.append(step)
             continue
         stores = tuple(store for tensor, store in step.members.items() if tensor in needed)
-        if stores or step.root in needed:
-            result.append(Group(step.root, step.primitive, stores))
-            own = () if isinstance(step.primitive, Map) else step.primitive.expressions
-            needed.update(load.detail for load in loads([*own, *(store.value for store in stores)]))
+        group = Group(step.root, step.primitive, stores, tuple(step.fused))
+        if not needed.isdisjoint(group.written):
+            result.append(group)
+            needed.update(group.reads)
     return tuple(reversed(result))

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from rocm_ep._compiler.primitives.custom import CustomOutput
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, DType
 from rocm_ep._compiler.primitives.expression import Form
-from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.tensor import MultiOutput, Tensor, Update
 from rocm_ep._compiler.schedule.fusion import fuse, takes_a_kernel
 from rocm_ep._compiler.schedule.steps import Control, Group, Schedule, Step
+from rocm_ep._compiler.schedule.updates import place_updates
 
 
 def schedule(region: Region, *, fp16_enable: bool) -> Schedule:
-    return _schedule(region, fp16_enable)[0]
+    return _schedule(region, fp16_enable, region.results)[0]
 
 
-def _schedule(region: Region, fp16_enable: bool) -> tuple[Schedule, list[Tensor]]:
+def _schedule(region: Region, fp16_enable: bool, outputs: Sequence[Tensor] = ()) -> tuple[Schedule, list[Tensor]]:
     barriers = [b if isinstance(b, Readback) else _control(b, fp16_enable) for b in region.barriers]
     steps, older = fuse(region, barriers)
-    return Schedule(region, steps, _matrix_operands_as_halves(region, steps) if fp16_enable else {}), older
+    steps, lodgers = place_updates(region, steps, outputs)
+    return Schedule(region, steps, _matrix_operands_as_halves(region, steps) if fp16_enable else {}, lodgers), older
 
 
 def _control(flow: Branch | Repeat, fp16_enable: bool) -> Control:
@@ -35,7 +36,9 @@ def _matrix_operands_as_halves(region: Region, steps: Sequence[Step]) -> dict[Te
     operands = (factor for step in steps if isinstance(step, Group) for factor in step.primitive.factors)
     tensors = (operand.detail for operand in operands if operand.form is Form.LOAD)
     shared = {tensor for step in steps if isinstance(step, Control) for tensor in step.reads}
-    shared |= {step.root for step in steps if isinstance(step, Group) and isinstance(step.primitive, CustomOutput)}
+    for step in steps:
+        if isinstance(step, Group) and isinstance(step.primitive, MultiOutput | Update):
+            shared.update(step.written, [step.primitive.base] if isinstance(step.primitive, Update) else ())
     return {
         tensor: FLOAT16
         for tensor in tensors

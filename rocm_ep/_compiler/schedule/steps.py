@@ -1,12 +1,13 @@
 """A schedule: what runs, in order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.dtypes import DType
-from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.tensor import Primitive, Tensor
+from rocm_ep._compiler.primitives.expression import Expression, loads, lookups_in
+from rocm_ep._compiler.primitives.scalar import TRUE
+from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Primitive, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
 
 
@@ -15,6 +16,12 @@ class Store:
     tensor: Tensor
     index: Index
     value: Expression
+    mask: Expression = TRUE  # nothing is stored where it is false
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        """All that it evaluates."""
+        return self.value, self.mask, *(lookup.expression for dim in self.index for lookup in lookups_in(dim))
 
 
 @dataclass(frozen=True)
@@ -22,13 +29,31 @@ class Group:
     """One primitive, with the elementwise work that precedes and follows it."""
 
     root: Tensor
-    primitive: Primitive  # the root's, after it has absorbed what precedes it
-    # In terms of the primitive's loop and result. A primitive that has no loop has none, and writes `root` itself.
+    primitive: Primitive  # the root's, after it has absorbed what precedes it; or the producer of several outputs
+    # The epilogue, in terms of the primitive's loop and result. Only a map or a skeleton has one.
     stores: tuple[Store, ...]
+    fused: tuple[Tensor, ...] = ()  # the maps that it computes besides its root, whether or not they are stored
 
     @property
-    def computed(self) -> tuple[Tensor, ...]:
-        return self.root, *(store.tensor for store in self.stores)
+    def written(self) -> tuple[Tensor, ...]:
+        if isinstance(self.primitive, MultiOutput):
+            return tuple(self.primitive.outputs)
+        return tuple(store.tensor for store in self.stores) or (self.root,)
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        own = () if isinstance(self.primitive, Map) else self.primitive.sources
+        return *own, *(load.detail for load in loads(store.value for store in self.stores))
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Fills an update's memory with the tensor that it changes, which must stay as it is or belongs to the caller."""
+
+    source: Tensor
+    destination: Tensor
+    # The plan's output that `destination` becomes, if the caller may bind that to `source`, and so save the copy.
+    aliasing_output: int | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +65,7 @@ class Control:
     reads: tuple[Tensor, ...]  # what must be in memory before it starts
 
 
-Step = Group | Readback | Control
+Step = Group | Copy | Readback | Control
 
 
 @dataclass(frozen=True)
@@ -48,3 +73,12 @@ class Schedule:
     region: Region
     steps: tuple[Step, ...]
     narrowed: Mapping[Tensor, DType]  # tensors that memory holds in a shorter type than their own
+    lodgers: Mapping[Tensor, Tensor]  # tensors that are made in the memory of an update, which then changes them there
+
+    def groups(self) -> Iterator[Group]:
+        """At every depth."""
+        for step in self.steps:
+            if isinstance(step, Group):
+                yield step
+            for body in step.bodies if isinstance(step, Control) else ():
+                yield from body.groups()

@@ -45,6 +45,12 @@ class Checks:
         inner._true, inner._equal_to = set(self._true), dict(self._equal_to)
         return inner
 
+    def copy(self) -> "Checks":
+        """For a later stage to add to."""
+        other = self.nested()
+        other.items = list(self.items)
+        return other
+
     def decide(self, condition: Dim) -> bool:
         """This variant's answer to a condition that is known only at run time."""
         if self.holds(condition) or self.holds(1 - condition):

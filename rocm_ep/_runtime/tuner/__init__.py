@@ -1,1 +1,1 @@
-"""Times the ways to compute each matrix product on the device, and keeps the fastest that is right."""
+"""Times the ways to compute each GEMM on the device, and keeps the fastest that is right."""

@@ -1,6 +1,6 @@
 """Whether a candidate computed what the default tilings compute.
 
-The device decides: a network's products store gigabytes at a large batch, and every candidate is checked in full.
+The device decides: a network's GEMMs store gigabytes at a large batch, and every candidate is checked in full.
 """
 
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class Judge:
 
 
 class Answers:
-    """The right values of a plan's witnesses, by their positions among its outputs."""
+    """The right values of a plan's checked outputs, by their positions among its outputs."""
 
     def __init__(self, judge: Judge, expected: Mapping[int, Array]) -> None:
         self._judge, provider = judge, judge.provider
@@ -56,7 +56,7 @@ class Answers:
         self._poison = provider.to_device(np.full(largest, _POISON, np.uint8))
 
     def blank_outputs(self, count: int) -> list[DeviceArray | Memory]:
-        """The witnesses start as poison, so no earlier answer shows through."""
+        """The checked outputs start as poison, so no earlier answer shows through."""
         outputs: list[DeviceArray | Memory] = [Memory.DEVICE] * count
         for position, like in self._expected.items():
             blank = outputs[position] = like.provider.empty(like.shape, like.dtype)

@@ -4,13 +4,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rocm_ep._compiler.observed import Subject
-from rocm_ep._compiler.tuning_file import DEFAULT, LIBRARY, Record
+from rocm_ep._compiler.selection.tuning import Convolver
+from rocm_ep._compiler.tuning_file import LIBRARY, Record
 from rocm_ep._graph.model import Array
 from rocm_ep._runtime.registry.dnn import why_no_dnn_library
 from rocm_ep._runtime.tuner.agreement import Answers, Judge
-from rocm_ep._runtime.tuner.probe import Probe, Site, Timing
 from rocm_ep._runtime.tuner.race import RULES, Candidate, Finding, race
+from rocm_ep._runtime.tuner.subject import Subject
+from rocm_ep._runtime.tuner.timed_plan import Site, TimedPlan, Timing
 from rocm_ep._runtime.tuner.whole_runs import WholeRuns
 from rocm_ep._toolchain.source import Progress
 
@@ -35,13 +36,13 @@ class LibraryTrial:
         if not subject.has_convolutions or not self._can_try():
             return []
         tilings = [record for record in records if record.tiling != LIBRARY]
-        own = self._probe(subject, tilings, DEFAULT, progress)
+        own = self._timed_plan(subject, tilings, Convolver.OURS, progress)
         defaults = own.time(inputs)
         sites = defaults.keys() - {Site(record.product, record.rows) for record in records}
         if not sites:
             return []
-        library = self._probe(subject, tilings, LIBRARY, progress)
-        if not library.check(inputs, Answers(self._judge, own.witnessed(inputs)))[1]:
+        library = self._timed_plan(subject, tilings, Convolver.DNN_LIBRARY, progress)
+        if not library.check(inputs, Answers(self._judge, own.checked_outputs(inputs)))[1]:
             _log.warning(
                 "The DNN library's convolutions disagree with ours on %s, and are not used.", subject.target.name
             )
@@ -64,7 +65,9 @@ class LibraryTrial:
                 _log.info("Convolutions are tuned among our own kernels alone. %s", reason)
         return self._is_usable
 
-    def _probe(self, subject: Subject, records: Sequence[Record], way: str, progress: Progress | None) -> Probe:
-        probe = Probe(self._provider, subject.observe(records, convolutions=way), progress)
-        self.kernels_compiled += probe.kernels_compiled
-        return probe
+    def _timed_plan(
+        self, subject: Subject, records: Sequence[Record], convolver: Convolver, progress: Progress | None
+    ) -> TimedPlan:
+        plan = TimedPlan(self._provider, subject.observe(records, convolver=convolver), progress)
+        self.kernels_compiled += plan.kernels_compiled
+        return plan

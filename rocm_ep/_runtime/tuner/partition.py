@@ -1,4 +1,4 @@
-"""Tunes the products of one partition, for the inputs that it is given."""
+"""Tunes the GEMMs of one partition, for the inputs that it is given."""
 
 import logging
 import math
@@ -9,8 +9,7 @@ import numpy as np
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._base.targets import find_target
-from rocm_ep._compiler.codegen.tiles import Tile, catalogue
-from rocm_ep._compiler.observed import Subject, subjects
+from rocm_ep._compiler.selection.tiles import Tile, catalogue
 from rocm_ep._compiler.tuning_file import DEFAULT, Record, add_records, check_writable, read_records
 from rocm_ep._graph.model import Array, Graph
 from rocm_ep._runtime.registry import Provider
@@ -19,9 +18,10 @@ from rocm_ep._runtime.registry.host import read_compile_options
 from rocm_ep._runtime.selftest import trusted_target
 from rocm_ep._runtime.tuner.agreement import Answers, Judge
 from rocm_ep._runtime.tuner.library import LibraryTrial
-from rocm_ep._runtime.tuner.probe import Probe, Site, Timing
 from rocm_ep._runtime.tuner.race import RULES, Candidate, Finding, race
 from rocm_ep._runtime.tuner.revealing import revealing, reveals_errors
+from rocm_ep._runtime.tuner.subject import Subject, subjects
+from rocm_ep._runtime.tuner.timed_plan import Site, TimedPlan, Timing
 from rocm_ep._runtime.tuner.whole_runs import WholeRuns
 from rocm_ep._toolchain.source import Progress
 
@@ -45,15 +45,15 @@ class Outcome:
 @dataclass
 class _Variant:
     subject: Subject
-    baseline: Probe  # by the rules alone
-    trial: Probe | None = None
+    baseline: TimedPlan  # by the rules alone
+    trial: TimedPlan | None = None
 
 
 class Tuner:
     """For one thread at a time. It keeps its plans, so only the first inputs pay for compiling."""
 
     def __init__(self, provider: Provider, graph: Graph) -> None:
-        self._probes_compiled = 0
+        self._own_compiled = 0
         self._provider = provider
         self._target = trusted_target(find_target(provider.target), provider.device_id)
         self._untried = subjects(graph, self._target, read_compile_options(provider.options))
@@ -65,7 +65,7 @@ class Tuner:
 
     @property
     def kernels_compiled(self) -> int:
-        return self._probes_compiled + sum(
+        return self._own_compiled + sum(
             part.kernels_compiled for part in (self._judge, self._whole_runs, self._library)
         )
 
@@ -79,10 +79,10 @@ class Tuner:
         if not wanted:
             return Outcome(known=known)
         check_writable(self._target.name)
-        witnessed = variant.baseline.witnessed(inputs)
-        if not all(map(reveals_errors, witnessed.values())):
-            return _thwarted(known, "a product's values are all equal, or not finite, so a wrong one would not show")
-        expected = Answers(self._judge, witnessed)
+        checked = variant.baseline.checked_outputs(inputs)
+        if not all(map(reveals_errors, checked.values())):
+            return _thwarted(known, "a GEMM's values are all equal, or not finite, so a wrong one would not show")
+        expected = Answers(self._judge, checked)
         if not variant.baseline.check(inputs, expected)[1]:
             return _thwarted(known, "two runs on the same inputs disagree")
 
@@ -90,7 +90,10 @@ class Tuner:
         findings = self._whole_runs.confirm(findings, variant.subject, records, inputs, progress)
         outcome, winners = Outcome(tuple(findings), known, tuple(rejected)), [finding.record for finding in findings]
         # Once its splits are fixed, a winner can be another kernel than the one that was tried.
-        if outcome.changes_plans and not self._probe(variant.subject, progress, winners).check(inputs, expected)[1]:
+        if (
+            outcome.changes_plans
+            and not self._timed_plan(variant.subject, progress, winners).check(inputs, expected)[1]
+        ):
             return _thwarted(known, "the winners together give other results than the default tilings")
         add_records(self._target.name, winners)
         convolutions = self._library.findings(variant.subject, [*records, *winners], inputs, progress)
@@ -106,7 +109,7 @@ class Tuner:
         expected: Answers,
         progress: Progress | None,
     ) -> tuple[list[Finding], list[Candidate]]:
-        trial = variant.trial = variant.trial or self._probe(variant.subject, progress, trial=True)
+        trial = variant.trial = variant.trial or self._timed_plan(variant.subject, progress, trial=True)
         accepted: dict[Candidate, list[Array]] = {}
         rejected = []
         for place, tiling in enumerate(catalogue(variant.subject.target)):
@@ -141,19 +144,19 @@ class Tuner:
     def _each_variant(self, progress: Progress | None) -> Iterator[_Variant]:
         yield from self._variants
         for subject in self._untried:
-            self._variants.append(_Variant(subject, self._probe(subject, progress)))
+            self._variants.append(_Variant(subject, self._timed_plan(subject, progress)))
             yield self._variants[-1]
 
-    def _probe(
+    def _timed_plan(
         self, subject: Subject, progress: Progress | None, records: Sequence[Record] = (), *, trial: bool = False
-    ) -> Probe:
-        probe = Probe(self._provider, subject.observe(records, trial=trial), progress)
-        self._probes_compiled += probe.kernels_compiled
-        return probe
+    ) -> TimedPlan:
+        plan = TimedPlan(self._provider, subject.observe(records, trial=trial), progress)
+        self._own_compiled += plan.kernels_compiled
+        return plan
 
 
 def _is_covered(site: Site, records: Sequence[Record]) -> bool:
-    return any(record.product == site.product and site.rows in record.reach for record in records)
+    return any(record.product == site.key and site.rows in record.reach for record in records)
 
 
 def _thwarted(known: int, cause: str) -> Outcome:

@@ -1,4 +1,4 @@
-"""Finds the fastest candidate for each site. One run tries one candidate on every product at once."""
+"""Finds the fastest candidate for each site. One run tries one candidate on every GEMM at once."""
 
 import statistics
 import time
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rocm_ep._compiler.tuning_file import DEFAULT, Record
-from rocm_ep._runtime.tuner.probe import Site, Timing
+from rocm_ep._runtime.tuner.timed_plan import Site, Timing
 
 _ROUNDS = 9
 _ROUNDS_FOR_ALL = 2  # after these, only candidates near the lead somewhere go on

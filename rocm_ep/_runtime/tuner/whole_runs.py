@@ -8,12 +8,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rocm_ep._compiler.observed import Subject
 from rocm_ep._compiler.tuning_file import DEFAULT, Record
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.registry import Executable, Memory, Provider
 from rocm_ep._runtime.tuner.race import Finding
+from rocm_ep._runtime.tuner.subject import Subject
 from rocm_ep._toolchain.source import Progress
 
 _WARM_UP_RUNS = 4  # by which a plan has built its graph

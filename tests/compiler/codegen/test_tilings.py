@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from rocm_ep._base.targets import find_target
-from rocm_ep._compiler.codegen.tiles import catalogue
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import draft_plan
+from rocm_ep._compiler.selection.tiles import catalogue
 from rocm_ep._graph.load import load_model
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.registry import open_provider

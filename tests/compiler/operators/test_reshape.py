@@ -1,5 +1,5 @@
 from rocm_ep._compiler.lowering.lower import lower
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.symbolic.polynomial import bounds
 from rocm_ep._graph.load import load_model
 from tests.support.operators import Builder, noise

@@ -8,7 +8,7 @@ import pytest
 
 from rocm_ep._base.errors import InputError
 from rocm_ep._base.targets import find_target
-from rocm_ep._compiler.observed import subjects
+from rocm_ep._compiler.selection.tuning import Convolver
 from rocm_ep._compiler.tuning_file import DEFAULT, LIBRARY, Record, add_records, read_records, store
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.registry import Memory, open_provider
@@ -16,7 +16,8 @@ from rocm_ep._runtime.registry.host import read_compile_options
 from rocm_ep._runtime.registry.timing import timing_launches
 from rocm_ep._runtime.tuner import library, whole_runs
 from rocm_ep._runtime.tuner.agreement import Judge
-from rocm_ep._runtime.tuner.probe import Probe
+from rocm_ep._runtime.tuner.subject import subjects
+from rocm_ep._runtime.tuner.timed_plan import TimedPlan
 from rocm_ep._tools.zoo.accuracy import relative_error
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model, model_names
 from tests.conftest import DEVICES
@@ -53,7 +54,7 @@ def subject_of(proto, device, **options):
 def choose_the_library(proto, feeds, device, **options):
     """Writes what a tuner would, had the library won everywhere."""
     provider, subject = subject_of(proto, device, **options)
-    sites = Probe(provider, subject.observe(convolutions=DEFAULT), None).time(list(feeds.values()))
+    sites = TimedPlan(provider, subject.observe(convolver=Convolver.OURS), None).time(list(feeds.values()))
     add_records(provider.target, [Record(*site, LIBRARY, 1, 1, 2) for site in sites])
 
 
@@ -106,12 +107,12 @@ def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder,
     provider, subject = subject_of(folder / MODEL_FILE, dnn_device, **options)
     feeds = model.sample(folder).feeds
     inputs = [feeds[name] for name in subject.graph.inputs]
-    own, theirs = (Probe(provider, subject.observe(convolutions=way), None) for way in (DEFAULT, LIBRARY))
+    own, theirs = (TimedPlan(provider, subject.observe(convolutions=way), None) for way in (DEFAULT, LIBRARY))
     with timing_launches() as launches:
         theirs._executable.run_bound(inputs, [Memory.DEVICE] * theirs._output_count)
     calls = sum(launch.kernel == "library_convolution" for launch in launches)
     assert calls == sum(timing.launches for timing in own.time(inputs).values()) > 0
-    pairs = zip(theirs.witnessed(inputs).values(), own.witnessed(inputs).values(), strict=True)
+    pairs = zip(theirs.checked_outputs(inputs).values(), own.checked_outputs(inputs).values(), strict=True)
     worst = max(relative_error([actual], [expected]) for actual, expected in pairs)
     print(f"{name}, {precision}: {calls} convolutions, off by at most {worst:.1e}")
     assert worst < model.tolerance[precision]
@@ -215,13 +216,13 @@ def test_the_tuner_refuses_a_slow_library(emulated, monkeypatch):
 @pytest.fixture
 def slow_own_kernels(monkeypatch):
     """The emulated device's times mean nothing, so ours are made to lose."""
-    real = Probe.time
+    real = TimedPlan.time
 
     def time(probe, inputs):
         timings = real(probe, inputs)
         return {site: replace(t, microseconds=1e9) if t.tiling == DEFAULT else t for site, t in timings.items()}
 
-    monkeypatch.setattr(Probe, "time", time)
+    monkeypatch.setattr(TimedPlan, "time", time)
 
 
 @pytest.mark.ci

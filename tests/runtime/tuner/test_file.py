@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rocm_ep import Error
-from rocm_ep._compiler.codegen.tuning import Winner, winners_among
+from rocm_ep._compiler.selection.tuning import Winner, winners_among
 from rocm_ep._compiler.tuning_file import DEFAULT, Record, add_records, path_for, read_records
 from rocm_ep._compiler.tuning_file.records import DamagedError, decode, encode
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from rocm_ep._runtime.tuner.probe import Site, Timing
 from rocm_ep._runtime.tuner.race import RULES, Candidate, race
 from rocm_ep._runtime.tuner.revealing import revealing, reveals_errors
+from rocm_ep._runtime.tuner.timed_plan import Site, Timing
 from tests.support.operators import noise
 
 SMALL, LARGE = Site("p", 1), Site("p", 1000)

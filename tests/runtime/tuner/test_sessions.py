@@ -11,14 +11,14 @@ import pytest
 import rocm_ep
 from rocm_ep._base import cache
 from rocm_ep._base.cache import read_entry
-from rocm_ep._compiler.codegen import tile_choice
 from rocm_ep._compiler.codegen.skeletons import gemm
-from rocm_ep._compiler.codegen.tiles import Gemv, Tile
 from rocm_ep._compiler.pipeline import Draft
+from rocm_ep._compiler.selection import tile_choice
+from rocm_ep._compiler.selection.tiles import Gemv, Tile
 from rocm_ep._compiler.tuning_file import path_for, read_records
 from rocm_ep._runtime.registry import open_provider
 from rocm_ep._runtime.tuner import partition
-from rocm_ep._runtime.tuner.probe import Probe
+from rocm_ep._runtime.tuner.timed_plan import TimedPlan
 from rocm_ep._runtime.tuner.whole_runs import WholeRuns
 from rocm_ep._tools.cli import main
 from tests.support.operators import Builder, assert_close, cpu_provider, gpu_session, noise
@@ -34,14 +34,14 @@ TUNING = {"tunable_op_tuning_enable": 1, "tunable_op_max_tuning_duration_ms": 1}
 def two_candidates(monkeypatch):
     """Each costs a compile. The GEMV wins wherever it can serve."""
     for module in (tile_choice, partition):
-        monkeypatch.setattr(module, "catalogue", lambda target: (Tile(32, 32, 8, 2), GEMV))
-    measure = Probe.time
+        monkeypatch.setattr(module, "catalogue", lambda target: (Tile(32, 32, chunks=8, stages=2), GEMV))
+    measure = TimedPlan.time
 
     def skewed(probe, inputs):
         timings = measure(probe, inputs).items()
         return {site: replace(timing, microseconds=1 if timing.tiling == GEMV.name else 9) for site, timing in timings}
 
-    monkeypatch.setattr(Probe, "time", skewed)
+    monkeypatch.setattr(TimedPlan, "time", skewed)
     monkeypatch.setattr(WholeRuns, "seconds", lambda *_: [9, 1])
 
 

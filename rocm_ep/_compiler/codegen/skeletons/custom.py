@@ -10,7 +10,7 @@ import struct
 from rocm_ep._base.errors import CompileError
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.primitives.custom import Call, CustomCall, CustomOutput
+from rocm_ep._compiler.primitives.custom import CustomCall
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT16, DType
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._toolchain.hipify.hazards import find_hazards
@@ -37,9 +37,8 @@ _log = logging.getLogger("rocm_ep")
 
 
 @generates(CustomCall)
-def custom_call(environment: Environment, group: Group, primitive: CustomCall) -> list[Launch]:
-    call, target = primitive.call, environment.target
-    operator = call.operator
+def custom_call(environment: Environment, group: Group, call: CustomCall) -> list[Launch]:
+    operator, target = call.operator, environment.target
     if operator.shared_bytes > target.lds_bytes:
         raise CompileError(
             f"The operator {operator.domain}.{operator.name} asks for {operator.shared_bytes} bytes of shared memory, "
@@ -48,18 +47,13 @@ def custom_call(environment: Environment, group: Group, primitive: CustomCall) -
     words = (
         struct.unpack("q", struct.pack("d", item))[0] if isinstance(item, float) else item for item in call.arguments
     )
-    arguments = (*call.inputs, *call.outputs, *words)
+    arguments = (*call.sources, *call.outputs, *words)
     return [Launch(_kernel_source(call, target), operator.threads, operator.shared_bytes, call.blocks, arguments)]
 
 
-@generates(CustomOutput)
-def custom_output(environment: Environment, group: Group, primitive: CustomOutput) -> list[Launch]:
-    return []
-
-
-def _kernel_source(call: Call, target: Target) -> KernelSource:
+def _kernel_source(call: CustomCall, target: Target) -> KernelSource:
     operator = call.operator
-    pointers = [f"const {_type_name(tensor.dtype)}*" for tensor in call.inputs]
+    pointers = [f"const {_type_name(tensor.dtype)}*" for tensor in call.sources]
     pointers += [f"{_type_name(tensor.dtype)}*" for tensor in call.outputs]
     types = [*pointers, *["long long"] * len(call.arguments)]
     values = [f"rocm_ep_{position}" for position in range(len(types))]
@@ -67,7 +61,7 @@ def _kernel_source(call: Call, target: Target) -> KernelSource:
     for position, argument in enumerate(call.arguments, len(pointers)):
         if isinstance(argument, float):
             values[position] = f"static_cast<float>(::rocm_ep::bit_cast<double>({values[position]}))"
-    bound = {rule.element: tensor.dtype for rule, tensor in zip(operator.inputs, call.inputs, strict=True)}
+    bound = {rule.element: tensor.dtype for rule, tensor in zip(operator.inputs, call.sources, strict=True)}
     used = (name for name in operator.type_variables if re.search(rf"<.*\b{name}\b", operator.kernel))
     text = {
         "file": json.dumps(operator.file, ensure_ascii=False),

@@ -1,8 +1,8 @@
 """Depthwise convolution."""
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, first_that_applies, striding_blocks
-from rocm_ep._compiler.codegen.matrix import packed
+from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
+from rocm_ep._compiler.codegen.packing import packed
 from rocm_ep._compiler.codegen.problem import Problem
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives import scalar
@@ -12,6 +12,7 @@ from rocm_ep._compiler.primitives.rewrite import masked, rewrite
 from rocm_ep._compiler.primitives.tensor import DepthwiseConvolution
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import first_that_applies
 from rocm_ep._compiler.symbolic.polynomial import Variable, bounds
 
 _THREADS = 128
@@ -19,7 +20,6 @@ _MOST_CHANNELS = 4
 _MOST_PIXELS = 4
 _MOST_SPAN = 12  # vectors in registers
 _THREADS_THAT_FILL_A_UNIT = 512
-_FEWEST_COMPUTE_UNITS = 8
 
 
 @generates(DepthwiseConvolution)
@@ -58,7 +58,7 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
 
     longest = _MOST_PIXELS if (_MOST_PIXELS - 1) * stride + taps <= _MOST_SPAN else 2
     items = {run: lines.steps * dims.ceil_div(pixels.steps, run) * channels.steps for run in (longest, 1)}
-    enough = dims.maximum(environment.compute_units.dim, _FEWEST_COMPUTE_UNITS) * _THREADS_THAT_FILL_A_UNIT
+    enough = environment.criteria.units_to_fill * _THREADS_THAT_FILL_A_UNIT
     return [
         problem.launch(
             f"Depthwise<Problem, {_THREADS}, {run}>",

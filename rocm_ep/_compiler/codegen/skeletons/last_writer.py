@@ -6,7 +6,7 @@ from rocm_ep._compiler.codegen.problem import Problem
 from rocm_ep._compiler.codegen.skeletons.pointwise import pointwise
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.rewrite import rewrite
-from rocm_ep._compiler.primitives.tensor import LastWriter, Map, Placement
+from rocm_ep._compiler.primitives.tensor import Evaluation, LastWriter, Map
 from rocm_ep._compiler.schedule.steps import Group, Store
 from rocm_ep._compiler.symbolic.indexing import index_of, new_variables
 
@@ -16,7 +16,7 @@ _THREADS = 256
 @generates(LastWriter)
 def last_writer(environment: Environment, group: Group, primitive: LastWriter) -> list[Launch]:
     slots, writers = group.root, Flat(primitive.writers)
-    zeros = Map(new_variables(slots.shape), scalar.constant(0, slots.dtype), Placement.STORED)
+    zeros = Map(new_variables(slots.shape), scalar.constant(0, slots.dtype), Evaluation.STORED)
     clearing = pointwise(environment, Group(slots, zeros, (Store(slots, index_of(zeros.loop), zeros.value),)), zeros)
     problem = Problem(environment, "last_writer.cuh")
     problem.size("writers", writers.steps)

@@ -1,7 +1,7 @@
 """Softmax and the normalisations."""
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, first_that_applies, power_of_two_at_least, striding_blocks
+from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import Problem, store_width
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives import scalar
@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.tensor import Normalization
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import first_that_applies, power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
 from rocm_ep._compiler.symbolic.polynomial import bounds
 

@@ -1,12 +1,16 @@
-"""Elementwise work and index maps."""
+"""Elementwise work, index maps and updates."""
+
+from collections.abc import Sequence
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem, store_width
+from rocm_ep._compiler.codegen.problem import Bindings, Problem, store_width
 from rocm_ep._compiler.codegen.vectors import widest
-from rocm_ep._compiler.primitives.expression import cost
-from rocm_ep._compiler.primitives.tensor import Map
-from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.primitives.expression import Form, cost
+from rocm_ep._compiler.primitives.rewrite import read, rewrite
+from rocm_ep._compiler.primitives.tensor import Evaluation, Map, Tensor, Update
+from rocm_ep._compiler.schedule.steps import Group, Store
+from rocm_ep._compiler.symbolic.indexing import count, index_of, new_variables
 
 _THREADS = 256
 _MOST_VECTORISED_COST = 256
@@ -17,8 +21,33 @@ def pointwise(environment: Environment, group: Group, primitive: Map) -> list[La
     is_light = cost(store.value for store in group.stores) <= _MOST_VECTORISED_COST
     width = widest(group.root.size, store_width(environment, group.stores) if is_light else 1)
     vectors = Flat([primitive.loop[axis] for axis in group.root.order], width)
+    return _launches(environment, vectors, group.stores, vectors.lanes())
+
+
+@generates(Update)
+def update(environment: Environment, group: Group, primitive: Update) -> list[Launch]:
+    """A thread for each vector that is written, however large the tensor is."""
+    width = store_width(environment, [Store(group.root, (), primitive.value)])
+    vectors = Flat(primitive.loop, widest(count(primitive.loop[-1:]), width))
+    stores = []
+    for bindings in vectors.lanes():
+        if (place := rewrite(primitive.place, bindings)).form is Form.LOAD:  # else its mask is false
+            stores.append(Store(group.root, place.dims, rewrite(primitive.value, bindings), place.operands[0]))
+    return _launches(environment, vectors, stores, [{}])
+
+
+def copy(environment: Environment, source: Tensor, destination: Tensor) -> Launch:
+    loop = new_variables(source.shape)
+    primitive = Map(loop, read(source, index_of(loop)), Evaluation.STORED)
+    group = Group(destination, primitive, (Store(destination, index_of(loop), primitive.value),))
+    return pointwise(environment, group, primitive)[0]
+
+
+def _launches(
+    environment: Environment, vectors: Flat, stores: Sequence[Store], lanes: Sequence[Bindings]
+) -> list[Launch]:
     problem = Problem(environment, "pointwise.cuh")
     problem.size("vectors", vectors.steps)
-    problem.store({vectors.variable: "vector"}, group.stores, vectors.lanes(), None)
+    problem.store({vectors.variable: "vector"}, stores, lanes, None)
     blocks = striding_blocks(vectors.steps, _THREADS)
     return [problem.launch(f"Pointwise<Problem, {_THREADS}>", threads=_THREADS, blocks=blocks)]

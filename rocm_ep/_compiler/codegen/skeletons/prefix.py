@@ -1,7 +1,7 @@
 """Running sums and products."""
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, first_that_applies, striding_blocks
+from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import Problem
 from rocm_ep._compiler.codegen.skeletons.reduce import REDUCERS
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
@@ -10,6 +10,7 @@ from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Prefix
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import first_that_applies
 
 _THREADS = 256
 _RUN = 4

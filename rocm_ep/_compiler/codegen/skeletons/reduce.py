@@ -1,14 +1,16 @@
 """Reductions and pooling."""
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, power_of_two_at_least, striding_blocks
+from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import Problem
-from rocm_ep._compiler.codegen.vectors import CHUNK_BYTES, widest
+from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.build import natural_order
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
-from rocm_ep._compiler.primitives.reduce import identity
+from rocm_ep._compiler.primitives.reduce import COMBINERS, identity
 from rocm_ep._compiler.primitives.tensor import Reducer, Reduction
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
+from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
 from rocm_ep._compiler.symbolic.polynomial import bounds
 
@@ -51,7 +53,7 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
     problem.store(output, group.stores, outputs.lanes(), group.root.dtype)
 
     reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
-    state_bytes = _state_bytes(reducer, dtype)
+    state_bytes = _state_bytes(primitive.reducer, dtype)
     sharing = power_of_two_at_least(-(-bounds(terms.steps)[1] // _TERMS_FOR_A_THREAD))
     wave = environment.target.wave_size
     if along_rows:
@@ -72,5 +74,5 @@ def _terms_are_neighbours(primitive: Reduction) -> bool:
     return loop[natural_order(loop, [primitive.term])[-1]] in primitive.terms
 
 
-def _state_bytes(reducer: str, dtype: DType) -> int:
-    return dtype.itemsize if reducer.startswith("Value") else max(dtype.itemsize, 4) + 8
+def _state_bytes(reducer: Reducer, dtype: DType) -> int:
+    return dtype.itemsize if reducer in COMBINERS else max(dtype.itemsize, 4) + 8

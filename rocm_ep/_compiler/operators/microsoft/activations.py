@@ -4,10 +4,9 @@ from rocm_ep._compiler.operators.activations import exact_gelu, swish, tanh_gelu
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
-from rocm_ep._compiler.operators.reductions import retyped
 from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute
+from rocm_ep._compiler.primitives.build import compute, retyped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, compute_type
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import normalize

@@ -6,15 +6,15 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.heads import PerScore, attend, merged_heads, precedes, split_heads
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
-from rocm_ep._compiler.operators.microsoft.key_value_cache import Codec, Step, after_eviction, extended
+from rocm_ep._compiler.operators.microsoft.key_value_cache import Codec, NewTokens, after_eviction, extended
 from rocm_ep._compiler.operators.normalization import rms_normalization
 from rocm_ep._compiler.operators.rotary import rotated, rows_at
 from rocm_ep._compiler.operators.slicing import narrowed
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, STORABLE
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -137,7 +137,7 @@ def _step(
     counts: Tensor | None,
     window: int | None,
     capacity: Dim,
-) -> Step:
+) -> NewTokens:
     batch, _, queries, _ = q.shape
     last_positions = ctx.given(last_positions, "seqlens_k")
     ctx.require_equal(last_positions.size, batch, "seqlens_k has {} elements, for a batch of {}")
@@ -148,7 +148,7 @@ def _step(
     if window is not None:
         fits = dims.at_least(capacity, window) if window > 0 else 0
         ctx.require(fits, "a cache of {} rows cannot slide a window of {}", capacity, window)
-    return Step(
+    return NewTokens(
         reshaped(last_positions, [batch]), counts, queries, dims.clamp(length, 0, LARGEST_SIZE), window, capacity
     )
 
@@ -171,7 +171,7 @@ def _heads(
     return [q, k, v]
 
 
-def _positions(ctx: Context, step: Step, given: Tensor | None, tokens: Shape) -> Callable[[Dim, Dim], Expression]:
+def _positions(ctx: Context, step: NewTokens, given: Tensor | None, tokens: Shape) -> Callable[[Dim, Dim], Expression]:
     if given is None:
         return lambda batch, token: scalar.add(step.start(batch), scalar.integer(token))
     ctx.require_broadcast(given.shape, tokens)
@@ -183,7 +183,7 @@ def _positions(ctx: Context, step: Step, given: Tensor | None, tokens: Shape) ->
     return position
 
 
-def _bias(ctx: Context, bias: Tensor, rows: Shape, step: Step) -> PerScore:
+def _bias(ctx: Context, bias: Tensor, rows: Shape, step: NewTokens) -> PerScore:
     """Its last axis counts positions, whichever rows of the cache hold them."""
     ctx.require_equal(bias.rank, 4, "attention_bias has rank {} instead of {}")
     ctx.require_broadcast(bias.shape[:3], rows)

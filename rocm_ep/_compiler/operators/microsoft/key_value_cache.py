@@ -20,7 +20,7 @@ _NIBBLE_ZERO_POINT = 8
 
 
 @dataclass(frozen=True)
-class Step:
+class NewTokens:
     """Where each sequence's new tokens lie among all of its tokens."""
 
     last_positions: Tensor
@@ -63,7 +63,7 @@ class Step:
         return position if self.window is None else scalar.subtract(position, self.evicted(self.start(batch)))
 
 
-def extended(ctx: Context, past: Tensor | None, new: Tensor, step: Step, what: str) -> Tensor:
+def extended(ctx: Context, past: Tensor | None, new: Tensor, step: NewTokens, what: str) -> Tensor:
     """Each sequence's old entries, then its new ones, then zeros. It is at least as long as `past`."""
     batch, heads, fresh, size = new.shape
     ctx.require_shape(past, (batch, heads, step.capacity, size), what)
@@ -84,7 +84,7 @@ def extended(ctx: Context, past: Tensor | None, new: Tensor, step: Step, what: s
     return compute((batch, heads, dims.maximum(step.rows, step.capacity), size), new.dtype, element)
 
 
-def after_eviction(cache: Tensor, step: Step) -> Tensor:
+def after_eviction(cache: Tensor, step: NewTokens) -> Tensor:
     if step.window is None:
         return cache
 

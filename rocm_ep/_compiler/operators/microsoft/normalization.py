@@ -15,9 +15,9 @@ from rocm_ep._compiler.operators.normalization import (
     rms_normalization,
     scaled_and_shifted,
 )
-from rocm_ep._compiler.operators.reductions import mean_over, retyped, square
+from rocm_ep._compiler.operators.reductions import mean_over, square
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped, transposed
+from rocm_ep._compiler.primitives.build import compute, reshaped, retyped, transposed
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOATS, INT32, compute_type
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import normalize, reduce

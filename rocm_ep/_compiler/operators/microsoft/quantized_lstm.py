@@ -6,7 +6,7 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.quantization import quantized_by_range
-from rocm_ep._compiler.operators.recurrent import declines_recurrent, new_cell, run_lstm
+from rocm_ep._compiler.operators.recurrent import declines_recurrent, new_layer
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOAT32
@@ -14,10 +14,9 @@ from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.integer_contract import IntegerOperand, integer_contract
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.whole import Cell
 from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
-
-_GATES = 4
 
 
 @operator("DynamicQuantizeLSTM", domain=MICROSOFT, types={FLOAT32}, declines=declines_recurrent)
@@ -43,10 +42,10 @@ def dynamic_quantize_lstm(
     direction: str = "forward",
     hidden_size: int | None = None,
     input_forget: int = 0,
-) -> Sequence[Tensor]:
+) -> Sequence[Tensor | None]:
     ctx.require_equal(r.rank, 3, "R has rank {} instead of {}")
-    cell = new_cell(ctx, _GATES, x, r.shape[1], bias, lengths)
-    directions, columns = cell.shape[0], _GATES * cell.hidden
+    layer = new_layer(ctx, Cell.LSTM, x, r.shape[1], bias, lengths)
+    directions, columns = layer.shape[0], layer.gate_units
 
     def checked(name: str, codes: Tensor, depth: Dim, *parameters: Tensor | None) -> list[Tensor]:
         ctx.require_shape(codes, (directions, depth, columns), name)
@@ -58,15 +57,16 @@ def dynamic_quantize_lstm(
 
     of_input, of_state = (
         checked("W", w, x.shape[2], w_scale, w_zero_point),
-        checked("R", r, cell.hidden, r_scale, r_zero_point),
+        checked("R", r, layer.hidden, r_scale, r_zero_point),
     )
-    projected = _linear(ctx, reshaped(x, (1, *x.shape)), *of_input)
-    return run_lstm(cell, projected, lambda h: _linear(ctx, h, *of_state), (initial_h, initial_c), peepholes)
+    projected = _linear(reshaped(x, (1, *x.shape)), of_input, 0, columns)
+    return layer.run(projected, _linear, of_state, (initial_h, initial_c), peepholes)
 
 
-def _linear(ctx: Context, rows: Tensor, weights: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
-    """[direction or 1, ..., K] times each direction's weights [direction, K, N]."""
-    codes, row_scale, row_zero_point = quantized_by_range(ctx, rows, separate=1)
+def _linear(rows: Tensor, quantized: Sequence[Tensor], first: Dim, count: Dim) -> Tensor:
+    """[direction or 1, ..., K] times each direction's weights [direction, K, N]. An LSTM takes all N at once."""
+    weights, scale, zero_point = quantized
+    codes, row_scale, row_zero_point = quantized_by_range(rows, separate=1)
     loop, depth = new_variables((weights.shape[0], *rows.shape[1:-1], weights.shape[2])), Variable(weights.shape[1])
     at = index_of(loop)
 

@@ -8,38 +8,52 @@ from collections.abc import Callable
 
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, natural_order
+from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOATS, DType
 from rocm_ep._compiler.primitives.expression import Expression, Form, loads
 from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
 from rocm_ep._compiler.primitives.tensor import (
-    Attention,
     Contraction,
+    Evaluation,
     Loop,
     Map,
     Normalization,
     Normalizer,
-    Placement,
     Tensor,
 )
-from rocm_ep._compiler.symbolic.indexing import Index, extents
+from rocm_ep._compiler.selection.attention import Attention, attention_tiles
+from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.matrix_unit import matrix_unit
+from rocm_ep._compiler.symbolic.indexing import Index, count, extents
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, variables
 
 _LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
 _MOST_MAPS_BETWEEN = 8
 
 
-def recognise_attention(loop: Loop, depth: Loop, weights: Expression, value: Expression, dtype: DType) -> Tensor | None:
+def recognise_attention(criteria: Criteria, tensor: Tensor, contraction: Contraction) -> Tensor | None:
+    """The same elements from one fused kernel, if either operand is a softmax's result."""
+    if tensor.dtype not in MATRIX_TYPES:
+        return None
+    orders = (contraction.factors, contraction.factors[::-1])
+    found = (_recognise(criteria, contraction.loop, contraction.depth, a, b, tensor.dtype) for a, b in orders)
+    return next(filter(None, found), None)
+
+
+def _recognise(
+    criteria: Criteria, loop: Loop, depth: Loop, weights: Expression, value: Expression, dtype: DType
+) -> Tensor | None:
     """The sum of `weights * value` over `depth` as one primitive, if it is attention."""
     columns = [v for v in loop if v in value.leaves and v not in weights.leaves]
     if len(depth) != 1 or len(columns) != 1 or not _is_head(columns[0]):
         return None
     (key_index,), (column,) = depth, columns
     if (hidden := _hidden_rows(weights, key_index)) is not None:
-        return _with_zero_rows(loop, recognise_attention(loop, depth, hidden[1], value, dtype), hidden[0])
+        return _with_zero_rows(loop, _recognise(criteria, loop, depth, hidden[1], value, dtype), hidden[0])
     if (softmax := _softmax_over(weights, key_index)) is None:
         return None
     score, zero_undefined_rows = softmax
-    if (found := _expose(score, lambda load: _is_product_of_heads(load, key_index, dtype))) is None:
+    if (found := _expose(score, lambda load: _is_gemm_of_heads(load, key_index, dtype))) is None:
         return None
     score, product = found
     contraction: Contraction = product.detail.primitive
@@ -58,8 +72,10 @@ def recognise_attention(loop: Loop, depth: Loop, weights: Expression, value: Exp
     outer = [loop[axis] for axis in order[:-1]]
     batch = tuple(v for v in outer if v in key.leaves or v in value.leaves)
     queries = tuple(v for v in outer if v not in batch)
+    unit, (head,) = matrix_unit(criteria, dtype), contraction.depth
+    tiles = attention_tiles(criteria, unit, count(batch), count(queries), head.high + 1, column.high + 1)
     primitive = Attention(
-        loop, batch, queries, column, key_index, contraction.depth[0], query, key, value, score, zero_undefined_rows
+        loop, batch, queries, column, key_index, head, query, key, value, score, zero_undefined_rows, unit, tiles
     )
     return Tensor(extents(loop), dtype, primitive, order)
 
@@ -86,7 +102,7 @@ def _is_head(variable: Variable) -> bool:
 
 
 def _is_fused(tensor: Tensor) -> bool:
-    return isinstance(tensor.primitive, Map) and tensor.primitive.placement is Placement.FUSED
+    return isinstance(tensor.primitive, Map) and tensor.primitive.evaluation is Evaluation.FUSED
 
 
 def _expose(root: Expression, wanted: Callable[[Expression], bool]) -> tuple[Expression, Expression] | None:
@@ -104,14 +120,14 @@ def _expose(root: Expression, wanted: Callable[[Expression], bool]) -> tuple[Exp
 def _inline_towards(root: Expression, is_goal: Callable[[Tensor], bool]) -> Expression:
     @functools.cache
     def leads_there(tensor: Tensor, steps: int) -> bool:
-        sources = (load.detail for load in loads(tensor.primitive.expressions)) if steps and _is_fused(tensor) else ()
+        sources = tensor.primitive.sources if steps and _is_fused(tensor) else ()
         return any(is_goal(source) or leads_there(source, steps - 1) for source in sources)
 
     on_the_way = {load.detail for load in loads([root]) if leads_there(load.detail, _MOST_MAPS_BETWEEN)}
     return inline_maps(root, on_the_way.__contains__) if on_the_way else root
 
 
-def _is_product_of_heads(load: Expression, key_index: Variable, dtype: DType) -> bool:
+def _is_gemm_of_heads(load: Expression, key_index: Variable, dtype: DType) -> bool:
     primitive = load.detail.primitive
     return (
         isinstance(primitive, Contraction)

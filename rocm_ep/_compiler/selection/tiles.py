@@ -1,12 +1,12 @@
-"""The ways to spread a matrix product over blocks."""
+"""The ways to spread a GEMM over blocks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.codegen.loops import power_of_two_at_least
-from rocm_ep._compiler.codegen.matrix import ATOM_SIZE, MatrixUnit, sums_bytes
 from rocm_ep._compiler.primitives.dtypes import FLOAT16
+from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, sums_bytes
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
 
 _FEWEST_CHUNKS = 4
@@ -19,7 +19,7 @@ _NARROWEST_GROUP_TILE = 32
 
 
 @dataclass(frozen=True)
-class Product:
+class GemmShape:
     unit: MatrixUnit
     batch: Dim
     rows: Dim
@@ -33,13 +33,14 @@ class Product:
         """What a tuning file knows it by."""
         sizes = (size if isinstance(size, int) else "?" for size in (self.columns, self.depth))
         kind = "conv" if self.gathers else "transposed" if self.transposed else "plain"
-        return " ".join(map(str, (kind, self.unit.atom.name, self.unit.transport, *sizes)))
+        return " ".join(map(str, (kind, self.unit.atom.name, self.unit.transport.value, *sizes)))
 
 
 @dataclass(frozen=True)
 class Tile:
     rows: int
     columns: int
+    _: KW_ONLY
     chunks: int  # along K, in one step
     stages: int
     layers: int = 1  # the groups of waves that share a step
@@ -49,8 +50,8 @@ class Tile:
 
     @property
     def name(self) -> str:
-        shape = f"{self.rows}x{self.columns}x{self.chunks}"
-        return f"{'group' if self.grouped else 'tile'}-{shape}-s{self.stages}-l{self.layers}-t{self.threads}"
+        sizes = f"{self.rows}x{self.columns}x{self.chunks}"
+        return f"{'group' if self.grouped else 'tile'}-{sizes}-s{self.stages}-l{self.layers}-t{self.threads}"
 
     @property
     def may_split(self) -> bool:
@@ -68,16 +69,16 @@ class Tile:
             down, across = (down * 2, across) if height >= width else (down, across * 2)
         return down, across
 
-    def count(self, product: Product) -> Dim:
-        return product.batch * dims.ceil_div(product.rows, self.rows) * dims.ceil_div(product.columns, self.columns)
+    def count(self, shape: GemmShape) -> Dim:
+        return shape.batch * dims.ceil_div(shape.rows, self.rows) * dims.ceil_div(shape.columns, self.columns)
 
-    def steps(self, product: Product) -> Dim:
-        return dims.ceil_div(product.depth, self.chunks * product.unit.chunk)
+    def steps(self, shape: GemmShape) -> Dim:
+        return dims.ceil_div(shape.depth, self.chunks * shape.unit.chunk)
 
-    def lds_bytes(self, product: Product) -> int:
-        unit, depth = product.unit, self.chunks * product.unit.chunk
-        right = (depth, self.columns) if product.transposed else (self.columns, depth)
-        stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right, across_k=product.transposed)
+    def lds_bytes(self, shape: GemmShape) -> int:
+        unit, depth = shape.unit, self.chunks * shape.unit.chunk
+        right = (depth, self.columns) if shape.transposed else (self.columns, depth)
+        stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right, across_k=shape.transposed)
         is_large = self.rows >= _FEWEST_SLICED_ROWS and self.columns >= _FEWEST_SLICED_COLUMNS[unit.wave_size]
         slices = self.rows // _SLICE_ROWS if unit.is_staged and is_large else 1
         return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
@@ -97,57 +98,57 @@ class Gemv:
 Tiling = Tile | Gemv
 
 
-def group_tile(rows: int, columns: int, stages: int, resident: int = 1) -> Tile:
-    return Tile(rows, columns, 8, stages, threads=2 * rows, grouped=True, resident=resident)
+def group_tile(rows: int, columns: int, *, stages: int, resident: int = 1) -> Tile:
+    return Tile(rows, columns, chunks=8, stages=stages, threads=2 * rows, grouped=True, resident=resident)
 
 
 _GROUP_TILES = (
-    group_tile(128, 256, 4),
-    group_tile(128, 192, 5),
-    group_tile(256, 128, 4),
-    group_tile(128, 128, 3, 2),
-    group_tile(128, 128, 6),
-    group_tile(128, 96, 4, 2),
-    group_tile(128, 64, 4, 2),
-    group_tile(64, 128, 4),
-    group_tile(64, 64, 4),
-    group_tile(64, 64, 7),
-    group_tile(64, 32, 8),
+    group_tile(128, 256, stages=4),
+    group_tile(128, 192, stages=5),
+    group_tile(256, 128, stages=4),
+    group_tile(128, 128, stages=3, resident=2),
+    group_tile(128, 128, stages=6),
+    group_tile(128, 96, stages=4, resident=2),
+    group_tile(128, 64, stages=4, resident=2),
+    group_tile(64, 128, stages=4),
+    group_tile(64, 64, stages=4),
+    group_tile(64, 64, stages=7),
+    group_tile(64, 32, stages=8),
 )
 _DIRECT_TILES = (
-    Tile(128, 128, 8, 3, threads=128),
-    Tile(128, 64, 8, 3),
-    Tile(64, 64, 8, 3, threads=128),
-    Tile(64, 64, 8, 4, 2),
-    Tile(64, 64, 8, 6, 2),
-    Tile(64, 32, 8, 4, 2),
-    Tile(64, 32, 8, 8, 2),
-    Tile(64, 32, 16, 4, 4),
-    Tile(32, 32, 16, 4, 4),
-    Tile(32, 16, 16, 4, 4),
-    Tile(16, 16, 32, 4, 8),
+    Tile(128, 128, chunks=8, stages=3, threads=128),
+    Tile(128, 64, chunks=8, stages=3),
+    Tile(64, 64, chunks=8, stages=3, threads=128),
+    Tile(64, 64, chunks=8, stages=4, layers=2),
+    Tile(64, 64, chunks=8, stages=6, layers=2),
+    Tile(64, 32, chunks=8, stages=4, layers=2),
+    Tile(64, 32, chunks=8, stages=8, layers=2),
+    Tile(64, 32, chunks=16, stages=4, layers=4),
+    Tile(32, 32, chunks=16, stages=4, layers=4),
+    Tile(32, 16, chunks=16, stages=4, layers=4),
+    Tile(16, 16, chunks=32, stages=4, layers=8),
 )
 # Copies that pass through registers cannot run further ahead than one step.
 _STAGED_TILES = (
-    Tile(256, 128, 8, 1),
-    Tile(256, 128, 4, 2),
-    Tile(128, 128, 8, 1, threads=128),
-    Tile(128, 128, 8, 1, resident=2),
-    Tile(128, 128, 8, 1, threads=512),
-    Tile(128, 128, 4, 2),
-    Tile(128, 64, 8, 1, threads=128),
-    Tile(128, 64, 8, 1),
-    Tile(128, 64, 4, 2),
-    Tile(64, 64, 8, 1, threads=128),
-    Tile(64, 64, 8, 2),
-    Tile(64, 64, 16, 1, 2),
-    Tile(64, 32, 16, 2, 2),
-    Tile(32, 32, 16, 2, 4),
-    Tile(32, 32, 16, 1, 4),
-    Tile(32, 32, 32, 1, 4),
-    Tile(32, 16, 32, 2, 4),
+    Tile(256, 128, chunks=8, stages=1),
+    Tile(256, 128, chunks=4, stages=2),
+    Tile(128, 128, chunks=8, stages=1, threads=128),
+    Tile(128, 128, chunks=8, stages=1, resident=2),
+    Tile(128, 128, chunks=8, stages=1, threads=512),
+    Tile(128, 128, chunks=4, stages=2),
+    Tile(128, 64, chunks=8, stages=1, threads=128),
+    Tile(128, 64, chunks=8, stages=1),
+    Tile(128, 64, chunks=4, stages=2),
+    Tile(64, 64, chunks=8, stages=1, threads=128),
+    Tile(64, 64, chunks=8, stages=2),
+    Tile(64, 64, chunks=16, stages=1, layers=2),
+    Tile(64, 32, chunks=16, stages=2, layers=2),
+    Tile(32, 32, chunks=16, stages=2, layers=4),
+    Tile(32, 32, chunks=16, stages=1, layers=4),
+    Tile(32, 32, chunks=32, stages=1, layers=4),
+    Tile(32, 16, chunks=32, stages=2, layers=4),
 )
-_GEMVS = (Gemv(1), Gemv(3))
+_GEMVS = (Gemv(chunks=1), Gemv(chunks=3))
 
 
 def catalogue(target: Target) -> tuple[Tiling, ...]:
@@ -156,14 +157,14 @@ def catalogue(target: Target) -> tuple[Tiling, ...]:
     return *tiles, *(_GROUP_TILES if target.group_atom else ()), *_GEMVS
 
 
-def fitted(tiling: Tiling, product: Product, target: Target) -> Tiling | None:
-    """The tiling with no more columns and depth than the product has use for; None if it cannot serve."""
+def fitted(tiling: Tiling, shape: GemmShape, target: Target) -> Tiling | None:
+    """The tiling with no more columns and depth than the GEMM has use for; None if it cannot serve."""
     if isinstance(tiling, Gemv):
-        return None if product.transposed else tiling
-    if tiling.grouped and (product.transposed or product.unit.dtype != FLOAT16):
+        return None if shape.transposed else tiling
+    if tiling.grouped and (shape.transposed or shape.unit.dtype != FLOAT16):
         return None
-    tile = _shortened(_narrowed(tiling, product.columns), product)
-    while tile.lds_bytes(product) > target.lds_bytes:
+    tile = _shortened(_narrowed(tiling, shape.columns), shape)
+    while tile.lds_bytes(shape) > target.lds_bytes:
         if tile.stages <= 2:
             return None
         tile = replace(tile, stages=tile.stages - 1)
@@ -179,9 +180,9 @@ def _narrowed(tile: Tile, columns: Dim) -> Tile:
     return tile
 
 
-def _shortened(tile: Tile, product: Product) -> Tile:
-    unit = product.unit
-    needed = -(-bounds(product.depth)[1] // unit.chunk)
+def _shortened(tile: Tile, shape: GemmShape) -> Tile:
+    unit = shape.unit
+    needed = -(-bounds(shape.depth)[1] // unit.chunk)
     chunks = tile.chunks if tile.grouped else min(tile.chunks, max(power_of_two_at_least(needed), _FEWEST_CHUNKS))
     layers = min(max(tile.layers * chunks // tile.chunks, 1), chunks * unit.chunk // unit.atom.depth)
     return replace(tile, chunks=chunks, layers=layers, stages=min(tile.stages, 2) if needed <= chunks else tile.stages)

@@ -1,4 +1,4 @@
-"""Runs a plan that was drafted for a tuner, and reads its times and its witnesses."""
+"""Runs a plan that was drafted for a tuner, and reads its times and its checked outputs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rocm_ep._base.errors import InputError
-from rocm_ep._compiler.observed import Observed
+from rocm_ep._compiler.pipeline import Draft
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.registry import DeviceArray, Memory, Provider
@@ -16,9 +16,9 @@ from rocm_ep._toolchain.source import Progress
 
 
 class Site(NamedTuple):
-    """A product at one size. A network's equal layers are one site."""
+    """A GEMM at one size. A network's equal layers are one site."""
 
-    product: str
+    key: str
     rows: int
 
 
@@ -29,21 +29,21 @@ class Timing:
     microseconds: float  # of them all
 
 
-class Probe:
-    def __init__(self, provider: Provider, observed: Observed, progress: Progress | None) -> None:
-        plan, self.kernels_compiled = observed.draft.build(progress)
-        self._witnesses, self._output_count = observed.witnesses, len(plan.outputs)
+class TimedPlan:
+    def __init__(self, provider: Provider, draft: Draft, progress: Progress | None) -> None:
+        plan, self.kernels_compiled = draft.build(progress)
+        self._checked, self._output_count = draft.variants[0].checked_outputs, len(plan.outputs)
         self._executable = provider.load(encode_plan(plan), self._output_count)
 
-    def witnessed(self, inputs: Sequence[Array]) -> dict[int, Array]:
+    def checked_outputs(self, inputs: Sequence[Array]) -> dict[int, Array]:
         outputs = self._executable.run(inputs)
-        return {position: outputs[position] for position in self._witnesses}
+        return {position: outputs[position] for position in self._checked}
 
     def time(self, inputs: Sequence[Array]) -> dict[Site, Timing]:
         return self._run(inputs, [Memory.DEVICE] * self._output_count)
 
     def check(self, inputs: Sequence[Array], answers: Answers) -> tuple[dict[Site, Timing], bool]:
-        """Also says whether the witnesses agree."""
+        """Also says whether the checked outputs agree."""
         outputs = answers.blank_outputs(self._output_count)
         try:
             timings = self._run(inputs, outputs)
@@ -57,11 +57,11 @@ class Probe:
         durations: dict[tuple[Site, str], list[float]] = defaultdict(list)
         for launch in launches:
             if launch.label:
-                product, rows, tiling = launch.label.split("|")
-                durations[Site(product, int(rows)), tiling].append(launch.duration_us)
+                key, rows, tiling = launch.label.split("|")
+                durations[Site(key, int(rows)), tiling].append(launch.duration_us)
         timings: dict[Site, Timing] = {}
         for (site, tiling), spans in durations.items():
-            # Products that share a site can differ in their batch, and so in the tilings that suit them.
+            # GEMMs that share a site can differ in their batch, and so in the tilings that suit them.
             other = timings.get(site, Timing(tiling, 0, 0))
             name = "+".join(sorted({*other.tiling.split("+"), tiling}))
             timings[site] = Timing(name, other.launches + len(spans), other.microseconds + sum(spans))

@@ -1,21 +1,42 @@
-"""Branches and loops, for a lowering to use. They become jumps in the plan's program."""
+"""Makes branches and loops. They become jumps in the plan's program."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol, Self, TypeVar
 
-from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.operators.declaration import DeclinedError
-from rocm_ep._compiler.operators.values import LARGEST_SIZE
+from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.primitives.build import compute, row_major, stored
-from rocm_ep._compiler.primitives.dataflow import Branch, Carried, Counter, Region, Repeat, Stack
+from rocm_ep._compiler.primitives.dataflow import Barrier, Branch, Carried, Counter, Region, Repeat, Stack
+from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Provided, Tensor, next_serial
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.checks import UndecidedError
+from rocm_ep._compiler.symbolic.checks import Checks, UndecidedError
 from rocm_ep._compiler.symbolic.indexing import flatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, leaves, product
 
+LARGEST_SIZE = 1 << 48
 _ROW_ALIGNMENT = 16  # bytes: the widest access
+
+
+class Scope(Protocol):
+    """A region that is being built, by lowering or by selection."""
+
+    @property
+    def checks(self) -> Checks: ...
+
+    @property
+    def barriers(self) -> list[Barrier]: ...
+
+    @property
+    def origins(self) -> Origins: ...
+
+    def nested(self) -> Self: ...
+
+    def describe(self, problem: str) -> str: ...
+
+
+_Scope = TypeVar("_Scope", bound=Scope)
 
 
 @dataclass(frozen=True)
@@ -37,46 +58,52 @@ def _size(name: str, high: int = LARGEST_SIZE) -> Symbol:
     return Symbol(name, 0, high, from_data=True)
 
 
+def _require(scope: Scope, holds: bool, problem: str) -> None:
+    scope.checks.require(int(holds), scope.describe(problem))
+
+
 def _is_older(dim: Dim, mark: Symbol) -> bool:
     return all(leaf.serial < mark.serial for leaf in leaves(dim))
 
 
-def _region(inner: Context, first_serial: int, results: Sequence[Tensor]) -> Region:
-    return Region(first_serial, tuple(results), tuple(inner.run_time.barriers), inner.checks)
+def _region(inner: Scope, first_serial: int, results: Sequence[Tensor]) -> Region:
+    return Region(first_serial, tuple(results), tuple(inner.barriers), inner.checks)
 
 
-def branch(ctx: Context, condition: Dim, sides: Sequence[Callable[[Context], Sequence[Tensor]]]) -> list[Tensor]:
+def branch(scope: _Scope, condition: Dim, sides: Sequence[Callable[[_Scope], Sequence[Tensor]]]) -> list[Tensor]:
     """What the first of the two sides gives if the condition holds, and else what the second gives."""
     mark, regions = _size("mark"), []
     for side in sides:
-        inner, first_serial = ctx.nested(), next_serial()
-        regions.append(_region(inner, first_serial, [stored(result) for result in side(inner)]))
+        inner, first_serial = scope.nested(), next_serial()
+        regions.append(_region(inner, first_serial, list(map(scope.origins.stored, side(inner)))))
     then, otherwise = regions
-    ctx.require_equal(len(then.results), len(otherwise.results), "the branches have {} and {} outputs")
+    scope.checks.require_equal(
+        len(then.results), len(otherwise.results), scope.describe("the branches have {} and {} outputs")
+    )
     sizes: list[tuple[Symbol, tuple[Dim, Dim]]] = []
 
     def merged(a: Dim, b: Dim) -> Dim:
         if _is_older(a, mark) and _is_older(b, mark):
-            return a if ctx.checks.same(a, b) else dims.select(condition, a, b)
+            return a if scope.checks.same(a, b) else dims.select(condition, a, b)
         sizes.append((_size("size"), (a, b)))
         return sizes[-1][0].dim
 
     outcomes = []
     for a, b in zip(then.results, otherwise.results, strict=True):
-        ctx.require(a.dtype == b.dtype, "the branches give different types")
+        _require(scope, a.dtype == b.dtype, "the branches give different types")
         if a.rank != b.rank:
             raise UndecidedError
         outcomes.append(Tensor(tuple(map(merged, a.shape, b.shape)), a.dtype, Provided(), a.order))
-    ctx.run_time.barriers.append(Branch(next_serial(), condition, (then, otherwise), tuple(outcomes), tuple(sizes)))
+    scope.barriers.append(Branch(next_serial(), condition, (then, otherwise), tuple(outcomes), tuple(sizes)))
     return outcomes
 
 
-def repeat(ctx: Context, limit: Dim | None, first: State, body: Callable[[Context, Dim, State], Turn]) -> Turn:
+def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scope, Dim, State], Turn]) -> Turn:
     """Takes turns while the state proceeds, up to `limit`. Gives the last state, and all that was yielded."""
     originals = [stored(tensor, tensor.order) for tensor in first.tensors]
     changing: set[tuple[int, int]] = set()
     while True:  # each size is taken to be constant until a turn is seen to change it
-        turn, inner = _size("turn"), ctx.nested()
+        turn, inner = _size("turn"), scope.nested()
         sizes = {place: _size("size") for place in sorted(changing)}
         counts = [_size("count") for _ in first.counts]
         current = [
@@ -104,7 +131,7 @@ def repeat(ctx: Context, limit: Dim | None, first: State, body: Callable[[Contex
     counters = [Counter(size, originals[i].shape[axis], following[i].shape[axis]) for (i, axis), size in sizes.items()]
     counters += map(Counter, counts, first.counts, taken.state.counts)
     if taken.state.proceeds == 1:
-        ctx.require(limit is not None or first.proceeds != 1, "the loop would never end")
+        _require(scope, limit is not None or first.proceeds != 1, "the loop would never end")
         proceeds = first.proceeds
     else:
         counters.append(Counter(_size("proceeds", 1), first.proceeds, taken.state.proceeds))
@@ -116,8 +143,8 @@ def repeat(ctx: Context, limit: Dim | None, first: State, body: Callable[[Contex
         proceeds = dims.all_of([proceeds, dims.less(turn.dim, limit)])
 
     results = [
-        *(stored(new, old.order) for old, new in zip(current, following, strict=True)),
-        *map(stored, taken.yielded),
+        *(scope.origins.stored(new, old.order) for old, new in zip(current, following, strict=True)),
+        *map(scope.origins.stored, taken.yielded),
     ]
     serial = next_serial()
     carried = [
@@ -125,8 +152,8 @@ def repeat(ctx: Context, limit: Dim | None, first: State, body: Callable[[Contex
     ]
     stacks = [_stack(row, turn, turn.dim if turns is None else turns) for row in taken.yielded]
     region = _region(inner, first_serial, results)
-    message = ctx.describe("a scan output changes its shape from one iteration to the next")
-    ctx.run_time.barriers.append(
+    message = scope.describe("a scan output changes its shape from one iteration to the next")
+    scope.barriers.append(
         Repeat(
             serial, turn, proceeds, turns, region, tuple(counters), tuple(carried), tuple(s for s, _ in stacks), message
         )
@@ -134,13 +161,13 @@ def repeat(ctx: Context, limit: Dim | None, first: State, body: Callable[[Contex
     return Turn(State([item.last for item in carried], [count.dim for count in counts]), [view for _, view in stacks])
 
 
-def _take_turn(inner: Context, body: Callable[[Context, Dim, State], Turn], turn: Dim, state: State) -> Turn:
+def _take_turn(inner: _Scope, body: Callable[[_Scope, Dim, State], Turn], turn: Dim, state: State) -> Turn:
     try:
         taken = body(inner, turn, state)
     except UndecidedError:
         raise DeclinedError("a rank within the loop depends on a condition or a size") from None
     for old, new in zip(state.tensors, taken.state.tensors, strict=True):
-        inner.require(old.dtype == new.dtype, "a carried value changes its type")
+        _require(inner, old.dtype == new.dtype, "a carried value changes its type")
         if old.rank != new.rank:
             raise DeclinedError("a carried value changes its rank")
     return taken

@@ -1,0 +1,89 @@
+"""Generates the launches of a schedule, and of the regions within it."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from rocm_ep._compiler.codegen import skeletons
+from rocm_ep._compiler.codegen.launch import Environment, Launch
+from rocm_ep._compiler.codegen.repeats import LaunchCache
+from rocm_ep._compiler.codegen.skeletons.pointwise import copy
+from rocm_ep._compiler.primitives.dataflow import Readback, Repeat, Stack
+from rocm_ep._compiler.primitives.dtypes import UINT64
+from rocm_ep._compiler.primitives.tensor import MultiOutput, Provided, Tensor
+from rocm_ep._compiler.schedule.steps import Control, Copy, Schedule
+from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.select import Selection
+from rocm_ep._compiler.selection.tuning import Label
+from rocm_ep._compiler.symbolic.operations import floor_div
+
+# Importing a skeleton's module declares its generator.
+for _module in pkgutil.iter_modules(skeletons.__path__, f"{skeletons.__name__}."):
+    importlib.import_module(_module.name)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Copies a stack's rows so far into larger memory."""
+
+    old: Tensor
+    new: Tensor
+    launch: Launch
+
+
+@dataclass(frozen=True)
+class Nested:
+    control: Control
+    bodies: tuple["RegionCode", ...]
+    growths: tuple[Growth, ...]  # one for each stack of a loop whose turns are not known in advance
+
+
+@dataclass(frozen=True)
+class AliasedCopy:
+    """A copy from an input to an output, which is left out where the caller has bound both to the same memory."""
+
+    copy: Copy
+    launch: Launch
+
+
+@dataclass(frozen=True)
+class RegionCode:
+    schedule: Schedule
+    environment: Environment
+    steps: tuple[Launch | AliasedCopy | Readback | Nested, ...]
+
+
+def generate(schedule: Schedule, selection: Selection) -> RegionCode:
+    groups = list(schedule.groups())
+    texts = selection.dataflow.origins.labels([(group.root, *group.fused) for group in groups])
+    labels = {group.root: Label(text) for group, text in zip(groups, texts, strict=True)}
+    return _generate(schedule, selection.criteria, labels)
+
+
+def _generate(schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, Label]) -> RegionCode:
+    environment = Environment(criteria, schedule.region.checks, schedule.narrowed)
+    cache = LaunchCache(environment)
+    steps: list[Launch | AliasedCopy | Readback | Nested] = []
+    for step in schedule.steps:
+        if isinstance(step, Readback):
+            steps.append(step)
+        elif isinstance(step, Control):
+            bodies, flow = tuple(_generate(body, criteria, labels) for body in step.bodies), step.flow
+            growths: tuple[Growth, ...] = ()
+            if isinstance(flow, Repeat) and flow.turns is None:
+                growths = tuple(_growth(flow, stack, bodies[0].environment) for stack in flow.stacks)
+            steps.append(Nested(step, bodies, growths))
+        elif isinstance(step, Copy):
+            launch = replace(copy(environment, step.source, step.destination), label=labels[step.destination])
+            steps.append(launch if step.aliasing_output is None else AliasedCopy(step, launch))
+        elif step.root.size != 0 or isinstance(step.primitive, MultiOutput):
+            launches = (launch for launch in cache.launches(step) if launch.blocks != 0)
+            steps += (launch if launch.label.text else replace(launch, label=labels[step.root]) for launch in launches)
+    return RegionCode(schedule, environment, tuple(steps))
+
+
+def _growth(loop: Repeat, stack: Stack, environment: Environment) -> Growth:
+    words = loop.turn.dim * floor_div(stack.row_length * stack.rows.dtype.itemsize, UINT64.itemsize)
+    old, new = (Tensor((words,), UINT64, Provided(), (0,)) for _ in range(2))
+    return Growth(old, new, copy(environment, old, new))

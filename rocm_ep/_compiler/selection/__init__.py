@@ -1,0 +1,1 @@
+"""Chooses an algorithm for each primitive, for one target. `select.py` lists the choices."""

@@ -1,0 +1,76 @@
+"""How to compute a contraction: as a tiled GEMM on the matrix unit, or else as a plain reduction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+
+from rocm_ep._compiler.primitives import functions, scalar
+from rocm_ep._compiler.primitives.build import is_foldable, natural_order, static_shape
+from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
+from rocm_ep._compiler.primitives.dtypes import INT8, INT32
+from rocm_ep._compiler.primitives.expression import Expression, loads
+from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
+from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.dnn_library import LibraryOffer, offer_to_library
+from rocm_ep._compiler.selection.matrix_unit import matrix_unit
+from rocm_ep._compiler.selection.tile_choice import TileChoice
+from rocm_ep._compiler.selection.tiles import GemmShape
+from rocm_ep._compiler.symbolic.indexing import count, extents
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
+
+_MOST_PACKING_GROWTH = 4
+
+Tilings = Sequence[tuple[TileChoice, Dim]]  # each with the condition that it is the one
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gemm(Contraction):
+    """A contraction with its tilings, of which a plan launches one. A convolution is an implicit GEMM."""
+
+    shape: GemmShape = field(compare=False)
+    tilings: Tilings = field(compare=False)
+    offer: LibraryOffer | None = field(compare=False)
+
+
+def select_gemm(
+    criteria: Criteria, tensor: Tensor, contraction: Contraction, tilings_for: Callable[[GemmShape], Tilings]
+) -> Tensor:
+    left, right = contraction.factors
+    if tensor.dtype not in MATRIX_TYPES and (tensor.dtype, left.dtype) != (INT32, INT8):
+        term = scalar.multiply(left, right)
+        return replace(tensor, primitive=Reduction(contraction.loop, Reducer.SUM, contraction.depth, term))
+    unsigned_left = left.detail is functions.LESS_128 and not is_foldable(left)
+    shape = GemmShape(
+        replace(matrix_unit(criteria, tensor.dtype), unsigned_left=unsigned_left),
+        batch=count(contraction.batch),
+        rows=count(contraction.rows),
+        columns=count(contraction.columns),
+        depth=count(contraction.depth),
+        transposed=_runs_along_columns(contraction),
+        gathers=sum(variable.extent != 1 for variable in contraction.depth) > 1,
+    )
+    offer = contraction.convolution and offer_to_library(criteria, tensor, contraction.convolution, shape.unit)
+    given = {item.name: getattr(contraction, item.name) for item in fields(contraction)}
+    return replace(tensor, primitive=Gemm(**given, shape=shape, tilings=tilings_for(shape), offer=offer))
+
+
+def can_pack(value: Expression, outer: Loop, depth: Loop) -> bool:
+    """Whether an operand is a weight, which the compiler lays out along K."""
+    loop = _used(value, outer, depth)
+    if not is_foldable(value) or static_shape(extents(loop)) is None:
+        return False
+    stored = sum(bounds(load.detail.size)[1] for load in loads([value]))
+    return 0 < bounds(count(loop))[1] <= _MOST_PACKING_GROWTH * stored
+
+
+def _used(value: Expression, outer: Loop, depth: Loop) -> Loop:
+    return (*(variable for variable in outer if variable in value.leaves), *depth)
+
+
+def _runs_along_columns(contraction: Contraction) -> bool:
+    """Whether the right operand's memory runs across K rather than along it."""
+    right, outer = contraction.right, contraction.batch + contraction.columns
+    if can_pack(right, outer, contraction.depth):
+        return False
+    loop = _used(right, outer, contraction.depth)
+    varying = [loop[axis] for axis in natural_order(loop, [right]) if loop[axis].extent != 1]
+    return bool(varying) and varying[-1] in contraction.columns

@@ -1,0 +1,64 @@
+"""Which atom multiplies, and how its tiles lie in LDS."""
+
+import enum
+from dataclasses import dataclass
+
+from rocm_ep._base.targets import Atom
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32, DType
+from rocm_ep._compiler.selection.criteria import Criteria
+
+ATOM_SIZE = 16
+CHUNK_BYTES = 16  # the widest access to memory
+SUM_BYTES = 4
+_LINE_BYTES = 128
+
+
+class Transport(enum.Enum):
+    """How tiles reach LDS. The value is its class in kernels/."""
+
+    STAGED = "StagedTransport"  # through registers
+    ASYNC = "AsyncTransport"
+
+
+@dataclass(frozen=True)
+class MatrixUnit:
+    atom: Atom
+    dtype: DType  # of its operands
+    transport: Transport
+    wave_size: int
+    sum_type: DType = FLOAT32
+    unsigned_left: bool = False  # the left operand's bytes are copied unsigned, and lose 128 as they are multiplied
+
+    @property
+    def is_staged(self) -> bool:
+        return self.transport is Transport.STAGED
+
+    @property
+    def chunk(self) -> int:
+        """The elements that a tile's copy moves at once."""
+        return CHUNK_BYTES // self.dtype.itemsize
+
+    def tile_bytes(self, rows: int, columns: int, *, across_k: bool = False) -> int:
+        """As TileCopy lays it out: swizzled, or else padded."""
+        whole_lines = columns * self.dtype.itemsize % _LINE_BYTES == 0 and (not across_k or self.dtype == FLOAT16)
+        is_swizzled = whole_lines and self.atom.reads_swizzled and not self.is_staged
+        return rows * columns * self.dtype.itemsize if is_swizzled else self.padded_bytes(rows, columns)
+
+    def padded_bytes(self, rows: int, columns: int) -> int:
+        return rows * (columns // self.chunk | 1) * CHUNK_BYTES
+
+
+def sums_bytes(rows: int, columns: int) -> int:
+    return rows * (columns * SUM_BYTES + CHUNK_BYTES)
+
+
+def matrix_unit(criteria: Criteria, result: DType) -> MatrixUnit:
+    target = criteria.target
+    transport = Transport.ASYNC if target.async_copy else Transport.STAGED
+    if result == INT32:
+        return MatrixUnit(target.byte_atom, INT8, transport, target.wave_size, INT32)
+    if result == FLOAT16 or (result == FLOAT32 and criteria.options.fp16_enable):
+        return MatrixUnit(target.half_atom, FLOAT16, transport, target.wave_size)
+    return MatrixUnit(
+        (criteria.options.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport, target.wave_size
+    )

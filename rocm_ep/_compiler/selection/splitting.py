@@ -1,0 +1,67 @@
+"""A few long reductions or running totals would leave most of a GPU idle, so they are cut into parts."""
+
+from rocm_ep._base.targets import Target
+from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives.build import compute
+from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.ordered import prefix
+from rocm_ep._compiler.primitives.reduce import COMBINERS, identity, reduction
+from rocm_ep._compiler.primitives.rewrite import read, rewrite
+from rocm_ep._compiler.primitives.tensor import Prefix, Reduction, Tensor
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, index_of, replaced
+from rocm_ep._compiler.symbolic.polynomial import Variable, bounds, product
+
+_MOST_TERMS_IN_ONE_STAGE = 2048
+_OUTPUTS_THAT_FILL_A_UNIT = 128
+_PART_UNIT = 256
+_PARTS_FOR_A_UNIT = 4
+_MOST_PARTS = 128  # so that the second stage is short, unless a card has more compute units than that
+
+_LONGEST_SINGLE_PREFIX = 1 << 14
+_PREFIX_PART = 4096
+
+
+def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
+    """The first stage combines the terms of each part, and the second the parts."""
+    loop, terms, units = whole.loop, count(whole.terms), target.compute_units
+    is_full = bounds(count(loop))[0] >= _OUTPUTS_THAT_FILL_A_UNIT * units
+    if whole.reducer not in COMBINERS or bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full:
+        return tensor
+    most_parts = min(_PARTS_FOR_A_UNIT * units, max(_MOST_PARTS, units))
+    length = _PART_UNIT * dims.maximum(dims.ceil_div(terms, _PART_UNIT * most_parts), 1)
+    part, offset = Variable(dims.ceil_div(terms, length)), Variable(length)
+    position = part.dim * length + offset.dim
+    exists = scalar.condition(dims.less(position, terms))
+    bound = rewrite(whole.term, bind_flat(whole.terms, position), mask=exists)
+    padded = scalar.where(exists, bound, identity(whole.reducer, tensor.dtype))
+    first_stage = Reduction((part, *loop), whole.reducer, (offset,), padded)
+    order = (0, *(axis + 1 for axis in tensor.order))
+    partial = Tensor((part.extent, *tensor.shape), tensor.dtype, first_stage, order)
+    return reduction(whole.reducer, loop, (part,), read(partial, (part.dim, *index_of(loop))), tensor.dtype)
+
+
+def split_prefix(target: Target, tensor: Tensor, whole: Prefix) -> Tensor:
+    """Each part has running totals of its own, and then takes on the total of those before it."""
+    shape, axis, reducer = tensor.shape, whole.loop.index(whole.position), whole.reducer
+    length, rows = shape[axis], product(replaced(shape, axis, 1))
+    if bounds(length)[1] <= _LONGEST_SINGLE_PREFIX or bounds(rows)[0] >= target.compute_units:
+        return tensor
+
+    def in_part(index: Index) -> Expression:
+        position = dims.minimum(index[0] * _PREFIX_PART + index[1 + axis], length - 1)
+        return rewrite(whole.value, dict(zip(whole.loop, replaced(index[1:], axis, position), strict=True)))
+
+    parts = dims.ceil_div(length, _PREFIX_PART)
+    local = prefix(reducer, (parts, *replaced(shape, axis, dims.minimum(length, _PREFIX_PART))), 1 + axis, in_part)
+    ends = (dims.maximum(parts - 1, 0), *replaced(shape, axis, 1))
+    totals = prefix(reducer, ends, 0, lambda index: read(local, replaced(index, 1 + axis, _PREFIX_PART - 1)))
+
+    def element(index: Index) -> Expression:
+        part, offset = dims.floor_div(index[axis], _PREFIX_PART), dims.mod(index[axis], _PREFIX_PART)
+        follows = scalar.condition(dims.less(0, part))
+        before = read(totals, (part - 1, *replaced(index, axis, 0)), follows)
+        own = read(local, (part, *replaced(index, axis, offset)))
+        return scalar.call(COMBINERS[reducer], scalar.where(follows, before, identity(reducer, own.dtype)), own)
+
+    return compute(shape, local.dtype, element)

@@ -1,0 +1,90 @@
+"""Chooses among the tilings of a GEMM, by conditions that the plan evaluates for each shape."""
+
+import math
+from dataclasses import dataclass
+
+from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.tile_rules import find_rules
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
+from rocm_ep._compiler.selection.tuning import Label, tuner_label
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import first_that_applies
+from rocm_ep._compiler.symbolic.operations import Operation
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, terms
+from rocm_ep._plan.program import COUNTER_COUNT
+
+_MOST_SPLITS = 16
+_MOST_ROWS_FOR_A_GEMV = 4
+_MOST_ROWS_TO_TRY_A_GEMV = 16
+
+
+@dataclass(frozen=True)
+class TileChoice:
+    name: str  # in the catalogue
+    tiling: Tiling
+    splits: Dim  # split-K: the blocks that share a tile's K
+    label: Label  # in a tuner's plan
+
+
+def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoice, Dim]]:
+    """Each choice with the condition that it is the one."""
+    target, tuning, rows = criteria.target, criteria.tuning, shape.batch * shape.rows
+    wanted: list[tuple[Tiling, Dim, Dim]] = []
+    if criteria.trial is not None:
+        place, splits = criteria.trial
+        for position, tiling in enumerate(catalogue(target)):
+            suits = dims.at_least(_MOST_ROWS_TO_TRY_A_GEMV, shape.rows) if isinstance(tiling, Gemv) else 1
+            wanted.append((tiling, splits, dims.all_of([dims.equal(place, position), suits])))
+    by_name = {tiling.name: tiling for tiling in catalogue(target)}
+    for winner in tuning.winners.get(shape.key, ()):
+        if winner.tiling in by_name:
+            applies = dims.all_of([dims.at_least(rows, winner.fewest_rows), dims.at_least(winner.most_rows, rows)])
+            wanted.append((by_name[winner.tiling], winner.splits, applies))
+    is_labelled = (tuning.trial or tuning.observed) and tuning.convolver is None
+
+    def choice(name: str, fit: Tiling, splits: Dim) -> TileChoice:
+        label = tuner_label(shape.key, rows, name) if is_labelled else Label()
+        return TileChoice(name, fit, _usable_splits(fit, shape, splits), label)
+
+    candidates = [
+        (choice(tiling.name, fit, splits), applies)
+        for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape))
+        if (fit := fitted(tiling, shape, target)) is not None
+    ]
+    return list(first_that_applies(candidates))
+
+
+def _usable_splits(tiling: Tiling, shape: GemmShape, wanted: Dim) -> Dim:
+    """No more than leaves each block a step, and each tile a counter."""
+    if isinstance(tiling, Gemv) or not tiling.may_split or wanted == 1:
+        return 1
+    steps = dims.maximum(tiling.steps(shape), 1)
+    share = dims.maximum(dims.ceil_div(steps, dims.maximum(wanted, 1)), 1)
+    return dims.select(dims.at_least(COUNTER_COUNT, tiling.count(shape)), dims.ceil_div(steps, share), 1)
+
+
+def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Dim]]:
+    """The first that applies is taken. The last applies to whatever is left, and splits K to fill the GPU."""
+    target = criteria.target
+    units = criteria.units_to_fill
+    rules = find_rules(target, shape)
+    wanted: list[tuple[Tiling, Dim, Dim]] = []
+    # An image's pixels are never that few, whether its size is free or fixed, and one kernel less is compiled.
+    is_free_image = any(isinstance(factor, Operation) for monomial, _ in terms(shape.rows) for factor in monomial)
+    if not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV:
+        wanted.append((Gemv(chunks=1), 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
+    # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
+    is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
+    for rule in () if is_cumbersome else rules.larger:
+        if isinstance(tile := fitted(rule.tile, shape, target), Tile):
+            blocks = 8 * tile.count(shape)
+            conditions = [dims.at_least(blocks, rule.fewest * units), dims.less(tile.rows, 2 * shape.rows)]
+            if rule.most is not None:
+                conditions.append(dims.at_least(rule.most * units, blocks))
+            wanted.append((rule.tile, 1, dims.all_of(conditions)))
+    smallest = fitted(rules.smallest, shape, target)
+    assert isinstance(smallest, Tile)
+    filling = dims.floor_div(rules.filled * units, 8 * dims.maximum(smallest.count(shape), 1))
+    deep_enough = dims.floor_div(shape.depth, rules.fewest_chunks * shape.unit.chunk)
+    splits = dims.clamp(dims.minimum(filling, deep_enough), 1, _MOST_SPLITS)
+    return [*wanted, (rules.smallest, 1 if bounds(deep_enough)[1] < 2 else splits, 1)]
