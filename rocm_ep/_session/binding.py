@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,12 +11,17 @@ from rocm_ep._graph.model import Array
 from rocm_ep._runtime.registry import DeviceArray, Provider
 from rocm_ep._session.devices import find_device, find_gpu, is_gpu
 from rocm_ep._session.dlpack import View
+from rocm_ep._session.engine import Engine
 from rocm_ep._session.foreign import adopt_view
-from rocm_ep._session.signature import check_feed
+from rocm_ep._session.signature import Signature, check_feed
 from rocm_ep._session.value import OrtValue, check_writable, read_dtype, read_shape, unwrap
 
-if TYPE_CHECKING:
-    from rocm_ep._session.session import InferenceSession
+
+class _Session(Protocol):
+    """What a binding uses of its InferenceSession. `set_providers` replaces the engine, so each run looks it up."""
+
+    _engine: Engine
+    _signature: Signature
 
 
 class IOBinding:
@@ -25,7 +30,7 @@ class IOBinding:
     Another library's tensor is kept as it came, and taken anew at each run, which is then ordered after its work.
     """
 
-    def __init__(self, session: "InferenceSession") -> None:
+    def __init__(self, session: _Session) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._destinations: dict[str, Any] = {}
