@@ -9,7 +9,7 @@ from rocm_ep._base.errors import CompileError, ModelError, ProviderError
 from rocm_ep._compiler import Capability
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph
-from rocm_ep._runtime.compiled_model.contexts import Context, expand_contexts, usable_plans
+from rocm_ep._runtime.compiled_model.contexts import EpContext, expand_contexts, usable_plans
 from rocm_ep._runtime.partition import CPU, Placement, describe_fallback, partition_model, place
 from rocm_ep._runtime.service import CompileService
 from rocm_ep._session.pipeline import Pipeline
@@ -34,7 +34,7 @@ class Built:
 
 def build(
     model: Model,
-    contexts: Mapping[int, Context],
+    contexts: Mapping[int, EpContext],
     opened: Mapping[str, Opened],
     failures: Mapping[str, str],
     settings: Settings,

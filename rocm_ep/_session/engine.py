@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._graph.loaded import Model
-from rocm_ep._runtime.compiled_model.contexts import Context, with_compiled_options
+from rocm_ep._runtime.compiled_model.contexts import EpContext, with_compiled_options
 from rocm_ep._runtime.profile.recorder import recording_run
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
@@ -30,7 +30,7 @@ class Engine:
     def __init__(
         self,
         model: Model,
-        contexts: Mapping[int, Context],
+        contexts: Mapping[int, EpContext],
         signature: Signature,
         requests: Requests,
         settings: Settings,

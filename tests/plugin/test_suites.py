@@ -8,9 +8,9 @@ from rocm_ep._plugin.library import count_launches
 from rocm_ep._tools.conformance.cases import load_cases
 from rocm_ep._tools.conformance.plugin import judge_through_plugin
 from rocm_ep._tools.conformance.suite import run_cases
-from rocm_ep._tools.conformance.verdicts import Verdict
+from rocm_ep._tools.conformance.verdicts import Grade
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
-from rocm_ep._tools.zoo.trial import Trial
+from rocm_ep._tools.zoo.trial import ZooTrial
 from tests.support.random_graphs import RandomGraph
 from tests.support.zoo import THOROUGH
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.host_code
 @pytest.mark.parametrize("name", THOROUGH)
 def test_a_zoo_model_runs_wholly_on_the_gpu(plugin, zoo_folder, name):
     model, folder, before = find_model(name), zoo_folder(name), count_launches()
-    trial = Trial(model, folder, plugin.open(folder / MODEL_FILE))
+    trial = ZooTrial(model, folder, plugin.open(folder / MODEL_FILE))
     example, other = trial.run(), trial.run(model.feeds.sweep[0])
     assert max(example.error, other.error) <= model.tolerance["float32"]
     assert model.feeds.expect in "\n".join(example.result)
@@ -42,8 +42,8 @@ def test_conformance(device, step):
     """A case that fails in our own session too is the compiler's to answer for, and its tests list those."""
     cases = load_cases()[::step]
     results = run_cases(cases, device.provider, device.options, judge=judge_through_plugin)
-    failed = {result.name: result for result in results if result.verdict.is_worse_than(Verdict.REFUSED)}
+    failed = {result.name: result for result in results if result.verdict.is_worse_than(Grade.REFUSED)}
     for own in run_cases([case for case in cases if case.name in failed], device.provider, device.options):
         assert not failed[own.name].verdict.is_worse_than(own.verdict), failed[own.name]
     counts = Counter(result.verdict for result in results)
-    assert counts[Verdict.GPU] >= 0.6 * len(results), counts
+    assert counts[Grade.GPU] >= 0.6 * len(results), counts

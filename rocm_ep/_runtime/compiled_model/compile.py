@@ -29,7 +29,7 @@ _FLAGS = {"0": False, "false": False, "1": True, "true": True}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CompiledModel:
     files: tuple[Path, ...]  # the model first
     placement: tuple[Placement, ...]
     partitions: int  # that were compiled
@@ -45,7 +45,7 @@ def compile_model(
     targets: Sequence[Target],
     options: Mapping[str, str],
     progress: Progress | None = None,
-) -> Outcome:
+) -> CompiledModel:
     """`source` may be a compiled model, whose options are then the defaults."""
     targets = list(dict.fromkeys(targets))
     if len({target.vendor for target in targets}) != 1:
@@ -101,7 +101,7 @@ def compile_model(
     files = save(Graph(nodes, graph.inputs, graph.outputs, constants, types), containers, model, destination)
     placement = place(model.file_nodes, graph, cut.assignments, provider)
     graphs = tuple(part for part, _ in compiled)
-    return Outcome(files, placement, len(compiled), deferred_nodes, kernels_compiled, graphs, compile_options)
+    return CompiledModel(files, placement, len(compiled), deferred_nodes, kernels_compiled, graphs, compile_options)
 
 
 def read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:

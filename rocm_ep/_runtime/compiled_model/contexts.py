@@ -30,7 +30,7 @@ _log = logging.getLogger("rocm_ep")
 
 
 @dataclass(frozen=True)
-class Context:
+class EpContext:
     targets: tuple[str, ...]
     compiler: str
     options: Mapping[str, str]
@@ -78,7 +78,7 @@ class Context:
         return self.container.read(Section.WEIGHTS)
 
 
-def read_contexts(model: Model) -> tuple[Model, dict[int, Context]]:
+def read_contexts(model: Model) -> tuple[Model, dict[int, EpContext]]:
     """Our contexts by Node.index, and the model without their bytes, which would be slow to digest."""
     contexts = {node.index: _read_context(node, model) for node in model.declared.nodes if _is_context(node)}
     if not contexts:
@@ -98,14 +98,14 @@ def _is_context(node: Node) -> bool:
 
 
 def with_compiled_options(
-    requests: Mapping[str, Mapping[str, str]], contexts: Mapping[int, Context]
+    requests: Mapping[str, Mapping[str, str]], contexts: Mapping[int, EpContext]
 ) -> dict[str, dict[str, str]]:
     """The options that the model was compiled with are the defaults of our providers."""
     defaults = {key: value for context in contexts.values() for key, value in context.options.items()}
     return {name: {**(defaults if name in PROVIDERS.values() else {}), **given} for name, given in requests.items()}
 
 
-def usable_plans(contexts: Mapping[int, Context], providers: Sequence[Provider]) -> dict[int, tuple[str, memoryview]]:
+def usable_plans(contexts: Mapping[int, EpContext], providers: Sequence[Provider]) -> dict[int, tuple[str, memoryview]]:
     """The provider's name and the plan, for each context, if the first provider can load them as they are."""
     if not contexts or not providers or providers[0].name not in PROVIDERS.values():
         return {}
@@ -117,7 +117,7 @@ def usable_plans(contexts: Mapping[int, Context], providers: Sequence[Provider])
     return {index: (provider.name, context.plan_for(provider.target)) for index, context in contexts.items()}
 
 
-def expand_contexts(model: Model, contexts: Mapping[int, Context]) -> Model:
+def expand_contexts(model: Model, contexts: Mapping[int, EpContext]) -> Model:
     """`model` with the source of each of `contexts` in place of its node."""
     if not contexts:
         return model
@@ -139,7 +139,7 @@ def expand_contexts(model: Model, contexts: Mapping[int, Context]) -> Model:
     return model.with_graph(replace(graph, nodes=ordered, constants=constants, types=types))
 
 
-def _read_context(node: Node, model: Model) -> Context:
+def _read_context(node: Node, model: Model) -> EpContext:
     content = node.attributes.get("ep_cache_context")
     if not isinstance(content, np.ndarray) or content.dtype != np.uint8 or content.ndim != 1:
         raise damaged("an EPContext node has no ep_cache_context")
@@ -150,7 +150,7 @@ def _read_context(node: Node, model: Model) -> Context:
     return read_container(Container(model.folder.read(decode_text(content.data)) if in_own_file else content.data))
 
 
-def read_container(container: Container) -> Context:
+def read_container(container: Container) -> EpContext:
     try:
         description = json.loads(bytes(container.read(Section.DESCRIPTION)))
     except (ValueError, RecursionError):
@@ -159,5 +159,5 @@ def read_container(container: Container) -> Context:
         case {"target": str(target), "compiler": str(compiler), "options": dict(options)}:
             known = {key: str(options[key]) for key in _COMPILED_OPTIONS if key in options}
             if isinstance(others := description.get("more_targets", []), list):
-                return Context((target, *map(str, others)), compiler, known, container)
+                return EpContext((target, *map(str, others)), compiler, known, container)
     raise damaged("its description is unreadable")

@@ -19,6 +19,10 @@ _OPERATORS_SHOWN = 8
 _LARGEST_WEIGHT_BYTES = 2**31 - 1  # that onnxruntime takes from memory
 
 
+class CpuRunError(ProviderError):
+    """onnxruntime failed in a run, so the GPU is not to blame."""
+
+
 class CpuPartition:
     """Safe to run from many threads. It takes over `options`. Only the `checked` inputs' shapes can be relied on."""
 
@@ -49,7 +53,7 @@ class CpuPartition:
                 feeds[name] = to_ort_value(feeds[name])
             outputs: list[Any] = self._session.run(self._outputs, feeds, run_options)
         except Exception as error:  # onnxruntime's errors share no base
-            kind: type[Error] = InputError if type(error).__name__ == "InvalidArgument" else ProviderError
+            kind: type[Error] = InputError if type(error).__name__ == "InvalidArgument" else CpuRunError
             raise kind(f"{_CPU} could not run the model on these inputs: {error}") from error
         return outputs
 

@@ -26,7 +26,7 @@ _OPTIONAL_GROUPS = (
 _registered: dict[str, Path] = {}
 
 
-class Library:
+class ProviderLibrary:
     """A loaded provider library. It is never unloaded, since a GPU runtime does not survive that."""
 
     def __init__(self, name: str, path: Path) -> None:
@@ -103,13 +103,13 @@ def available_providers() -> list[str]:
     return [name for name in known_providers() if _has_device(name)]
 
 
-def find_library(name: str) -> Library:
+def find_library(name: str) -> ProviderLibrary:
     return _load(name, _locate(name))
 
 
 @functools.cache
-def _load(name: str, path: Path) -> Library:
-    return Library(name, path)
+def _load(name: str, path: Path) -> ProviderLibrary:
+    return ProviderLibrary(name, path)
 
 
 def _locate(name: str) -> Path:

@@ -14,7 +14,7 @@ from rocm_ep._plan.element_types import ELEMENT_TYPES
 from rocm_ep._runtime.registry import abi
 from rocm_ep._runtime.registry.abi import Memory, address_of
 from rocm_ep._runtime.registry.host import HOST
-from rocm_ep._runtime.registry.library import Library, release_with
+from rocm_ep._runtime.registry.library import ProviderLibrary, release_with
 
 
 def dense(array: Array) -> Array:
@@ -25,7 +25,7 @@ def dense(array: Array) -> Array:
 class ProviderHandle:
     """A RocmEpProvider: the part of a Provider that its arrays, streams and executables need."""
 
-    def __init__(self, library: Library, options: Mapping[str, str]) -> None:
+    def __init__(self, library: ProviderLibrary, options: Mapping[str, str]) -> None:
         pairs = [abi.Option(abi.encode_text(key), abi.encode_text(value)) for key, value in options.items()]
         self.library = library
         self.handle = ctypes.c_void_p()

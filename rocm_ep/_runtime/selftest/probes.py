@@ -22,7 +22,7 @@ _LONG_ROWS = (12, 1000)  # more than a wave takes at once
 
 
 @dataclass
-class Probe:
+class SelfTestGraph:
     options: CompileOptions
     inputs: dict[str, Array] = field(default_factory=dict)
     _constants: dict[str, Array] = field(default_factory=dict)
@@ -80,15 +80,15 @@ class Probe:
         self._expected.append(expected)
 
 
-def probes_for(target: Target) -> list[Probe]:
-    exact = Probe(CompileOptions(use_tf32=False))
+def probes_for(target: Target) -> list[SelfTestGraph]:
+    exact = SelfTestGraph(CompileOptions(use_tf32=False))
     exact.add_wave_reductions()
     exact.add_products(f"the atom {target.half_atom.name}", np.float16)
     exact.add_products(f"the atom {target.float_atom.name}", np.float32)
     exact.add_integer_products(target.byte_atom)
     if target.tf32_atom is None:
         return [exact]
-    rounded = Probe(CompileOptions(use_tf32=True))
+    rounded = SelfTestGraph(CompileOptions(use_tf32=True))
     rounded.add_products(f"the atom {target.tf32_atom.name}", np.float32)
     return [exact, rounded]
 

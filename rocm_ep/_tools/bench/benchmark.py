@@ -17,11 +17,11 @@ import numpy as np
 
 from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._tools.bench import timing
-from rocm_ep._tools.bench.case import Case
+from rocm_ep._tools.bench.case import BenchCase
 from rocm_ep._tools.bench.contenders import CPU, OURS, Contender
-from rocm_ep._tools.bench.gpu import Card, Gauge
-from rocm_ep._tools.bench.reference import Reference, compute_reference
-from rocm_ep._tools.bench.results import Result, Start, with_figures, with_ratios, wrong_outputs
+from rocm_ep._tools.bench.gpu import CardReading, Gauge
+from rocm_ep._tools.bench.reference import ExpectedOutputs, compute_reference
+from rocm_ep._tools.bench.results import BenchResult, Start, with_figures, with_ratios, wrong_outputs
 from rocm_ep._tools.bench.roofline import Peaks
 from rocm_ep._tools.zoo.accuracy import relative_error
 
@@ -36,7 +36,7 @@ _LOGGED_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     timeout: float  # for each step
     time_limit: float = math.inf  # for all of them
     models_at_once: int | None = None
@@ -44,19 +44,19 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Report:
-    card: Card | None
+class BenchReport:
+    card: CardReading | None
     peaks: Peaks | None
-    results: list[Result]
+    results: list[BenchResult]
     starts: list[Start]
 
 
 @dataclass
-class _Job:
+class _BenchJob:
     """A process, and the cases of one model that it runs."""
 
     contender: Contender
-    cases: Sequence[Case]
+    cases: Sequence[BenchCase]
     empty_cache: bool = False  # then only its first result is measured
     worker: Worker = field(default_factory=Worker)
     failure: str | None = None
@@ -69,19 +69,19 @@ class _Job:
 
 class Benchmark:
     def __init__(
-        self, provider: str, contenders: Sequence[Contender], settings: Settings, log: Callable[[str], None]
+        self, provider: str, contenders: Sequence[Contender], settings: BenchSettings, log: Callable[[str], None]
     ) -> None:
         self._contenders, self._settings, self._log_line = contenders, settings, log
         self._began = time.monotonic()
         self._end = self._deadline = self._began + settings.time_limit
         self._device = provider, contenders[0].device_id
-        self._references: dict[tuple[Path, str], Reference | str] = {}  # or why there is none
+        self._references: dict[tuple[Path, str], ExpectedOutputs | str] = {}  # or why there is none
         self._workers: list[Worker] = []
-        self._results: list[Result] = []
+        self._results: list[BenchResult] = []
         self._starts: list[Start] = []
         self._peaks: Peaks | None = None
 
-    def run(self, cases: Sequence[Case], exporters: Exporters) -> Report:
+    def run(self, cases: Sequence[BenchCase], exporters: Exporters) -> BenchReport:
         self._gauge = Gauge(*self._device)
         models = list(dict.fromkeys(case.model for case in cases))
         size = self._settings.models_at_once or _models_that_fit(self._gauge.card)
@@ -94,9 +94,9 @@ class Benchmark:
             self._gauge.close()
         rows, runtimes = [(case.name, case.batch) for case in cases], [item.name for item in self._contenders]
         self._results.sort(key=lambda item: (rows.index((item.workload, item.batch)), runtimes.index(item.runtime)))
-        return Report(self._gauge.card, self._peaks, with_ratios(self._results), self._starts)
+        return BenchReport(self._gauge.card, self._peaks, with_ratios(self._results), self._starts)
 
-    def _run_group(self, group: Sequence[Sequence[Case]], exporters: Exporters, *, with_peaks: bool) -> None:
+    def _run_group(self, group: Sequence[Sequence[BenchCase]], exporters: Exporters, *, with_peaks: bool) -> None:
         jobs = sorted((job for cases in group for job in self._plan_jobs(cases)), key=lambda job: job.rank)
         peaks_worker = Worker()
         self._workers = [peaks_worker, *(job.worker for job in jobs)]
@@ -130,17 +130,17 @@ class Benchmark:
                 for worker in self._workers:
                     worker.stop(patience=0)
 
-    def _plan_jobs(self, cases: Sequence[Case]) -> Iterator[_Job]:
+    def _plan_jobs(self, cases: Sequence[BenchCase]) -> Iterator[_BenchJob]:
         for contender in self._contenders:
             suited = [case for case in cases if contender.data_for(case)]
             if contender.fixed_shapes:
-                yield from (_Job(contender, [case]) for case in suited)
+                yield from (_BenchJob(contender, [case]) for case in suited)
             elif suited:
-                yield _Job(contender, suited)
+                yield _BenchJob(contender, suited)
             if contender.name == OURS and contender.provider != CPU and self._settings.cold_starts:
-                yield _Job(contender, suited[:1], empty_cache=True)
+                yield _BenchJob(contender, suited[:1], empty_cache=True)
 
-    def _export(self, case: Case, exporters: Exporters) -> None:
+    def _export(self, case: BenchCase, exporters: Exporters) -> None:
         if case.model in exporters:
             try:
                 self._call_once(exporters[case.model])
@@ -148,14 +148,14 @@ class Benchmark:
                 raise WorkerError(f"It could not be exported. {error}") from error
             self._log(f"{case.name}: exported")
 
-    def _refer(self, case: Case, exported: Future[None]) -> None:
+    def _refer(self, case: BenchCase, exported: Future[None]) -> None:
         try:
             exported.result()
             self._references[case.model, case.batch] = self._call_once(compute_reference, case)
         except WorkerError as error:
             self._references[case.model, case.batch] = f"The CPU provider gave no reference. {error}"
 
-    def _prepare(self, job: _Job, exported: Future[None], scratch: str) -> None:
+    def _prepare(self, job: _BenchJob, exported: Future[None], scratch: str) -> None:
         """Leaves the job's process with its imports done, or started if it starts ahead, and our kernels cached."""
         contender, case = job.contender, job.cases[0]
         # The vendors' compilers have caches too.
@@ -181,7 +181,7 @@ class Benchmark:
             self._log(f"There is no roofline floor, as the card's limits could not be measured. {error}")
         worker.stop(patience=0)
 
-    def _measure(self, job: _Job) -> None:
+    def _measure(self, job: _BenchJob) -> None:
         contender = job.contender
         if not contender.starts_ahead:
             self._gauge.reset()
@@ -189,7 +189,7 @@ class Benchmark:
         for case in () if job.empty_cache else job.cases:
             reference = self._references[case.model, case.batch]
             for data in contender.data_for(case):
-                result = Result(case.name, case.batch, contender.name, data, job.failure)
+                result = BenchResult(case.name, case.batch, contender.name, data, job.failure)
                 if isinstance(reference, str):
                     result = replace(result, failure=reference)
                 elif data == "gpu" and not all(map(_is_numeric, (*case.feeds[0].values(), *reference.first))):
@@ -199,7 +199,7 @@ class Benchmark:
                 self._results.append(result)
                 self._log(f"{result.title}: {_brief(result.failure) or f'{result.median_ms:.3f} ms'}")
 
-    def _measure_start(self, job: _Job) -> None:
+    def _measure_start(self, job: _BenchJob) -> None:
         case = job.cases[0]
         reference = self._references[case.model, case.batch]
         start = Start(case.name, job.contender.name, job.empty_cache, failure=job.failure)
@@ -218,7 +218,7 @@ class Benchmark:
             self._starts.append(start)
             self._log(f"{start.title}: {_brief(start.failure) or f'{start.seconds:.2f} s'}")
 
-    def _time(self, job: _Job, case: Case, result: Result, reference: Reference) -> Result:
+    def _time(self, job: _BenchJob, case: BenchCase, result: BenchResult, reference: ExpectedOutputs) -> BenchResult:
         try:
             found = self._call(job.worker, timing.time_case, job.contender, case, result.data, reference.first)
         except WorkerError as error:
@@ -247,7 +247,7 @@ class Benchmark:
         self._log_line(f"[{time.monotonic() - self._began:3.0f} s] {text}")
 
 
-def _models_that_fit(card: Card | None) -> int:
+def _models_that_fit(card: CardReading | None) -> int:
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     on_gpu = (card.total_bytes - card.used_bytes) // _GPU_BYTES_A_MODEL if card else 1
     return max(1, min(len(os.sched_getaffinity(0)), host_bytes // _HOST_BYTES_A_MODEL, on_gpu))

@@ -18,7 +18,7 @@ TIMED_RUNS = 100
 
 
 @dataclass(frozen=True)
-class Case:
+class BenchCase:
     name: str
     batch: str  # a number, CHANGING, DECODE, or "" for a user's model
     model: Path

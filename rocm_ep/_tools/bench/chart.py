@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from rocm_ep._tools.bench.contenders import AS_AMD, OURS
-from rocm_ep._tools.bench.results import Result
+from rocm_ep._tools.bench.results import BenchResult
 from rocm_ep._tools.bench.tables import HEADINGS
 
 _OUR_COLOURS = {OURS: "#d55e00", AS_AMD: "#f0b27a"}
@@ -14,7 +14,7 @@ _LABEL_WIDTH, _BARS_WIDTH, _VALUE_WIDTH, _KEY_WIDTH = 170, 200, 100, 130
 _PANEL_WIDTH = _BARS_WIDTH + _VALUE_WIDTH
 
 
-def draw_chart(results: Sequence[Result], hardware: str) -> str:
+def draw_chart(results: Sequence[BenchResult], hardware: str) -> str:
     """A band for each case, with a panel for each place of the data. Bars are scaled to their panel's longest."""
     timed = [result for result in results if result.median_ms]
     runtimes = list(dict.fromkeys(result.runtime for result in timed))
@@ -42,7 +42,7 @@ def draw_chart(results: Sequence[Result], hardware: str) -> str:
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
 
-def _bars(results: Sequence[Result], left: int, top: int, colours: dict[str, str]) -> Iterator[str]:
+def _bars(results: Sequence[BenchResult], left: int, top: int, colours: dict[str, str]) -> Iterator[str]:
     longest = max((result.median_ms or 0 for result in results), default=0)
     for position, result in enumerate(results):
         y, width = top + position * _BAR, _BARS_WIDTH * (result.median_ms or 0) / longest

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rocm_ep._base.errors import InputError
-from rocm_ep._tools.bench.case import Case, Data
+from rocm_ep._tools.bench.case import BenchCase, Data
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -38,7 +38,7 @@ class Contender:
     def ours(self) -> bool:
         return self.library == "rocm_ep"
 
-    def data_for(self, case: Case) -> tuple[Data, ...]:
+    def data_for(self, case: BenchCase) -> tuple[Data, ...]:
         """The ways in which it is timed on `case`, if any."""
         if self.library == "torch" and not case.in_pytorch:
             return ()

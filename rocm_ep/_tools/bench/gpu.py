@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Card:
+class CardReading:
     name: str
     total_bytes: int
     used_bytes: int
@@ -63,7 +63,7 @@ class Gauge:
             done.set()
             thread.join()
 
-    def _read(self) -> Card | None:
+    def _read(self) -> CardReading | None:
         if self._worker is None:
             return None
         try:
@@ -75,10 +75,10 @@ class Gauge:
         return card
 
 
-def _read_card(provider: str, device_id: int) -> Card:
+def _read_card(provider: str, device_id: int) -> CardReading:
     name, memory_info = _open_card(provider, device_id)
     free, total = _checked(memory_info())
-    return Card(name, int(total), int(total - free))
+    return CardReading(name, int(total), int(total - free))
 
 
 @functools.cache

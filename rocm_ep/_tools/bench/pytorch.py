@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from rocm_ep._base.errors import ProviderError
-from rocm_ep._tools.bench.case import Case, Data, Feeds, Outputs
+from rocm_ep._tools.bench.case import BenchCase, Data, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import CPU, CUDA, Contender
 from rocm_ep._tools.bench.networks import build_network
 from rocm_ep._tools.bench.roofline import Peaks
@@ -26,7 +26,7 @@ _PEAK_RUNS = 5
 class TorchRuntime:
     """Its data is always on the device."""
 
-    def __init__(self, contender: Contender, case: Case) -> None:
+    def __init__(self, contender: Contender, case: BenchCase) -> None:
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", _COMPILE_THREADS)
@@ -43,7 +43,7 @@ class TorchRuntime:
         for _ in range(_RUNS_UNTIL_A_GRAPH_REPLAYS):
             self.run(case.feeds[0])
 
-    def prepare(self, case: Case, data: Data, like: Outputs) -> "TorchRuntime":
+    def prepare(self, case: BenchCase, data: Data, like: Outputs) -> "TorchRuntime":
         return self
 
     def run(self, feeds: Feeds) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._tools.bench.case import DECODE, Case, Feeds, Outputs
+from rocm_ep._tools.bench.case import DECODE, BenchCase, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import CPU
 from rocm_ep._tools.bench.roofline import Work, count_work
 from rocm_ep._tools.zoo.generation import empty_cache, token_feeds
@@ -17,13 +17,13 @@ _FATAL_ONLY = 4
 
 
 @dataclass(frozen=True)
-class Reference:
+class ExpectedOutputs:
     first: Outputs
     last: Outputs
     work: Work | None  # of one run, unless the shapes change
 
 
-def compute_reference(case: Case) -> Reference:
+def compute_reference(case: BenchCase) -> ExpectedOutputs:
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
@@ -41,8 +41,12 @@ def compute_reference(case: Case) -> Reference:
     if case.batch == DECODE:
         # All tokens in one pass give the last step's logits, with no cache to go wrong.
         first, last = (session.run(["logits"], _from_the_start(session, case.feeds[:end])) for end in (1, None))
-        return Reference(first, last, work)
-    return Reference(first, first, work) if case.repeats else Reference(first, session.run(None, case.feeds[-1]), None)
+        return ExpectedOutputs(first, last, work)
+    return (
+        ExpectedOutputs(first, first, work)
+        if case.repeats
+        else ExpectedOutputs(first, session.run(None, case.feeds[-1]), None)
+    )
 
 
 def _from_the_start(session: Any, steps: Sequence[Feeds]) -> Feeds:

@@ -11,8 +11,8 @@ import numpy as np
 
 from rocm_ep._tools.bench.case import DECODE, Data
 from rocm_ep._tools.bench.contenders import AS_AMD, OURS
-from rocm_ep._tools.bench.reference import Reference
-from rocm_ep._tools.bench.timing import Timing
+from rocm_ep._tools.bench.reference import ExpectedOutputs
+from rocm_ep._tools.bench.timing import Measurement
 from rocm_ep._tools.zoo.accuracy import relative_error
 
 FASTEST_PEER = "the fastest peer"
@@ -20,7 +20,7 @@ _TOLERANCE = 1e-2  # admits float16 and TF32 arithmetic
 
 
 @dataclass(frozen=True)
-class Result:
+class BenchResult:
     workload: str
     batch: str
     runtime: str
@@ -90,7 +90,7 @@ def wrong_outputs(error: float) -> str | None:
     return f"Wrong outputs: the relative error is {error:.1e}, and the limit {_TOLERANCE:.0e}."
 
 
-def with_figures(result: Result, timing: Timing, reference: Reference) -> Result:
+def with_figures(result: BenchResult, timing: Measurement, reference: ExpectedOutputs) -> BenchResult:
     error = max(relative_error(timing.first, reference.first), relative_error(timing.last, reference.last))
     result = replace(result, error=error if math.isfinite(error) else None, details=timing.details)
     if failure := wrong_outputs(error):
@@ -103,17 +103,17 @@ def with_figures(result: Result, timing: Timing, reference: Reference) -> Result
     return replace(result, tokens_per_second=len(seconds) / sum(seconds)) if result.batch == DECODE else result
 
 
-def with_ratios(results: Sequence[Result]) -> list[Result]:
+def with_ratios(results: Sequence[BenchResult]) -> list[BenchResult]:
     medians = {(result.row, result.runtime): result.median_ms for result in results}
 
-    def ratio(peer: Result, ours: str) -> float | None:
+    def ratio(peer: BenchResult, ours: str) -> float | None:
         median = medians.get((peer.row, ours))
         return peer.median_ms / median if median and peer.median_ms and not peer.ours else None
 
     return [replace(result, ratio=ratio(result, OURS), ratio_as_amd=ratio(result, AS_AMD)) for result in results]
 
 
-def geometric_means(results: Sequence[Result]) -> list[Mean]:
+def geometric_means(results: Sequence[BenchResult]) -> list[Mean]:
     """Of the ratios, for each peer and for the fastest peer of each row."""
     ratios: dict[tuple[str, str, Data, str], dict[str, float]] = defaultdict(dict)
     for result in results:

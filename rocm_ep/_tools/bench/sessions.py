@@ -8,7 +8,7 @@ import numpy as np
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._graph.model import Array
-from rocm_ep._tools.bench.case import DECODE, Case, Data, Feeds, Outputs
+from rocm_ep._tools.bench.case import DECODE, BenchCase, Data, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import CPU, CUDA, Contender
 from rocm_ep._tools.zoo.generation import Decoder
 
@@ -30,7 +30,7 @@ def import_library(contender: Contender) -> Any:
 
 
 class SessionRuntime:
-    def __init__(self, library: Any, contender: Contender, case: Case) -> None:
+    def __init__(self, library: Any, contender: Contender, case: BenchCase) -> None:
         self._library, self._contender = library, contender
         self._device = ("cpu", 0) if contender.provider == CPU else ("cuda", contender.device_id)
         options = _fix_shapes(library, case) if contender.fixed_shapes else None
@@ -40,7 +40,7 @@ class SessionRuntime:
             raise ProviderError(f"{contender.provider} did not load, so {first} took its place.")
         self._session.disable_fallback()  # or a failed run would be repeated, and timed, on the CPU
 
-    def prepare(self, case: Case, data: Data, like: Outputs) -> "_HostCall | _BoundCall | _DecodingCall":
+    def prepare(self, case: BenchCase, data: Data, like: Outputs) -> "_HostCall | _BoundCall | _DecodingCall":
         if case.batch == DECODE:
             return _DecodingCall(Decoder(self._session, self._device))
         if data == "host":
@@ -65,7 +65,7 @@ class SessionRuntime:
             return upload(array, "gpu", self._contender.device_id, _AMD_VENDOR_ID)
 
 
-def _fix_shapes(library: Any, case: Case) -> Any:
+def _fix_shapes(library: Any, case: BenchCase) -> Any:
     """Capturing a graph needs every node on the GPU, and so no arithmetic on shapes."""
     import onnx
 

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rocm_ep._tools.bench.benchmark import Report
+from rocm_ep._tools.bench.benchmark import BenchReport
 from rocm_ep._tools.bench.case import Data
 from rocm_ep._tools.bench.contenders import AS_AMD, OURS
-from rocm_ep._tools.bench.results import Mean, Result, Start
+from rocm_ep._tools.bench.results import BenchResult, Mean, Start
 
 HEADINGS: dict[Data, str] = {"host": "run(), from host arrays to host arrays", "gpu": "Data on the GPU"}
 _FAILURE_CHARACTERS = 200
@@ -21,7 +21,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def make_tables(report: Report, means: Sequence[Mean]) -> list[Table]:
+def make_tables(report: BenchReport, means: Sequence[Mean]) -> list[Table]:
     tables = [
         *(_times([item for item in report.results if item.data == data], HEADINGS[data]) for data in HEADINGS),
         _starts(report.starts),
@@ -31,7 +31,7 @@ def make_tables(report: Report, means: Sequence[Mean]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def make_notes(report: Report) -> Iterator[str]:
+def make_notes(report: BenchReport) -> Iterator[str]:
     for result in report.results:
         if result.tokens_per_second:
             yield f"{result.title}: {result.tokens_per_second:.0f} tokens a second"
@@ -40,13 +40,13 @@ def make_notes(report: Report) -> Iterator[str]:
             yield f"{result.title}: slowest run {result.slowest_ms:.3f} ms, {ratio:.1f}x a repeated run of its shape"
     on_cpu = {item.workload: item.details.get("nodes_on_cpu") for item in report.results if item.runtime == OURS}
     yield from (f"{workload}: {OURS} runs {count} nodes on the CPU" for workload, count in on_cpu.items() if count)
-    items: list[Result | Start] = [*report.results, *report.starts]
+    items: list[BenchResult | Start] = [*report.results, *report.starts]
     failures = {(item.workload, item.runtime, item.failure): item for item in reversed(items) if item.failure}
     for item in reversed(failures.values()):
         yield f"{item.title}: {textwrap.shorten(item.failure or '', _FAILURE_CHARACTERS)}"
 
 
-def _times(results: Sequence[Result], heading: str) -> Table:
+def _times(results: Sequence[BenchResult], heading: str) -> Table:
     runtimes = list(dict.fromkeys(result.runtime for result in results))
     rows = []
     for row in dict.fromkeys(result.row for result in results):
@@ -59,7 +59,7 @@ def _times(results: Sequence[Result], heading: str) -> Table:
     return Table(title, ["Workload", "Batch", *runtimes, "Floor", "Launches"], rows)
 
 
-def _time(result: Result) -> str:
+def _time(result: BenchResult) -> str:
     if result.median_ms is None or result.p10_ms is None or result.p90_ms is None:
         return "failed"
     spread = (result.p90_ms - result.p10_ms) / 2 / result.median_ms
@@ -78,7 +78,7 @@ def _starts(starts: Sequence[Start]) -> Table:
     return Table("First result in a new process, imports apart: seconds", ["Workload", *columns], rows)
 
 
-def _memory(results: Sequence[Result]) -> Table:
+def _memory(results: Sequence[BenchResult]) -> Table:
     cells = {(item.row[:2], item.runtime): f"{(item.peak_memory_bytes or 0) / _MIB:.0f}" for item in results}
     runtimes = list(dict.fromkeys(result.runtime for result in results))
     cases = dict.fromkeys(result.row[:2] for result in results)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, Case, Data, Feeds, Outputs
+from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Data, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import Contender
 from rocm_ep._tools.bench.roofline import Peaks
 from rocm_ep._tools.bench.sessions import SessionRuntime, import_library
@@ -21,22 +21,22 @@ _FEWEST_TIMED_RUNS = 3
 _REPEATS_OF_THE_SLOWEST = 11
 
 
-class Call(Protocol):
+class TimedCall(Protocol):
     def run(self, feeds: Feeds) -> Any:
         """Returns once the GPU is idle."""
 
     def to_host(self, result: Any) -> Outputs: ...
 
 
-class Runtime(Protocol):
-    def prepare(self, case: Case, data: Data, like: Outputs) -> Call:
+class TimedRuntime(Protocol):
+    def prepare(self, case: BenchCase, data: Data, like: Outputs) -> TimedCall:
         """`like` has the shapes and types of the outputs."""
 
     def details(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
-class Timing:
+class Measurement:
     run_seconds: list[float]
     # Of the first run and the last: a runtime may take another path once it is warm, such as replaying a graph.
     first: Outputs
@@ -47,14 +47,16 @@ class Timing:
 
 @dataclass
 class _Held:
-    open_runtime: Callable[[Case], Runtime] | None = None
-    runtime: Runtime | None = None
+    open_runtime: Callable[[BenchCase], TimedRuntime] | None = None
+    runtime: TimedRuntime | None = None
 
 
 _held = _Held()
 
 
-def import_runtime(contender: Contender, environment: Mapping[str, str] | None = None) -> Callable[[Case], Runtime]:
+def import_runtime(
+    contender: Contender, environment: Mapping[str, str] | None = None
+) -> Callable[[BenchCase], TimedRuntime]:
     os.environ.update(environment or {})
     if _held.open_runtime is None:
         if contender.library == "torch":
@@ -71,7 +73,7 @@ def get_ready(contender: Contender, environment: Mapping[str, str]) -> None:
     import_runtime(contender, environment)
 
 
-def first_result(contender: Contender, case: Case, like: Outputs) -> tuple[float, Outputs]:
+def first_result(contender: Contender, case: BenchCase, like: Outputs) -> tuple[float, Outputs]:
     """The seconds from asking for a session to having these outputs."""
     import_runtime(contender)
     start = time.perf_counter()
@@ -80,7 +82,7 @@ def first_result(contender: Contender, case: Case, like: Outputs) -> tuple[float
     return time.perf_counter() - start, outputs
 
 
-def time_case(contender: Contender, case: Case, data: Data, like: Outputs) -> Timing:
+def time_case(contender: Contender, case: BenchCase, data: Data, like: Outputs) -> Measurement:
     runtime = _runtime(contender, case)
     call = runtime.prepare(case, data, like)
     first = call.to_host(call.run(case.feeds[0]))
@@ -100,7 +102,7 @@ def time_case(contender: Contender, case: Case, data: Data, like: Outputs) -> Ti
         slowest = case.feeds[1 + seconds.index(max(seconds[warm_up:]), warm_up)]
         repeated = statistics.median(_seconds(call, slowest) for _ in range(_REPEATS_OF_THE_SLOWEST))
         result = call.run(case.feeds[-1])
-    return Timing(seconds[warm_up:], first, call.to_host(result), runtime.details(), repeated)
+    return Measurement(seconds[warm_up:], first, call.to_host(result), runtime.details(), repeated)
 
 
 def measure_peaks(provider: str, device_id: int) -> Peaks:
@@ -109,13 +111,13 @@ def measure_peaks(provider: str, device_id: int) -> Peaks:
     return pytorch.measure_peaks(provider, device_id)
 
 
-def _runtime(contender: Contender, case: Case) -> Runtime:
+def _runtime(contender: Contender, case: BenchCase) -> TimedRuntime:
     if _held.runtime is None:
         _held.runtime = import_runtime(contender)(case)
     return _held.runtime
 
 
-def _seconds(call: Call, feeds: Feeds) -> float:
+def _seconds(call: TimedCall, feeds: Feeds) -> float:
     start = time.perf_counter()
     call.run(feeds)
     return time.perf_counter() - start

@@ -12,7 +12,7 @@ import numpy as np
 from rocm_ep._base.cache import cache_dir
 from rocm_ep._base.errors import InputError
 from rocm_ep._base.paths import models_dir
-from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, Case, Feeds
+from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Feeds
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
 
 _VOCABULARY = 30_000
@@ -51,13 +51,13 @@ class Workload:
             "mask": np.tile(unpadded.astype(np.int64), (batch, 1)),
         }
 
-    def cases(self, model: Path, batches: Sequence[str] = ()) -> Iterator[Case]:
+    def cases(self, model: Path, batches: Sequence[str] = ()) -> Iterator[BenchCase]:
         """A case for each of `batches` that suits the workload, or by default its own cases."""
         for batch in batches or map(str, self.batches):
             if batch.isdigit() and self.input != "prompt":
-                yield Case(self.name, batch, model, [self.feeds(model, int(batch))], self.library != "zoo")
+                yield BenchCase(self.name, batch, model, [self.feeds(model, int(batch))], self.library != "zoo")
             elif batch in self.batches:
-                yield Case(self.name, batch, model, self._steps() if batch == DECODE else self._new_shapes(model))
+                yield BenchCase(self.name, batch, model, self._steps() if batch == DECODE else self._new_shapes(model))
 
     def _new_shapes(self, model: Path) -> list[Feeds]:
         shapes = list(itertools.product(*(range(first, last + 1, step) for first, last, step in self.changing)))

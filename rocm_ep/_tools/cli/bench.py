@@ -16,8 +16,8 @@ from rocm_ep._tools.cli.devices import CPU, EMULATE, Device, NoGpuError, choose_
 from rocm_ep._tools.cli.output import log, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from rocm_ep._tools.bench.benchmark import Exporters, Report
-    from rocm_ep._tools.bench.case import Case
+    from rocm_ep._tools.bench.benchmark import BenchReport, Exporters
+    from rocm_ep._tools.bench.case import BenchCase
 
 _A_DAY = 86_400
 _LABEL_COLUMNS = ("Workload", "Batch", "Against", "Data")
@@ -65,7 +65,7 @@ def bench(
     Options apply to rocm-ep alone.
     """
     from rocm_ep._base.isolation import run_isolated
-    from rocm_ep._tools.bench.benchmark import Benchmark, Settings
+    from rocm_ep._tools.bench.benchmark import Benchmark, BenchSettings
     from rocm_ep._tools.bench.contenders import choose_contenders, find_contenders, installed_providers
     from rocm_ep._tools.bench.workloads import read_batches
 
@@ -94,7 +94,7 @@ def bench(
     if not any(contender.library == "onnxruntime" for contender in found):
         log("The installed onnxruntime has no provider for this GPU, so it is not timed.")
 
-    settings = Settings(timeout, time_limit or math.inf, jobs, cold)
+    settings = BenchSettings(timeout, time_limit or math.inf, jobs, cold)
     report = Benchmark(device.provider, contenders, settings, log).run(cases, exporters)
     _present(report, device, output, as_json)
     failed = {
@@ -116,25 +116,25 @@ def _real_device(provider: str | None, options: dict[str, str]) -> Device:
     return device
 
 
-def _own_case(model: Path, inputs: Sequence[str], shapes: Sequence[str]) -> "Case":
+def _own_case(model: Path, inputs: Sequence[str], shapes: Sequence[str]) -> "BenchCase":
     from rocm_ep import InferenceSession
-    from rocm_ep._tools.bench.case import Case
+    from rocm_ep._tools.bench.case import BenchCase
     from rocm_ep._tools.cli.feeds import make_feeds
 
     feeds = make_feeds(InferenceSession(model, providers=[CPU]).get_inputs(), inputs, shapes)
-    return Case(model.name, "", model, [feeds])
+    return BenchCase(model.name, "", model, [feeds])
 
 
 def _workload_cases(
     names: Sequence[str], batches: Sequence[str], root: Path | None
-) -> tuple[list["Case"], "Exporters"]:
+) -> tuple[list["BenchCase"], "Exporters"]:
     from rocm_ep._tools.bench.networks import export, require_exporter
     from rocm_ep._tools.bench.workloads import find_workload, workload_names
     from rocm_ep._tools.zoo.catalogue import find_model
     from rocm_ep._tools.zoo.fetch import DownloadError, fetch
     from rocm_ep._tools.zoo.outline import fill_outline, outline_path
 
-    cases: list[Case] = []
+    cases: list[BenchCase] = []
     exporters = {}
     for workload in map(find_workload, dict.fromkeys(names) or workload_names()):
         model = workload.model_path(root)
@@ -156,7 +156,7 @@ def _workload_cases(
     return cases, exporters
 
 
-def _present(report: "Report", device: Device, folder: Path | None, as_json: bool) -> None:
+def _present(report: "BenchReport", device: Device, folder: Path | None, as_json: bool) -> None:
     from rocm_ep._tools.bench.chart import draw_chart
     from rocm_ep._tools.bench.results import geometric_means
     from rocm_ep._tools.bench.tables import make_notes, make_tables

@@ -10,12 +10,12 @@ import typer
 
 from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._tools.cli import flags
-from rocm_ep._tools.cli.devices import choose_device
+from rocm_ep._tools.cli.devices import CUDA, choose_device
 from rocm_ep._tools.cli.output import log, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from rocm_ep._tools.conformance.cases import Case
-    from rocm_ep._tools.conformance.verdicts import Result
+    from rocm_ep._tools.conformance.cases import ConformanceCase
+    from rocm_ep._tools.conformance.verdicts import CaseResult
 
 _TITLES = {
     "gpu": "Passed on the GPU",
@@ -64,7 +64,7 @@ def conformance(
     device = choose_device(provider, flags.parse_options(options))
     cases = _select(expressions, operators or ())
     # The cases' tolerances are those of true float32.
-    settings = {"use_tf32": "0"} if device.target.startswith("sm_") else {}
+    settings = {"use_tf32": "0"} if device.provider == CUDA else {}
     log(f"Running {len(cases)} cases on {device.target}")
     results = run_cases(
         cases,
@@ -98,7 +98,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
         raise typer.BadParameter(f"{pattern!r} is not a regular expression: {error}.", param_hint="PATTERN") from None
 
 
-def _select(expressions: Sequence[re.Pattern[str]], operators: Sequence[str]) -> list["Case"]:
+def _select(expressions: Sequence[re.Pattern[str]], operators: Sequence[str]) -> list["ConformanceCase"]:
     from rocm_ep._tools.conformance.cases import load_cases
 
     cases = load_cases()
@@ -120,12 +120,12 @@ def _show_progress(done: int, total: int) -> None:
         log(f"{done} of {total}")
 
 
-def _count(results: Sequence["Result"]) -> dict[str, int]:
+def _count(results: Sequence["CaseResult"]) -> dict[str, int]:
     counts = Counter[str](result.verdict for result in results)
     return {verdict: counts[verdict] for verdict in _TITLES}
 
 
-def _list_exceptions(results: Sequence["Result"]) -> None:
+def _list_exceptions(results: Sequence["CaseResult"]) -> None:
     for verdict, title in _TITLES.items():
         if verdict != "gpu" and (found := [result for result in results if result.verdict == verdict]):
             say(f"{title}:")

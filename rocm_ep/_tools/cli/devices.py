@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rocm_ep._base.errors import InputError, ProviderError
+from rocm_ep._base.targets import find_target
 
 ROCM = "ROCMExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -26,7 +27,7 @@ class Device:
 
     @property
     def emulated(self) -> bool:
-        return self.target.startswith("emulated-")
+        return self.provider == ROCM and find_target(self.target).emulated
 
     def __str__(self) -> str:
         if self.emulated:
@@ -60,5 +61,5 @@ def _open(name: str, options: Mapping[str, str]) -> Device:
     # A session ignores these, as they may be meant for another provider. Here they can only be a slip.
     if unknown := sorted(options.keys() - provider.options.keys()):
         raise InputError(f"{name} has no option {unknown[0]!r}. It has {', '.join(provider.options) or 'none'}.")
-    uses_tf32 = provider.target.startswith("sm_") and provider.options.get("use_tf32") == "1"
+    uses_tf32 = name == CUDA and provider.options.get("use_tf32") == "1"
     return Device(name, provider.target, options, uses_tf32 or provider.options.get("fp16_enable") == "1")

@@ -11,7 +11,7 @@ from rocm_ep._base.errors import InputError
 from rocm_ep._base.targets import PROVIDER_NAMES
 from rocm_ep._tools.cli import flags
 from rocm_ep._tools.cli.output import count_of, print_json, say
-from rocm_ep._tools.doctor.findings import Finding
+from rocm_ep._tools.doctor.findings import Diagnosis
 
 _STATUS_WIDTH, _TOPIC_WIDTH = 9, 26
 
@@ -40,7 +40,7 @@ def doctor(
     raise typer.Exit(int(problems > 0))
 
 
-def _print(finding: Finding) -> None:
+def _print(finding: Diagnosis) -> None:
     lines = [*finding.text.splitlines(), *(f"Fix: {finding.fix}".splitlines() if finding.fix else ())]
     indent = "\n" + " " * (_STATUS_WIDTH + _TOPIC_WIDTH)
     say(f"{finding.status:{_STATUS_WIDTH}}{finding.topic + ' ':{_TOPIC_WIDTH}}{indent.join(lines)}")

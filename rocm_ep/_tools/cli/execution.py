@@ -19,7 +19,7 @@ _REPEAT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Report:
+class RunReport:
     provider: str
     target: str
     emulated: bool
@@ -44,7 +44,7 @@ class Report:
 
 def execute(
     model: Path, device: Device, make_feeds: Callable[[rocm_ep.InferenceSession], dict[str, Array]]
-) -> tuple[dict[str, Any], Report]:
+) -> tuple[dict[str, Any], RunReport]:
     """The outputs by name, and the report."""
     with compile_progress() as progress:
         start = time.perf_counter()
@@ -58,7 +58,7 @@ def execute(
         first_result = opening + time.perf_counter() - start
 
     placement = session.get_placement()
-    report = Report(
+    report = RunReport(
         device.provider,
         device.target,
         device.emulated,

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from rocm_ep._tools.cli.output import count_of, print_table, say
 
 if TYPE_CHECKING:
-    from rocm_ep._tools.kernel_report.report import KernelReport
+    from rocm_ep._tools.kernel_report.report import KernelUsage
 
 _NUMERIC = ("Threads", "VGPRs", "SGPRs", "Spills", "Scratch", "LDS", "Waves")
 _COLUMNS = ("Kernel", "Skeleton", *_NUMERIC, "Limit", "Global loads", "LDS loads", "Matrix instructions")
 
 
-def print_kernels(target: str, kernels: Sequence["KernelReport"]) -> None:
+def print_kernels(target: str, kernels: Sequence["KernelUsage"]) -> None:
     say(f"\n{target}: {count_of(len(kernels), 'kernel')}, of which {sum(k.spills for k in kernels)} spill to memory")
     print_table(_COLUMNS, map(_row, sorted(kernels, key=lambda kernel: kernel.skeleton)), numeric=_NUMERIC)
 
 
-def _row(kernel: "KernelReport") -> list[str]:
+def _row(kernel: "KernelUsage") -> list[str]:
     return [
         kernel.symbol,
         kernel.skeleton,

@@ -18,7 +18,7 @@ from rocm_ep._tools.cli.output import log, print_json, print_table, say
 if TYPE_CHECKING:
     from rocm_ep import InferenceSession
     from rocm_ep._tools.zoo.catalogue import ZooModel
-    from rocm_ep._tools.zoo.survey import Finding
+    from rocm_ep._tools.zoo.survey import SurveyEntry
 
 _DEFAULT_EMULATED = "gfx942"
 _A_DAY = 86_400
@@ -98,7 +98,7 @@ def _try_model(model: "ZooModel", root: Path | None, device: Device, as_json: bo
     from rocm_ep._tools.zoo.catalogue import MODEL_FILE
     from rocm_ep._tools.zoo.fetch import fetch
     from rocm_ep._tools.zoo.survey import describe_weights
-    from rocm_ep._tools.zoo.trial import Trial
+    from rocm_ep._tools.zoo.trial import ZooTrial
 
     folder = fetch(model, root)
     sample, weights = model.sample(folder), describe_weights(model, folder)
@@ -110,7 +110,7 @@ def _try_model(model: "ZooModel", root: Path | None, device: Device, as_json: bo
         return sample.feeds
 
     outputs, report = execute(folder / MODEL_FILE, device, feed)
-    outcome = Trial(model, folder, sessions[0]).check(sample, list(outputs.values()))
+    outcome = ZooTrial(model, folder, sessions[0]).check(sample, list(outputs.values()))
     error, tolerance = outcome.error, model.tolerance[_precision(device)]
     matches = error <= tolerance
 
@@ -130,7 +130,7 @@ def _try_model(model: "ZooModel", root: Path | None, device: Device, as_json: bo
         )
 
 
-def _report_findings(arriving: Iterable["Finding"], device: Device, as_json: bool) -> None:
+def _report_findings(arriving: Iterable["SurveyEntry"], device: Device, as_json: bool) -> None:
     findings = []
     for finding in arriving:
         findings.append(finding)
@@ -146,7 +146,7 @@ def _report_findings(arriving: Iterable["Finding"], device: Device, as_json: boo
         raise ProviderError(f"These failed on {device.target}, for the reasons above: {', '.join(failed)}.")
 
 
-def _row(finding: "Finding") -> list[str]:
+def _row(finding: "SurveyEntry") -> list[str]:
     counts = (finding.nodes, finding.nodes_on_cpu, finding.launches, finding.kernels_compiled_later)
     figures = [str(count) if finding.nodes else "" for count in counts]
     error = "" if finding.error is None else f"{finding.error:.1e}"

@@ -13,7 +13,7 @@ _ALWAYS_RANDOM = ("Bernoulli", "Multinomial", "Random")
 
 
 @dataclass(frozen=True)
-class Case:
+class ConformanceCase:
     name: str
     model: bytes
     operators: frozenset[str]
@@ -32,7 +32,7 @@ class Case:
         return all(isinstance(v, np.ndarray) and v.dtype.isbuiltin != 2 and v.dtype.kind in "biufc" for v in values)
 
 
-def load_cases() -> list[Case]:
+def load_cases() -> list[ConformanceCase]:
     """Takes some seconds, as onnx computes the expected values."""
     from onnx.backend.test.case.node import collect_testcases
 
@@ -41,12 +41,12 @@ def load_cases() -> list[Case]:
         return sorted(map(_convert, collect_testcases(None)), key=lambda case: case.name)
 
 
-def _convert(case: Any) -> Case:
+def _convert(case: Any) -> ConformanceCase:
     graph = case.model.graph
     data = tuple((_plain(inputs), _plain(outputs)) for inputs, outputs in case.data_sets)
     feeds = dict(zip((value.name for value in graph.input), data[0][0], strict=False))
     nodes = list(_nodes(graph))
-    return Case(
+    return ConformanceCase(
         case.name,
         case.model.SerializeToString(),
         frozenset(node.op_type for node in nodes),

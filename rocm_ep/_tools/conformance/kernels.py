@@ -12,10 +12,10 @@ from rocm_ep._runtime.registry import open_provider
 from rocm_ep._runtime.registry.host import read_compile_options
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
-from rocm_ep._tools.conformance.cases import Case
+from rocm_ep._tools.conformance.cases import ConformanceCase
 
 
-def kernels_of(case: Case, target: Target, options: CompileOptions) -> tuple[KernelSource, ...]:
+def kernels_of(case: ConformanceCase, target: Target, options: CompileOptions) -> tuple[KernelSource, ...]:
     """None unless the whole case compiles before it has seen its inputs."""
     try:
         graph = load_model(case.model).graph
@@ -24,7 +24,7 @@ def kernels_of(case: Case, target: Target, options: CompileOptions) -> tuple[Ker
         return ()
 
 
-def build_ahead(cases: Iterable[Case], provider: str, options: Mapping[str, str]) -> None:
+def build_ahead(cases: Iterable[ConformanceCase], provider: str, options: Mapping[str, str]) -> None:
     """Fills the cache. Whatever fails here fails again, and is reported, when its case runs."""
     opened = open_provider(provider, options)
     target = find_target(opened.target)

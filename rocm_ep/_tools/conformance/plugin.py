@@ -11,13 +11,13 @@ from rocm_ep._plugin.registration import PLUGIN_NAMES, register
 from rocm_ep._runtime.cpu.values import is_extended, to_ort_value, view_ort_value
 from rocm_ep._session.providers import CPU
 from rocm_ep._session.settings import DISABLE_CPU_FALLBACK
-from rocm_ep._tools.conformance.cases import Case
-from rocm_ep._tools.conformance.verdicts import Result, judge_outputs, refused
+from rocm_ep._tools.conformance.cases import ConformanceCase
+from rocm_ep._tools.conformance.verdicts import CaseResult, judge_outputs, refused
 
 _FATAL_ONLY = 4
 
 
-def judge_through_plugin(case: Case, provider: str, options: Mapping[str, str]) -> Result:
+def judge_through_plugin(case: ConformanceCase, provider: str, options: Mapping[str, str]) -> CaseResult:
     """A case is refused only if onnxruntime fails in the same way without the plugin. Any other failure is raised."""
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     if (name := register()) != PLUGIN_NAMES[provider]:
@@ -37,7 +37,7 @@ def judge_through_plugin(case: Case, provider: str, options: Mapping[str, str]) 
     return judge_outputs(case, outputs, reasons)
 
 
-def _fails_on_cpu(case: Case, original: Exception) -> bool:
+def _fails_on_cpu(case: ConformanceCase, original: Exception) -> bool:
     try:
         _run(case, [CPU], {})
     except Exception as error:
@@ -47,7 +47,7 @@ def _fails_on_cpu(case: Case, original: Exception) -> bool:
     return False
 
 
-def _run(case: Case, providers: Sequence[Any], entries: Mapping[str, str]) -> list[list[Any]]:
+def _run(case: ConformanceCase, providers: Sequence[Any], entries: Mapping[str, str]) -> list[list[Any]]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
     for key, value in entries.items():

@@ -11,28 +11,28 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._toolchain.pool import count_cores
 from rocm_ep._toolchain.source import Progress
-from rocm_ep._tools.conformance.cases import Case
+from rocm_ep._tools.conformance.cases import ConformanceCase
 from rocm_ep._tools.conformance.kernels import build_ahead
-from rocm_ep._tools.conformance.verdicts import Result, Verdict, judge
+from rocm_ep._tools.conformance.verdicts import CaseResult, Grade, judge
 
 _MOST_CASES_IN_A_BATCH = 24
 
 
 def run_cases(
-    cases: Sequence[Case],
+    cases: Sequence[ConformanceCase],
     provider: str,
     options: Mapping[str, str],
     *,
     jobs: int | None = None,
     timeout: float = 120,
     progress: Progress = lambda done, total: None,
-    judge: Callable[[Case, str, Mapping[str, str]], Result] = judge,
-) -> list[Result]:
+    judge: Callable[[ConformanceCase, str, Mapping[str, str]], CaseResult] = judge,
+) -> list[CaseResult]:
     """A result for each case, in order. `timeout` is for one case, in seconds."""
     jobs = max(min(jobs or count_cores(), len(cases)), 1)
     size = max(min(_MOST_CASES_IN_A_BATCH, math.ceil(len(cases) / jobs)), 1)
     batches = deque(cases[start : start + size] for start in range(0, len(cases), size))
-    results: dict[str, Result] = {}
+    results: dict[str, CaseResult] = {}
     lock, cancelled = threading.Lock(), threading.Event()
 
     def work(worker: Worker) -> None:
@@ -46,7 +46,7 @@ def run_cases(
                     try:
                         result = worker.call(judge, case, provider, options, timeout=timeout)
                     except WorkerError as error:
-                        result = Result(case.name, Verdict.CRASHED, str(error))
+                        result = CaseResult(case.name, Grade.CRASHED, str(error))
                     with lock:
                         results[case.name] = result
                         progress(len(results), len(cases))
@@ -63,7 +63,7 @@ def run_cases(
     return [results[case.name] for case in cases]
 
 
-def _drain(batches: deque[Sequence[Case]]) -> Iterator[Sequence[Case]]:
+def _drain(batches: deque[Sequence[ConformanceCase]]) -> Iterator[Sequence[ConformanceCase]]:
     """Several threads may drain one queue."""
     with contextlib.suppress(IndexError):
         while True:

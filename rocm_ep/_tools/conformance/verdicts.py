@@ -7,15 +7,15 @@ from typing import Any
 
 from rocm_ep import backend
 from rocm_ep._base.errors import InputError, ModelError, ProviderError
-from rocm_ep._session.providers import CPU
-from rocm_ep._tools.conformance.cases import Case
+from rocm_ep._runtime.cpu.partition import CpuRunError
+from rocm_ep._tools.conformance.cases import ConformanceCase
 from rocm_ep._tools.conformance.compare import find_difference
 from rocm_ep._tools.conformance.precise import precise_outputs
 
 _MOST_ROUNDING = 1e-6
 
 
-class Verdict(enum.StrEnum):
+class Grade(enum.StrEnum):
     """From best to worst."""
 
     GPU = "gpu"
@@ -26,18 +26,18 @@ class Verdict(enum.StrEnum):
     WRONG = "wrong"
     CRASHED = "crashed"
 
-    def is_worse_than(self, other: "Verdict") -> bool:
-        return list(Verdict).index(self) > list(Verdict).index(other)
+    def is_worse_than(self, other: "Grade") -> bool:
+        return list(Grade).index(self) > list(Grade).index(other)
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     name: str
-    verdict: Verdict
+    verdict: Grade
     detail: str = ""
 
 
-def judge(case: Case, provider: str, options: Mapping[str, str]) -> Result:
+def judge(case: ConformanceCase, provider: str, options: Mapping[str, str]) -> CaseResult:
     """A fault of our own is raised, since it may have left the GPU unusable for this process."""
     try:
         prepared = backend.prepare(case.model, providers=[(provider, dict(options))], enable_fallback=0)
@@ -45,7 +45,7 @@ def judge(case: Case, provider: str, options: Mapping[str, str]) -> Result:
             raise ProviderError(f"{provider} could not be opened.")
         outputs = [prepared.run(inputs) for inputs, _ in case.data]
     except (ModelError, InputError, ProviderError) as error:
-        if isinstance(error, ProviderError) and not str(error).startswith(CPU):
+        if isinstance(error, ProviderError) and not isinstance(error, CpuRunError):
             raise
         return refused(case, error)
     declined = (item for item in prepared.session.get_placement() if item.provider != provider)
@@ -53,24 +53,24 @@ def judge(case: Case, provider: str, options: Mapping[str, str]) -> Result:
     return judge_outputs(case, outputs, reasons)
 
 
-def refused(case: Case, error: Exception) -> Result:
-    return Result(case.name, Verdict.REFUSED, str(error))
+def refused(case: ConformanceCase, error: Exception) -> CaseResult:
+    return CaseResult(case.name, Grade.REFUSED, str(error))
 
 
-def judge_outputs(case: Case, outputs: Sequence[Any], reasons: str) -> Result:
+def judge_outputs(case: ConformanceCase, outputs: Sequence[Any], reasons: str) -> CaseResult:
     """`outputs` are for each of the case's sets of data. `reasons` says why any node ran on the CPU."""
-    verdict = Verdict.RANDOM if case.is_random else Verdict.FALLBACK if reasons else Verdict.GPU
+    verdict = Grade.RANDOM if case.is_random else Grade.FALLBACK if reasons else Grade.GPU
     detail = reasons
     for actual, (inputs, expected) in zip(outputs, case.data, strict=True):
         if difference := find_difference(actual, expected, case.rtol, case.atol, values=not case.is_random):
             detail = f"Output {difference}" + f" (on the CPU: {reasons})" * bool(reasons)
             if reasons or not _is_nearer_the_truth(case, inputs, actual, expected):
-                return Result(case.name, Verdict.WRONG, detail)
-            verdict = Verdict.INEXACT
-    return Result(case.name, verdict, detail)
+                return CaseResult(case.name, Grade.WRONG, detail)
+            verdict = Grade.INEXACT
+    return CaseResult(case.name, verdict, detail)
 
 
-def _is_nearer_the_truth(case: Case, inputs: list[Any], actual: Any, expected: list[Any]) -> bool:
+def _is_nearer_the_truth(case: ConformanceCase, inputs: list[Any], actual: Any, expected: list[Any]) -> bool:
     """Whether, at the case's own tolerance, our outputs match a float64 evaluation and its expected ones do not.
 
     Those must miss it by no more than rounding does, or the evaluator and the case disagree on the meaning.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_ep._tools.doctor.findings import Finding, ok, problem, warning
+from rocm_ep._tools.doctor.findings import Diagnosis, ok, problem, warning
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
@@ -34,7 +34,7 @@ def find_cards() -> list[Card]:
     return cards
 
 
-def check_driver(cards: Sequence[Card]) -> Iterator[Finding]:
+def check_driver(cards: Sequence[Card]) -> Iterator[Diagnosis]:
     if _path("/dev/dxg").exists() and not _path("/dev/kfd").exists():
         yield ok("Driver", "WSL, where Windows' driver serves the card through /dev/dxg")
         return
@@ -50,7 +50,7 @@ def check_driver(cards: Sequence[Card]) -> Iterator[Finding]:
     yield from map(_check_access, ["/dev/kfd", *(card.render_node for card in cards)])
 
 
-def check_variables(cards: Sequence[Card]) -> Iterator[Finding]:
+def check_variables(cards: Sequence[Card]) -> Iterator[Diagnosis]:
     for name in _VISIBILITY_VARIABLES:
         if (value := os.environ.get(name)) is not None:
             hides_all = value.strip() in ("", "-1")
@@ -59,7 +59,7 @@ def check_variables(cards: Sequence[Card]) -> Iterator[Finding]:
     yield ok(OVERRIDE, "not set") if value is None else _check_override(value, cards)
 
 
-def _check_override(value: str, cards: Sequence[Card]) -> Finding:
+def _check_override(value: str, cards: Sequence[Card]) -> Diagnosis:
     parts = re.fullmatch(r"\s*([0-9]{1,2})\.([0-9]{1,3})\.([0-9]{1,3})", value)
     if parts is None:
         return problem(
@@ -75,7 +75,7 @@ def _check_override(value: str, cards: Sequence[Card]) -> Finding:
     return ok(OVERRIDE, f"{value}, which is {arch}")
 
 
-def _check_access(node: str) -> Finding:
+def _check_access(node: str) -> Diagnosis:
     try:
         group = _path(node).stat().st_gid
     except OSError:

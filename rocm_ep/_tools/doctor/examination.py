@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._base.targets import PROVIDER_NAMES
 from rocm_ep._tools.doctor.driver import check_driver, check_variables, find_cards
-from rocm_ep._tools.doctor.findings import Finding, ok, problem
+from rocm_ep._tools.doctor.findings import Diagnosis, ok, problem
 from rocm_ep._tools.doctor.packages import check_onnxruntime, check_system
-from rocm_ep._tools.doctor.runtime import Runtime, inspect_runtime
+from rocm_ep._tools.doctor.runtime import GpuRuntime, inspect_runtime
 from rocm_ep._tools.doctor.storage import check_cache
 
 _RUNTIME_SECONDS = 60
 
 
-def examine_machine(provider: str | None, options: Mapping[str, str], *, runs_kernels: bool) -> Iterator[Finding]:
+def examine_machine(provider: str | None, options: Mapping[str, str], *, runs_kernels: bool) -> Iterator[Diagnosis]:
     """Kernels run on the first GPU of each architecture, or on the one that the option device_id names."""
     yield from check_system()
     with Worker(quiet=True) as worker:
@@ -42,16 +42,16 @@ def examine_machine(provider: str | None, options: Mapping[str, str], *, runs_ke
                 yield from check_gpu(target, device_id, options, worker)
 
 
-def _inspect(provider: str, worker: Worker) -> Runtime:
+def _inspect(provider: str, worker: Worker) -> GpuRuntime:
     try:
         return worker.call(inspect_runtime, provider, timeout=_RUNTIME_SECONDS)
     except WorkerError as error:
-        return Runtime(
+        return GpuRuntime(
             provider, "", (), f"Reinstall the runtime, or set ROCM_PATH to another. It failed to start. {error}"
         )
 
 
-def _describe(runtime: Runtime) -> Iterator[Finding]:
+def _describe(runtime: GpuRuntime) -> Iterator[Diagnosis]:
     if runtime.description:
         yield ok("Runtime", runtime.description)
     if runtime.failure:

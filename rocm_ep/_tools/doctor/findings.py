@@ -7,20 +7,20 @@ REPORT_IT = "Please report it, with this output."
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     status: Literal["ok", "warning", "problem"]  # a problem keeps models off the GPU, or makes them wrong
     topic: str
     text: str
     fix: str | None = None
 
 
-def ok(topic: str, text: str) -> Finding:
-    return Finding("ok", topic, text)
+def ok(topic: str, text: str) -> Diagnosis:
+    return Diagnosis("ok", topic, text)
 
 
-def warning(topic: str, text: str, fix: str) -> Finding:
-    return Finding("warning", topic, text, fix)
+def warning(topic: str, text: str, fix: str) -> Diagnosis:
+    return Diagnosis("warning", topic, text, fix)
 
 
-def problem(topic: str, text: str, fix: str) -> Finding:
-    return Finding("problem", topic, text, fix)
+def problem(topic: str, text: str, fix: str) -> Diagnosis:
+    return Diagnosis("problem", topic, text, fix)

@@ -11,7 +11,7 @@ from rocm_ep._session.session import InferenceSession
 from rocm_ep._session.settings import DISABLE_CPU_FALLBACK
 from rocm_ep._toolchain.compilers import find_compiler
 from rocm_ep._tools.doctor.families import FAMILIES, Family
-from rocm_ep._tools.doctor.findings import REPORT_IT, Finding, ok, problem, warning
+from rocm_ep._tools.doctor.findings import REPORT_IT, Diagnosis, ok, problem, warning
 from rocm_ep._tools.verify.cases import plain_options
 from rocm_ep._tools.zoo.accuracy import relative_error
 
@@ -20,7 +20,7 @@ _FLOAT16_TOLERANCE = 1e-2
 _SECONDS = 300
 
 
-def check_gpu(name: str, device_id: int, options: Mapping[str, str], worker: Worker) -> Iterator[Finding]:
+def check_gpu(name: str, device_id: int, options: Mapping[str, str], worker: Worker) -> Iterator[Diagnosis]:
     """It stops at the first stage that all the later ones need."""
     try:
         target = find_target(name)
@@ -37,7 +37,7 @@ def check_gpu(name: str, device_id: int, options: Mapping[str, str], worker: Wor
             yield _check_family(family, (provider, chosen), worker, fp16=fp16)
 
 
-def _check_atoms(target: Target, device_id: int) -> Finding:
+def _check_atoms(target: Target, device_id: int) -> Diagnosis:
     verdict = examine(target, device_id)
     if verdict.obstacle:
         return problem("Self-test", f"it could not run on {target.name}", verdict.obstacle)
@@ -50,7 +50,7 @@ def _check_atoms(target: Target, device_id: int) -> Finding:
     return ok("Self-test", f"{target.name} passes, with waves of {target.wave_size} and {atoms}")
 
 
-def _check_family(family: Family, provider: tuple[str, dict[str, str]], worker: Worker, *, fp16: bool) -> Finding:
+def _check_family(family: Family, provider: tuple[str, dict[str, str]], worker: Worker, *, fp16: bool) -> Diagnosis:
     topic = family.name + ", float16" * fp16
     model, feeds = family.build()
     operators = sorted({node.op_type for node in model.graph.node} - {"Constant"})

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from rocm_ep._base.isolation import Worker, WorkerError
-from rocm_ep._tools.doctor.findings import Finding, ok, problem, warning
+from rocm_ep._tools.doctor.findings import Diagnosis, ok, problem, warning
 
 _SHOWN = ("rocm-ep", "numpy", "onnx", "hip-python", "cuda-bindings", "rocm-sdk-core", "torch")
 _OLDEST_FOR_THE_PLUGIN = (1, 30)
 _IMPORT_SECONDS = 120
 
 
-def check_system() -> Iterator[Finding]:
+def check_system() -> Iterator[Diagnosis]:
     try:
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     except OSError:
@@ -25,7 +25,7 @@ def check_system() -> Iterator[Finding]:
     yield ok("Packages", ", ".join(f"{name} {version}" for name in _SHOWN if (version := _version_of(name))))
 
 
-def check_onnxruntime(worker: Worker) -> Finding:
+def check_onnxruntime(worker: Worker) -> Diagnosis:
     """Its builds have different names and the same files, so each overwrites parts of the last."""
     builds = {package.name: package.version for package in metadata.distributions() if _is_onnxruntime(package)}
     listed = " and ".join(f"{name} {version}" for name, version in sorted(builds.items()))

@@ -20,14 +20,14 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Runtime:
+class GpuRuntime:
     provider: str
     description: str  # empty if none could be loaded
     gpus: tuple[Gpu, ...]
     failure: str | None = None  # why there are no GPUs, and the way out
 
 
-def inspect_runtime(provider: str) -> Runtime:
+def inspect_runtime(provider: str) -> GpuRuntime:
     targets, failure = [], None
     try:
         count = find_library(provider).count_devices()
@@ -48,7 +48,7 @@ def inspect_runtime(provider: str) -> Runtime:
         description = f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}, " * bool(version) + str(path)
         names = [_describe(library, "hipDeviceGetName", "hipDeviceTotalMem", n) for n in range(len(targets))]
     gpus = tuple(Gpu(number, *named) for number, named in enumerate(zip(targets, names, strict=True)))
-    return Runtime(provider, description, gpus, failure)
+    return GpuRuntime(provider, description, gpus, failure)
 
 
 def _read_version(library: ctypes.CDLL, function: str) -> int:

@@ -7,13 +7,13 @@ import tempfile
 
 from rocm_ep._base import cache_upkeep as upkeep
 from rocm_ep._base.cache import cache_dir, make_private_folder
-from rocm_ep._tools.doctor.findings import Finding, ok, warning
+from rocm_ep._tools.doctor.findings import Diagnosis, ok, warning
 
 _MOVE = "Set ROCM_EP_CACHE_DIR to a writable folder of your own."
 _LEAST_FREE_BYTES = 1 << 30
 
 
-def check_cache() -> Finding:
+def check_cache() -> Diagnosis:
     folder = cache_dir()
     try:
         make_private_folder(folder)

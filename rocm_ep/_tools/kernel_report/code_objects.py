@@ -26,7 +26,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Section:
+class ElfSection:
     type: int
     address: int
     content: bytes
@@ -50,12 +50,14 @@ def read_resources(image: bytes) -> dict[str, Resources]:
     }
 
 
-def read_sections(image: bytes) -> list[Section]:
+def read_sections(image: bytes) -> list[ElfSection]:
     if image[:4] != b"\x7fELF":
         raise CompileError("This hipRTC does not give plain code objects, so their kernels cannot be read.")
     table, entry_size, count = struct.unpack_from("<Q10xHH", image, 0x28)
     entries = (struct.unpack_from("<4xI8xQQQI", image, table + index * entry_size) for index in range(count))
-    return [Section(type_, address, image[start : start + size], link) for type_, address, start, size, link in entries]
+    return [
+        ElfSection(type_, address, image[start : start + size], link) for type_, address, start, size, link in entries
+    ]
 
 
 def read_metadata(image: bytes) -> Any:

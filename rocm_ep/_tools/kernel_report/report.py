@@ -21,7 +21,7 @@ _SKELETON = re.compile(r"^using Kernel = (.*);$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class KernelReport:
+class KernelUsage:
     target: str
     symbol: str
     skeleton: str  # its template in kernels/, with the tiling
@@ -48,14 +48,14 @@ def skeleton_of(source: KernelSource) -> str:
     return re.sub(r"\bProblem(, )?", "", found[1]) if found else ""
 
 
-def report_on(graphs: Sequence[Graph], target: Target, options: CompileOptions) -> list[KernelReport]:
+def report_on(graphs: Sequence[Graph], target: Target, options: CompileOptions) -> list[KernelUsage]:
     """The kernels of their complete plans, for an AMD card."""
     records = tuned_for(target, options)
     drafts = (draft_plan(graph, target, options, complete=True, records=records) for graph in graphs)
     return report_on_kernels(list(dict.fromkeys(key for draft in drafts for key in draft.library.kernels)), target)
 
 
-def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: Target) -> list[KernelReport]:
+def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: Target) -> list[KernelUsage]:
     """Each comes with its threads and its dynamic LDS."""
     images = build_kernels([source for source, _, _ in kernels], target).images
     resources_in, listings_in = functools.cache(read_resources), functools.cache(disassemble)
@@ -64,7 +64,7 @@ def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: 
         used, listing = resources_in(image)[source.symbol], listings_in(image)[source.symbol]
         lds_bytes = dynamic_lds + used.static_lds_bytes
         reports.append(
-            KernelReport(
+            KernelUsage(
                 target.name,
                 source.symbol,
                 skeleton_of(source),

@@ -9,7 +9,7 @@ from onnx import TensorProto, numpy_helper
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.tensors import write_tensor
 from rocm_ep._graph.write import imported_opsets, write_model
-from rocm_ep._tools.verify.cases import Case
+from rocm_ep._tools.verify.cases import Excerpt
 
 MODEL_FILE, DATA_FOLDER = "model.onnx", "test_data_set_0"
 
@@ -18,7 +18,7 @@ _MOST_INLINE_BYTES = 1 << 30
 _ALIGNMENT = 64
 
 
-def write_case(case: Case, folder: Path) -> None:
+def write_case(case: Excerpt, folder: Path) -> None:
     """The outputs are the CPU's."""
     (folder / DATA_FOLDER).mkdir(parents=True)
     write_graph_file(case.graph, folder)

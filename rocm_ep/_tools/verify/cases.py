@@ -18,7 +18,7 @@ _ERRORS_ONLY = 3
 
 
 @dataclass(frozen=True)
-class Case:
+class Excerpt:
     graph: Graph
     feeds: Mapping[str, Any]
     expected: Sequence[Any]
@@ -33,7 +33,7 @@ def plain_options() -> onnxruntime.SessionOptions:
     return options
 
 
-class Reference:
+class CpuReference:
     """A graph on the CPU. Values are computed again when they are wanted, since all of them may not fit in memory."""
 
     def __init__(self, graph: Graph, feeds: Mapping[str, Any]) -> None:
@@ -64,7 +64,7 @@ class Reference:
                 found |= comparable.intersection(self._makers.get(name) for name in reads(nodes[earlier]))
         return sorted(found)
 
-    def joined(self, positions: Sequence[int]) -> Case:
+    def joined(self, positions: Sequence[int]) -> Excerpt:
         """The nodes wired as in the model, so that they fuse as they do there. It gives what the rest would read."""
         chosen = set(positions)
         outside = (node for position, node in enumerate(self.graph.nodes) if position not in chosen)
@@ -72,7 +72,7 @@ class Reference:
         nodes = [self.graph.nodes[position] for position in positions]
         return self._case(nodes, {name: name for node in nodes for name in node.outputs if name in needed})
 
-    def apart(self, positions: Sequence[int]) -> Case:
+    def apart(self, positions: Sequence[int]) -> Excerpt:
         """Each node on the CPU's inputs, so that no error passes from one to the next."""
         nodes: list[Node] = []
         originals: dict[str, str] = {}
@@ -81,7 +81,7 @@ class Reference:
             originals |= {new: old for new, old in zip(nodes[-1].outputs, node.outputs, strict=True) if old}
         return self._case(nodes, originals)
 
-    def _case(self, nodes: Sequence[Node], outputs: Mapping[str, str]) -> Case:
+    def _case(self, nodes: Sequence[Node], outputs: Mapping[str, str]) -> Excerpt:
         """`outputs` gives the name in the model of each."""
         defined = {name for node in nodes for name in node.outputs}
         read = [name for name in dict.fromkeys(name for node in nodes for name in reads(node)) if name not in defined]
@@ -94,7 +94,7 @@ class Reference:
             types[name] = _type_of(values[original], self.graph.types[original])
         graph = Graph(tuple(nodes), tuple(feeds), tuple(outputs), constants, types)
         originals = outputs.values()
-        return Case(graph, feeds, [values[name] for name in originals], [self._makers[name] for name in originals])
+        return Excerpt(graph, feeds, [values[name] for name in originals], [self._makers[name] for name in originals])
 
 
 def _type_of(value: Any, inferred: ValueType) -> ValueType:

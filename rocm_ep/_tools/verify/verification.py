@@ -11,7 +11,7 @@ from rocm_ep._graph.model import Graph, Node
 from rocm_ep._runtime.partition.exclusions import NODES_OPTION, OP_TYPES_OPTION, exclude_nodes, write_list
 from rocm_ep._runtime.partition.split import without_dead_nodes
 from rocm_ep._tools.verify.case_files import write_graph_file
-from rocm_ep._tools.verify.cases import Case, Reference
+from rocm_ep._tools.verify.cases import CpuReference, Excerpt
 from rocm_ep._tools.verify.device import Attempt, DeviceUnderTest
 from rocm_ep._tools.verify.search import fewest_differing, first_differing
 from rocm_ep._tools.zoo.accuracy import relative_error
@@ -34,7 +34,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Divergence:
     nodes: tuple[Node, ...]  # the fewest that differ; the last is the first in the model to show it
-    case: Case
+    case: Excerpt
     comparison: Comparison
 
 
@@ -61,7 +61,7 @@ class Verification:
         named = tuple(replace(node, name=node.name or f"{node.op_type}_{node.index}") for node in graph.nodes)
         reasons = exclude_nodes(graph, [None] * len(named), device.options)
         self._excluded = {node.name for node, reason in zip(named, reasons, strict=True) if reason}
-        self._reference = Reference(replace(graph, nodes=named), feeds)
+        self._reference = CpuReference(replace(graph, nodes=named), feeds)
 
     def compare_model(self, path: Path) -> Comparison:
         """The file as an application would run it, unless it draws random numbers."""
@@ -109,7 +109,7 @@ class Verification:
         self._report(f"{len(positions)} of {len(self._nodes)} nodes: {'they differ' if differs else 'they agree'}")
         return differs
 
-    def _compare(self, case: Case) -> Comparison:
+    def _compare(self, case: Excerpt) -> Comparison:
         if not case.graph.outputs:
             return Comparison({}, Attempt())
         options = {key: value for key, value in self._device.options.items() if key != OP_TYPES_OPTION}

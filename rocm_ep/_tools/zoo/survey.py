@@ -11,7 +11,7 @@ import rocm_ep
 from rocm_ep._base.isolation import WorkerError, run_isolated
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, ZooModel
 from rocm_ep._tools.zoo.fetch import fetch, has_seeded_weights
-from rocm_ep._tools.zoo.trial import Trial
+from rocm_ep._tools.zoo.trial import ZooTrial
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Finding:
+class SurveyEntry:
     name: str
     failure: str | None = None
     weights: str = ""
@@ -49,14 +49,14 @@ def session_options(*, fallback: bool) -> rocm_ep.SessionOptions:
     return options
 
 
-def survey(models: Sequence[ZooModel], conditions: Conditions, jobs: int, timeout: float) -> Iterator[Finding]:
+def survey(models: Sequence[ZooModel], conditions: Conditions, jobs: int, timeout: float) -> Iterator[SurveyEntry]:
     """In the order in which they finish."""
 
-    def isolated(model: ZooModel) -> Finding:
+    def isolated(model: ZooModel) -> SurveyEntry:
         try:
             return run_isolated(try_model, model, conditions, timeout=timeout)
         except WorkerError as error:
-            return Finding(model.name, str(error))
+            return SurveyEntry(model.name, str(error))
 
     threads = ThreadPoolExecutor(jobs)
     try:
@@ -65,7 +65,7 @@ def survey(models: Sequence[ZooModel], conditions: Conditions, jobs: int, timeou
         threads.shutdown(cancel_futures=True)
 
 
-def try_model(model: ZooModel, conditions: Conditions) -> Finding:
+def try_model(model: ZooModel, conditions: Conditions) -> SurveyEntry:
     folder = fetch(model, conditions.root)
     sample = model.sample(folder)
     start = time.perf_counter()
@@ -75,11 +75,11 @@ def try_model(model: ZooModel, conditions: Conditions) -> Finding:
     outputs = session.run(None, sample.feeds)
     seconds, stats, placement = time.perf_counter() - start, session.get_stats(), session.get_placement()
 
-    trial = Trial(model, folder, session)
+    trial = ZooTrial(model, folder, session)
     example = trial.check(sample, outputs)
     worst = max([example, *map(trial.run, model.feeds.sweep[: conditions.new_shapes])], key=lambda item: item.error)
     tolerance = model.tolerance[conditions.precision]
-    finding = Finding(
+    finding = SurveyEntry(
         model.name,
         weights=describe_weights(model, folder),
         nodes=len(placement),

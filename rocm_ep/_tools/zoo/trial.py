@@ -20,23 +20,23 @@ _ERRORS_ONLY = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ZooOutcome:
     error: float  # the largest relative L2 error of any tensor that was compared
     result: list[str]  # what the outputs say
     worst: str = ""  # of a model that is compared in pieces, the tensor with that error
 
 
-class Trial:
+class ZooTrial:
     def __init__(self, model: ZooModel, folder: Path, session: rocm_ep.InferenceSession) -> None:
         self._model, self._folder, self._session = model, folder, session
         self._reference = None if model.cuts else _open_on_cpu(str(folder / MODEL_FILE))
 
-    def run(self, shape: Sequence[int] | None = None) -> Outcome:
+    def run(self, shape: Sequence[int] | None = None) -> ZooOutcome:
         """On a real input of `shape`, by default the example's."""
         sample = self._model.sample(self._folder, shape)
         return self.check(sample, self._session.run(None, sample.feeds))
 
-    def check(self, sample: Sample, outputs: list[Array]) -> Outcome:
+    def check(self, sample: Sample, outputs: list[Array]) -> ZooOutcome:
         """`outputs` are the session's, for the sample's feeds."""
         worst = ""
         if self._reference is None:
@@ -46,7 +46,7 @@ class Trial:
             error = relative_error(outputs, sample.drive(self._reference))
         else:
             error = relative_error(outputs, self._reference.run(None, sample.feeds))
-        return Outcome(error, sample.describe(outputs) if math.isfinite(error) else [], worst)
+        return ZooOutcome(error, sample.describe(outputs) if math.isfinite(error) else [], worst)
 
     def _compare_pieces(self, sample: Sample, whole: list[Array]) -> tuple[float, str]:
         """Of the outputs of the `whole` model, only the shapes and types can be compared."""

@@ -8,8 +8,8 @@ import onnx.parser
 import pytest
 
 from rocm_ep._base.errors import InputError
-from rocm_ep._tools.bench.benchmark import Benchmark, Settings
-from rocm_ep._tools.bench.case import Case
+from rocm_ep._tools.bench.benchmark import Benchmark, BenchSettings
+from rocm_ep._tools.bench.case import BenchCase
 from rocm_ep._tools.bench.contenders import CPU, CUDA, ROCM, Contender, choose_contenders, find_contenders
 
 PEER = Contender("ort-cpu", "onnxruntime", CPU)
@@ -19,7 +19,7 @@ PEER = Contender("ort-cpu", "onnxruntime", CPU)
 def case(tmp_path):
     text = '<ir_version: 8, opset_import: ["": 17]> g (float[n, 3] x) => (float[n, 3] y) {y = Relu(x)}'
     onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
-    return Case("net", "2", tmp_path / "model.onnx", [{"x": np.float32([[1, -2, 3], [-4, 5, 6]])}])
+    return BenchCase("net", "2", tmp_path / "model.onnx", [{"x": np.float32([[1, -2, 3], [-4, 5, 6]])}])
 
 
 def outcomes(report):
@@ -35,7 +35,7 @@ def test_every_kind_of_runtime_is_timed_and_a_failing_one_costs_only_its_cells(c
         Contender("broken", "rocm_ep", provider, {"fp16_enable": "maybe"}, fixed_shapes=True),
         Contender("fixed", "onnxruntime", CPU, fixed_shapes=True),
     ]
-    report = Benchmark(provider, contenders, Settings(timeout=120), print).run([case], {})
+    report = Benchmark(provider, contenders, BenchSettings(timeout=120), print).run([case], {})
     assert outcomes(report) == [
         *((runtime, data, 100) for runtime in ("rocm-ep", "as-amd") for data in ("host", "gpu")),
         ("broken", "gpu", "The option fp16_enable is 'maybe'. Set it to 0 or 1."),
@@ -47,15 +47,15 @@ def test_every_kind_of_runtime_is_timed_and_a_failing_one_costs_only_its_cells(c
 
 @pytest.mark.ci
 def test_a_failed_export_costs_only_its_workload(case, tmp_path):
-    missing = Case("missing", "2", tmp_path / "missing.onnx", case.feeds)
+    missing = BenchCase("missing", "2", tmp_path / "missing.onnx", case.feeds)
     exporters = {missing.model: functools.partial(int, "x")}
-    report = Benchmark(CPU, [PEER], Settings(timeout=120), print).run([missing, case], exporters)
+    report = Benchmark(CPU, [PEER], BenchSettings(timeout=120), print).run([missing, case], exporters)
     assert ["could not be exported" in result.failure for result in report.results[:2]] == [True, True]
     assert outcomes(report)[2:] == [("ort-cpu", "host", 100), ("ort-cpu", "gpu", 100)]
 
 
 def test_nothing_runs_past_the_time_limit(case):
-    report = Benchmark(CPU, [PEER], Settings(timeout=120, time_limit=0), print).run([case], {})
+    report = Benchmark(CPU, [PEER], BenchSettings(timeout=120, time_limit=0), print).run([case], {})
     assert ["time limit" in result.failure for result in report.results] == [True, True]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rocm_ep._tools.bench.benchmark import Benchmark, Settings
+from rocm_ep._tools.bench.benchmark import Benchmark, BenchSettings
 from rocm_ep._tools.bench.contenders import CPU, choose_contenders, find_contenders
 from rocm_ep._tools.bench.networks import export
 from rocm_ep._tools.bench.workloads import find_workload
@@ -17,7 +17,7 @@ def time_on_the_cpu(workload, runtimes, batches, folder):
     pytest.importorskip("transformers", reason="exporting needs the bench extra")
     model = workload.model_path(folder)
     contenders = choose_contenders(find_contenders(CPU, {}, [CPU]), runtimes)
-    benchmark = Benchmark(CPU, contenders, Settings(timeout=600), print)
+    benchmark = Benchmark(CPU, contenders, BenchSettings(timeout=600), print)
     return benchmark.run(list(workload.cases(model, batches)), {model: functools.partial(export, workload, model)})
 
 

@@ -3,19 +3,19 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rocm_ep._tools.bench.benchmark import Report
+from rocm_ep._tools.bench.benchmark import BenchReport
 from rocm_ep._tools.bench.chart import draw_chart
-from rocm_ep._tools.bench.reference import Reference
-from rocm_ep._tools.bench.results import FASTEST_PEER, Result, Start, geometric_means, with_figures, with_ratios
+from rocm_ep._tools.bench.reference import ExpectedOutputs
+from rocm_ep._tools.bench.results import FASTEST_PEER, BenchResult, Start, geometric_means, with_figures, with_ratios
 from rocm_ep._tools.bench.tables import make_notes, make_tables
-from rocm_ep._tools.bench.timing import Timing
+from rocm_ep._tools.bench.timing import Measurement
 
 RIGHT, WRONG = [np.ones(4)], [np.full(4, 1.02)]
 
 
 def timed(milliseconds, runtime="rocm-ep", workload="net", batch="1", outputs=(RIGHT, RIGHT), repeated=None):
-    timing = Timing([value / 1e3 for value in milliseconds], *outputs, {}, repeated)
-    return with_figures(Result(workload, batch, runtime, "gpu"), timing, Reference(RIGHT, RIGHT, None))
+    timing = Measurement([value / 1e3 for value in milliseconds], *outputs, {}, repeated)
+    return with_figures(BenchResult(workload, batch, runtime, "gpu"), timing, ExpectedOutputs(RIGHT, RIGHT, None))
 
 
 def test_ratios_are_of_medians():
@@ -42,10 +42,10 @@ def test_means_are_for_each_peer_and_for_the_fastest_of_each_row():
 def test_the_tables_and_notes_show_figures_and_failures():
     results = [
         timed([4, 6], batch="decode"),
-        Result("net", "decode", "peer", "gpu", "It broke."),
+        BenchResult("net", "decode", "peer", "gpu", "It broke."),
         timed([1, 9, 2], batch="changing", repeated=3e-3),
     ]
-    report = Report(None, None, results, [Start("net", "rocm-ep", False, 0.5), Start("net", "rocm-ep", True, 4)])
+    report = BenchReport(None, None, results, [Start("net", "rocm-ep", False, 0.5), Start("net", "rocm-ep", True, 4)])
     times, starts = make_tables(report, [])
     assert times.rows[0][:4] == ["net", "decode", "5.000 ±16%", "failed"]
     assert dict(zip(starts.columns, *starts.rows, strict=True))["rocm-ep, empty cache"] == "4.00"

@@ -4,7 +4,7 @@ import onnx.parser
 import pytest
 from onnx import numpy_helper
 
-from rocm_ep._tools.bench.case import Case
+from rocm_ep._tools.bench.case import BenchCase
 from rocm_ep._tools.bench.reference import compute_reference
 from rocm_ep._tools.bench.roofline import Peaks, Work
 
@@ -24,7 +24,7 @@ def test_work_counts_products_and_the_weights_that_are_read_whole(tmp_path):
     model.graph.initializer.extend(numpy_helper.from_array(np.ones(s, np.float32), name) for name, s in shapes.items())
     onnx.save(model, tmp_path / "model.onnx")
     feeds = {"x": np.ones((1, 4, 6, 6), np.float32), "ids": np.arange(3)}
-    work = compute_reference(Case("net", "1", tmp_path / "model.onnx", [feeds])).work
+    work = compute_reference(BenchCase("net", "1", tmp_path / "model.onnx", [feeds])).work
     assert work.operations == 2 * (128 * 18 + 128 * 8 + 3 * 5 * 7 + 3 * 7 * 2)
     assert (work.bytes, work.dtype) == (4 * (144 + 64 + 35 + 14) + 4 * (144 + 128 + 6) + 8 * 3, "float32")
 

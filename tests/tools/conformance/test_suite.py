@@ -13,17 +13,17 @@ from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.conformance.cases import load_cases
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.conformance.suite import run_cases
-from rocm_ep._tools.conformance.verdicts import Verdict, judge
+from rocm_ep._tools.conformance.verdicts import Grade, judge
 from tests.support.compilers import require_target
 
 # The worst that may become of a case whose name starts so. Any other must pass with no node on the CPU.
 ALLOWED = {
-    r"bernoulli|training_dropout(_default)?(_mask)?$": Verdict.RANDOM,
-    r"dft_inverse(_opset19)?$": Verdict.INEXACT,
-    r"ai_onnx_ml_|equal_string|regex_|string_|strnormalizer_": Verdict.FALLBACK,
-    r"sequence_|split_to_sequence|optional_|identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq": Verdict.FALLBACK,
-    r"adagrad|adam|(nesterov_)?momentum|image_decoder_": Verdict.REFUSED,
-    r"flexattention_(causal_mask|prob_mod|relative_positional|score_mod|soft_cap)$": Verdict.REFUSED,
+    r"bernoulli|training_dropout(_default)?(_mask)?$": Grade.RANDOM,
+    r"dft_inverse(_opset19)?$": Grade.INEXACT,
+    r"ai_onnx_ml_|equal_string|regex_|string_|strnormalizer_": Grade.FALLBACK,
+    r"sequence_|split_to_sequence|optional_|identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq": Grade.FALLBACK,
+    r"adagrad|adam|(nesterov_)?momentum|image_decoder_": Grade.REFUSED,
+    r"flexattention_(causal_mask|prob_mod|relative_positional|score_mod|soft_cap)$": Grade.REFUSED,
 }
 # Its tokens are lower-cased in a locale that a machine may lack.
 NEEDS_A_LOCALE = r"strnormalizer_export_monday_"
@@ -38,8 +38,8 @@ def cases(part):
 
 
 def allowed(name):
-    patterns = {NEEDS_A_LOCALE: Verdict.REFUSED} | ALLOWED
-    return next((worst for start, worst in patterns.items() if re.match(f"test_({start})", name)), Verdict.GPU)
+    patterns = {NEEDS_A_LOCALE: Grade.REFUSED} | ALLOWED
+    return next((worst for start, worst in patterns.items() if re.match(f"test_({start})", name)), Grade.GPU)
 
 
 @pytest.mark.timeout(3600)
@@ -76,7 +76,7 @@ def test_the_kernels_build_with_hiprtc(arch, part):
 def test_a_wrong_expectation_is_not_excused_by_float64(device):
     (case,) = (case for case in cases("all") if case.name == "test_exp")
     ((inputs, (expected,)),) = case.data
-    assert judge(case, device.provider, device.options).verdict is Verdict.GPU
+    assert judge(case, device.provider, device.options).verdict is Grade.GPU
     other_model = next(other.model for other in cases("all") if other.name == "test_neg")
     swapped = replace(case, model=other_model, data=((inputs, [expected]),))
-    assert judge(swapped, device.provider, device.options).verdict is Verdict.WRONG
+    assert judge(swapped, device.provider, device.options).verdict is Grade.WRONG

@@ -5,7 +5,7 @@ import pytest
 import rocm_ep
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
 from rocm_ep._tools.zoo.survey import session_options
-from rocm_ep._tools.zoo.trial import Trial
+from rocm_ep._tools.zoo.trial import ZooTrial
 from tests.support.half_operands import write_with_half_operands
 from tests.support.zoo import THOROUGH, by_speed
 
@@ -19,7 +19,7 @@ class Check:
         providers = device.providers(fp16_enable=str(int(precision == "float16")))
         self.session = rocm_ep.InferenceSession(folder / MODEL_FILE, session_options(fallback=False), providers)
         assert {item.provider for item in self.session.get_placement()} == {device.provider}
-        self.trial = Trial(self.model, folder, self.session)
+        self.trial = ZooTrial(self.model, folder, self.session)
 
     def run(self, shape):
         """What the outputs say, and the largest of their errors, which must be within the tolerance."""
@@ -75,7 +75,7 @@ def test_the_example_then_20_new_shapes(name, precision, zoo_folder, every_devic
     if (name, precision) == ("ocr-classifier", "float16"):
         # It is torn between its classes on one input, where rounding the operands moves even the CPU's answer by 1%.
         write_with_half_operands(zoo_folder(name) / MODEL_FILE, tmp_path / MODEL_FILE)
-        check.trial = Trial(check.model, tmp_path, check.session)
+        check.trial = ZooTrial(check.model, tmp_path, check.session)
     check.run_example()
     check.run_new_shapes(check.model.feeds.sweep)
 
