@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rocm_ep._base.errors import InputError
-from rocm_ep._compiler.tuning_file import DEFAULT, path_for
 from rocm_ep._tools.cli import flags
 from rocm_ep._tools.cli.devices import CUDA, ROCM, Device, choose_device
 from rocm_ep._tools.cli.output import compile_progress, count_of, print_json, print_table, say
@@ -30,6 +29,8 @@ def tune(
     as_json: flags.Json = False,
 ) -> None:
     """Find the fastest tilings for a model on this GPU, and keep them for later sessions."""
+    from rocm_ep._compiler.tuning_file import path_for
+
     device = choose_device(provider, flags.parse_options(options))
     if device.provider not in (ROCM, CUDA):
         raise InputError(f"{device.provider} has nothing to tune. Name {ROCM} or {CUDA}.")
@@ -74,6 +75,8 @@ def _tune(model: Path, device: Device, inputs: Sequence[str], shapes: Sequence[s
 
 
 def _print(device: Device, findings: Sequence["Finding"], known: int) -> None:
+    from rocm_ep._compiler.tuning_file import DEFAULT, path_for
+
     say(f"Device: {device}")
     if findings:
         rows = [
