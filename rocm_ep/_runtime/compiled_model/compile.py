@@ -69,14 +69,10 @@ def compile_model(
         part = partition.graph
         if partition.provider != CPU:
             try:
+                lowered = cut.lowering_of(partition)
                 plans = {
                     target: service.compile(
-                        part,
-                        target.name,
-                        in_effect,
-                        complete=True,
-                        progress=progress,
-                        lowered=cut.lowering_of(partition) if target == targets[0] else None,
+                        part, target.name, in_effect, complete=True, progress=progress, lowered=lowered
                     )
                     for target in targets
                 }

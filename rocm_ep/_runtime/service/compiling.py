@@ -52,10 +52,8 @@ class CompileService:
         asked, compile_options = find_target(target), read_compile_options(options)
 
         def build(trusted: Target) -> CompiledPartition:
-            nonlocal lowered
-            unused, lowered = lowered, None  # a compile uses it up, and a failed self-test calls for a second
             return _compiler.compile_partition(
-                graph, trusted, compile_options, complete=complete, progress=progress, lowered=unused
+                graph, trusted, compile_options, complete=complete, progress=progress, lowered=lowered
             )
 
         try:

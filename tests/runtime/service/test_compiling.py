@@ -4,7 +4,6 @@ import pytest
 
 from rocm_ep._base.targets import find_target
 from rocm_ep._runtime.compiled_model.compile import compile_model
-from rocm_ep._runtime.registry import open_provider
 from tests.support.lowerings import SHUFFLED, count_lowerings, shuffled_feeds, uncached
 from tests.support.small_models import assert_runs_as_reference, encoded, no_fallback, on_device
 
@@ -20,10 +19,10 @@ def test_a_session_lowers_once_when_cold_and_keeps_nothing(device, monkeypatch):
         assert_runs_as_reference(session, text, shuffled_feeds())
 
 
-def test_compiling_ahead_lowers_once_and_keeps_nothing(device, monkeypatch, tmp_path):
+def test_compiling_ahead_lowers_once_for_all_targets_and_keeps_nothing(monkeypatch, tmp_path):
     text, lowerings = uncached(SHUFFLED), count_lowerings(monkeypatch)
     (tmp_path / "m.onnx").write_bytes(encoded(text))
-    targets = [find_target(open_provider(device.provider).target)]
-    outcome = compile_model(tmp_path / "m.onnx", tmp_path / "compiled.onnx", targets, device.options)
+    targets = [find_target("emulated-gfx942"), find_target("emulated-gfx1100")]
+    outcome = compile_model(tmp_path / "m.onnx", tmp_path / "compiled.onnx", targets, {})
     gc.collect()
     assert (outcome.partitions, [lowered() for lowered in lowerings]) == (1, [None])
