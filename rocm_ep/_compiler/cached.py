@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rocm_ep._base.targets import Target
+from rocm_ep._compiler.dump.variable import dump_root, dump_under
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.tuning_file import Record, read_records
 from rocm_ep._compiler.version import lowering_key
@@ -41,12 +42,15 @@ def compile_partition(
     choices = [(record.product, record.rows, record.tiling, record.splits) for record in records]
     identity = (lowering_key(graph), toolchain_identity(target), options, choices)
     keys = {is_complete: repr((*identity, is_complete)) for is_complete in (True, complete)}
-    for key in keys.values() if graph.digest else ():
+    dumps = dump_root()
+    for key in keys.values() if graph.digest and dumps is None else ():
         if (blob := find_plan(key)) is not None:
             return CompiledPartition(blob, 0)
     from rocm_ep._compiler.pipeline import draft_plan
 
     draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
+    if dumps is not None:  # before the kernels are built, which may be what fails
+        dump_under(dumps, draft, keys[complete])
     plan, compiled = draft.build(progress)
     blob = store_plan(keys[complete], plan, draft.library.weights.digests) if graph.digest else encode_plan(plan)
     return CompiledPartition(blob, compiled)

@@ -13,10 +13,11 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dataflow import Dataflow
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.schedule import schedule
-from rocm_ep._compiler.selection.select import select
+from rocm_ep._compiler.schedule.steps import Schedule
+from rocm_ep._compiler.selection.select import Selection, select
 from rocm_ep._compiler.selection.tuning import Tuning, winners_among
 from rocm_ep._compiler.tuning_file import Record
-from rocm_ep._graph.model import Graph
+from rocm_ep._graph.model import Array, Graph
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource, Progress
@@ -24,6 +25,11 @@ from rocm_ep._toolchain.source import KernelSource, Progress
 
 @dataclass(frozen=True)
 class Variant:
+    """One program of a plan, and the stages that led to it."""
+
+    lowered: Dataflow
+    selection: Selection
+    schedule: Schedule
     program: Program
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -38,6 +44,7 @@ class Variant:
 class Draft:
     """A plan whose kernels are still source."""
 
+    graph: Graph  # simplified
     target: Target
     variants: tuple[Variant, ...]
     library: PlanTables
@@ -50,7 +57,10 @@ class Draft:
         """The plan, and how many of its kernels were not in the cache."""
         with self.library.weights.laying_out() as arrays:
             built = build_kernels(self.sources, self.target, progress)
-            weights = tuple(arrays())
+            return self.plan(built.images, arrays()), built.compiled
+
+    def plan(self, images: Sequence[bytes], constants: Sequence[Array]) -> Plan:
+        """`images` has a code object for each of `sources`."""
         kernels = tuple(
             Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early and not source.is_users)
             for (source, threads, lds_bytes), number in self.library.kernels.items()
@@ -58,7 +68,7 @@ class Draft:
         programs = tuple(variant.program for variant in self.variants)
         alternatives = zip(*(variant.outputs for variant in self.variants), strict=True)
         inputs, outputs = self.variants[-1].inputs, tuple(max(ports, key=lambda p: p.rank) for ports in alternatives)
-        return Plan(self.target.name, inputs, outputs, built.images, kernels, weights, programs), built.compiled
+        return Plan(self.target.name, inputs, outputs, tuple(images), kernels, tuple(constants), programs)
 
 
 @collector_paused()
@@ -82,7 +92,7 @@ def draft_plan(
         variants, tables = [], PlanTables()
     if not variants or (complete and variants[-1].has_guards):
         variants += (draft_variant(dataflow, target, options, tuning, tables) for dataflow in lowered.general())
-    return Draft(target, tuple(variants), tables)
+    return Draft(lowered.graph, target, tuple(variants), tables)
 
 
 @collector_paused()
@@ -103,4 +113,5 @@ def draft_variant(
         return tuple(Port(name, scheduled.narrowed.get(tensor, tensor.dtype), tensor.rank) for name, tensor in pairs)
 
     program = assemble(selection, scheduled, tables)
-    return Variant(program, ports(dataflow.input_names, dataflow.inputs), ports(output_names, results), checked)
+    inputs, outputs = ports(dataflow.input_names, dataflow.inputs), ports(output_names, results)
+    return Variant(lowered, selection, scheduled, program, inputs, outputs, checked)

@@ -55,9 +55,7 @@ class RegionCode:
 
 
 def generate(schedule: Schedule, selection: Selection) -> RegionCode:
-    groups = list(schedule.groups())
-    texts = selection.dataflow.origins.labels([(group.root, *group.fused) for group in groups])
-    labels = {group.root: Label(text) for group, text in zip(groups, texts, strict=True)}
+    labels = {root: Label(text) for root, text in schedule.labels(selection.dataflow.origins).items()}
     return _generate(schedule, selection.criteria, labels)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.dataflow import Barrier, Branch, Readback, Region, Repeat
-from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.primitives.tensor import Input, Output, Tensor
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ def timeline(region: Region) -> list[Tensor | Opening | Barrier]:
     for tensor in pending:  # which grows meanwhile
         if not isinstance(tensor.primitive, Input) and not is_constant(tensor):
             tensors.append(tensor)
-            new = set(tensor.primitive.sources) - seen
+            siblings = tensor.primitive.producer.outputs if isinstance(tensor.primitive, Output) else ()
+            new = {*tensor.primitive.sources, *siblings} - seen
             seen |= new
             pending += new
     # A readback has its tensor's serial, and stays after it.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.dtypes import DType
 from rocm_ep._compiler.primitives.expression import Expression, loads, lookups_in
+from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.scalar import TRUE
 from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Primitive, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
@@ -74,6 +75,12 @@ class Schedule:
     steps: tuple[Step, ...]
     narrowed: Mapping[Tensor, DType]  # tensors that memory holds in a shorter type than their own
     lodgers: Mapping[Tensor, Tensor]  # tensors that are made in the memory of an update, which then changes them there
+
+    def labels(self, origins: Origins) -> dict[Tensor, str]:
+        """For the root of each group, the label that names the nodes whose work the group does."""
+        groups = list(self.groups())
+        texts = origins.labels([(group.root, *group.fused) for group in groups])
+        return {group.root: text for group, text in zip(groups, texts, strict=True)}
 
     def groups(self) -> Iterator[Group]:
         """At every depth."""

@@ -18,10 +18,14 @@ from rocm_ep._graph.splice import all_nodes
 
 @dataclass(frozen=True)
 class Subject:
+    graph: Graph  # simplified
     dataflow: Dataflow
     target: Target
     options: CompileOptions
-    has_convolutions: bool
+
+    @property
+    def has_convolutions(self) -> bool:
+        return any(node.op_type.endswith("Conv") for node in all_nodes(self.graph))
 
     def draft(self, records: Sequence[Record]) -> Draft:
         """As a session would run it."""
@@ -35,12 +39,12 @@ class Subject:
 
     def _draft(self, tuning: Tuning) -> Draft:
         tables = PlanTables()
-        return Draft(self.target, (draft_variant(self.dataflow, self.target, self.options, tuning, tables),), tables)
+        variant = draft_variant(self.dataflow, self.target, self.options, tuning, tables)
+        return Draft(self.graph, self.target, (variant,), tables)
 
 
 def subjects(graph: Graph, target: Target, options: CompileOptions) -> Iterator[Subject]:
     """In the order in which a plan tries its variants."""
     lowered, target = lower_graph(graph), as_staged(target, options)
-    has_convolutions = any(node.op_type.endswith("Conv") for node in all_nodes(graph))
-    yield from (Subject(dataflow, target, options, has_convolutions) for dataflow in lowered.optimistic)
-    yield from (Subject(dataflow, target, options, has_convolutions) for dataflow in lowered.general())
+    yield from (Subject(lowered.graph, dataflow, target, options) for dataflow in lowered.optimistic)
+    yield from (Subject(lowered.graph, dataflow, target, options) for dataflow in lowered.general())
