@@ -10,7 +10,10 @@ from rocm_ep._compiler.primitives.build import is_constant, stored
 from rocm_ep._compiler.primitives.tensor import Map, Tensor, next_serial
 from rocm_ep._graph.labels import NodeName, name_node, write_label
 from rocm_ep._graph.model import Graph, Node
-from rocm_ep._graph.order import reads
+from rocm_ep._graph.order import free_names, reads
+
+# How many first inputs only steer the node. The host reads those, so they are no part of a body's kernels.
+_STEERING_INPUTS = {"If": 1, "Loop": 2}
 
 
 @dataclass(eq=False)
@@ -21,7 +24,7 @@ class Origin:
     parent: "Origin | None" = None  # the If, Loop or Scan that holds it
     subgraph: str = ""  # as in NodeName
     holds_data: bool = False  # not just shapes and constants, which are settled before any kernel runs
-    bodies: dict[str, list["Origin"]] = field(default_factory=dict)  # by attribute, of the subgraphs that were lowered
+    bodies: dict[str, list["Origin"]] = field(default_factory=dict)  # by attribute, of the subgraphs that can run
 
     @property
     def names(self) -> list[NodeName]:
@@ -37,7 +40,10 @@ class Origin:
         if attribute is None:
             return None
         way = name_node(self.node, self.subgraph).way_into(attribute)
-        return self.bodies.setdefault(attribute, [Origin(node, self, way) for node in graph.nodes])
+        if attribute in self.bodies:  # the lowering starts afresh, and may now take only this branch
+            self.bodies.clear()
+        self.bodies[attribute] = [Origin(node, self, way) for node in graph.nodes]
+        return self.bodies[attribute]
 
 
 class Origins:
@@ -65,6 +71,10 @@ class Origins:
         self.turn_to(origin)
         try:
             yield
+        except Exception:
+            if origin and origin.parent:  # an If may try again with one branch
+                origin.parent.bodies.clear()
+            raise
         finally:
             self.turn_to(outer)
 
@@ -92,21 +102,24 @@ def _attribute(
     """The kernels of each node. One that no kernel computes for its own sake is done by those of its readers."""
     found = []
     for origin in reversed(origins):
-        node, kernels = origin.node, set(own.get(origin, ()))
+        node, its_own = origin.node, own.get(origin, set())
+        kernels = set(its_own)
         for attribute, inner in origin.bodies.items():
+            graph, read_within = node.attributes[attribute], defaultdict[str, set[int]](set)
             # A Loop's body has one more output than the node, which comes first.
-            outputs = zip(reversed(node.attributes[attribute].outputs), reversed(node.outputs), strict=False)
-            read_within = defaultdict(set, {name: set(read_by[outer]) for name, outer in outputs if not kernels})
+            for name, outer in zip(reversed(graph.outputs), reversed(node.outputs), strict=False):
+                read_within[name] |= set() if its_own else read_by[outer]
             within = _attribute(inner, own, read_within)
             found += within
-            for name in node.captures:
+            for name in free_names(graph):
                 read_by[name] |= read_within[name]
             kernels = kernels.union(*(theirs for _, theirs in within))
         if not kernels and origin.holds_data:
             kernels = {kernel for name in node.outputs for kernel in read_by[name]}
         found.append((origin, kernels))
-        for name in filter(None, node.inputs if origin.bodies else reads(node)):
-            read_by[name] |= kernels
+        for name in node.inputs[_STEERING_INPUTS.get(node.op_type, 0) :] if origin.bodies else reads(node):
+            if name:
+                read_by[name] |= its_own if origin.bodies else kernels
     return found
 
 
