@@ -14,6 +14,7 @@ class Row:
     nodes: tuple[str, ...]
     launches: int  # in one run
     microseconds: float  # of those launches together; the median of the runs
+    subgraphs: tuple[str, ...] = ()  # that hold its nodes, such as "3/then_branch" within the model's node 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Summary:
 def summarise(events: Iterable[Mapping[str, Any]], skipped_runs: int = 0) -> Summary:
     """Each run's event must come before those of its parts."""
     totals: list[float] = []
-    times: defaultdict[tuple[str, str, tuple[str, ...]], defaultdict[int, list[float]]]
+    times: defaultdict[tuple[str, str, tuple[str, ...], tuple[str, ...]], defaultdict[int, list[float]]]
     times = defaultdict(lambda: defaultdict(list))
     for event in events:
         arguments = event["args"]
@@ -34,8 +35,9 @@ def summarise(events: Iterable[Mapping[str, Any]], skipped_runs: int = 0) -> Sum
             totals.append(event["dur"])
         elif len(totals) > skipped_runs and (event["cat"] == "Kernel" or arguments.get("nodes")):
             name = event["name"] if event["cat"] == "Kernel" else arguments["provider"]
-            times[name, arguments["op_name"], tuple(arguments["nodes"])][len(totals)].append(event["dur"])
-    rows = [Row(*key, *_typical(list(by_run.values()))) for key, by_run in times.items()]
+            key = name, arguments["op_name"], tuple(arguments["nodes"]), tuple(arguments.get("subgraphs", ()))
+            times[key][len(totals)].append(event["dur"])
+    rows = [Row(*key[:3], *_typical(list(by_run.values())), subgraphs=key[3]) for key, by_run in times.items()]
     counted = totals[skipped_runs:]
     return Summary(len(counted), statistics.median(counted), tuple(sorted(rows, key=lambda row: -row.microseconds)))
 

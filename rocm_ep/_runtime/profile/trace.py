@@ -12,6 +12,7 @@ from rocm_ep._graph.labels import NodeName, read_label
 from rocm_ep._runtime.registry.timing import TimedLaunch
 
 _DEVICE_THREAD = 0  # no thread of the host has this number
+_CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,16 @@ def _events(runs: Sequence[RunSpan]) -> Iterator[dict[str, Any]]:
 
 
 def _describe(nodes: Sequence[NodeName]) -> dict[str, Any]:
-    return {"op_name": "+".join(dict.fromkeys(node.op_type for node in nodes)), "nodes": list(map(str, nodes))}
+    """An If, Loop or Scan gives way to the nodes within it. Their names may repeat, so `subgraphs` says where."""
+    ways = list(dict.fromkeys(node.subgraph for node in nodes if node.subgraph))
+    working = [node for node in nodes if not _holds_any(node, ways)]
+    described = {"op_name": "+".join(dict.fromkeys(node.op_type for node in working)), "nodes": list(map(str, working))}
+    around = list(dict.fromkeys(node.subgraph.removesuffix("/") for node in working if node.subgraph))
+    return described | {"subgraphs": around} if around else described
+
+
+def _holds_any(node: NodeName, ways: Sequence[str]) -> bool:
+    return node.op_type in _CONTROL_FLOW and any(way.startswith(f"{node.subgraph}{node.position}/") for way in ways)
 
 
 def _event(
