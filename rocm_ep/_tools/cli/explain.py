@@ -16,11 +16,12 @@ from rocm_ep._tools.cli.output import count_of, format_bytes, log, print_json, p
 
 if TYPE_CHECKING:
     from rocm_ep._graph.model import Graph
-    from rocm_ep._tools.explain.report import PartitionReport, Report
+    from rocm_ep._tools.explain.report import Explanation, PartitionReport
 
 _TARGET_WITH_NO_GPU = "gfx1100"
 _ROWS_SHOWN = 15
 _EXAMPLES_SHOWN = 3
+_BYSTANDERS = ("others", "they are within a node that stays on the CPU")
 
 
 def explain(
@@ -57,7 +58,14 @@ def explain(
     if as_json:
         print_json(asdict(report))
         return
-    for section in (_print_placement, _print_partitions, _print_fusions, _print_copies, _print_memory):
+    for section in (
+        _print_placement,
+        _print_partitions,
+        _print_subgraphs,
+        _print_fusions,
+        _print_copies,
+        _print_memory,
+    ):
         section(report)
 
 
@@ -97,23 +105,47 @@ def _print_rows(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: 
         say(f"and {len(rows) - _ROWS_SHOWN} more, which --json and --html list")
 
 
-def _print_placement(report: "Report") -> None:
+def _locate(report: "Explanation", subgraph: int | None) -> str:
+    """Such as "decode/body/pick/then_branch", by the names of the nodes around it."""
+    if subgraph is None:
+        return ""
+    held = report.subgraphs[subgraph]
+    return f"{_full_name(report, held.node)}/{held.attribute}"
+
+
+def _full_name(report: "Explanation", position: int) -> str:
+    node = report.nodes[position]
+    if node.subgraph is None or not node.is_named:  # an unnamed node goes by its way from the main graph
+        return node.name
+    return f"{_locate(report, node.subgraph)}/{node.name}"
+
+
+def _print_placement(report: "Explanation") -> None:
     declined: dict[tuple[str, str], list[str]] = {}
-    for node in report.nodes:
-        if node.reason:
-            declined.setdefault((node.op_type, node.reason), []).append(node.name)
+    for position, node in enumerate(report.nodes):
+        if not node.reason:
+            continue
+        if node.cause is None or node.cause == position:
+            key = node.op_type, node.reason
+        elif node.subgraph is None:
+            key = node.op_type, f"{node.reason} (see {_full_name(report, node.cause)})"
+        else:
+            key = _BYSTANDERS
+        declined.setdefault(key, []).append(_full_name(report, position))
     on_cpu = sum(map(len, declined.values()))
     on_gpu = f"{count_of(len(report.nodes) - on_cpu, 'node')} on the GPU, in {count_of(len(report.kernels), 'kernel')}"
     say(f"{report.model} on {report.target}: {on_gpu}, and {on_cpu} on the CPU")
     rows = [
         (str(len(names)), op_type, reason, ", ".join(names[:_EXAMPLES_SHOWN]))
-        for (op_type, reason), names in sorted(declined.items(), key=lambda item: -len(item[1]))
+        for (op_type, reason), names in sorted(
+            declined.items(), key=lambda item: (item[0] == _BYSTANDERS, -len(item[1]))
+        )
     ]
     if rows:
         _print_rows(("On the CPU", "Operator", "Because", "Such as"), rows, ("On the CPU",))
 
 
-def _print_partitions(report: "Report") -> None:
+def _print_partitions(report: "Explanation") -> None:
     rows = [
         (str(number), part.provider, str(part.nodes), str(part.kernels or ""), str(part.waits or ""), part.note or "")
         for number, part in enumerate(report.partitions)
@@ -122,17 +154,39 @@ def _print_partitions(report: "Report") -> None:
     _print_rows(("Partition", "Provider", "Nodes", "Kernels", "Waits", ""), rows, numeric)
 
 
-def _print_fusions(report: "Report") -> None:
+def _print_subgraphs(report: "Explanation") -> None:
+    from rocm_ep._tools.explain.report import Taken
+
+    notes = {Taken.POSSIBLY: "", Taken.NEVER: "never taken", Taken.NOT_WITH_THESE_SHAPES: "not taken with these shapes"}
+    nodes, kernels = Counter[int](), [set[int]() for _ in report.subgraphs]
+    for node in report.nodes:
+        subgraph = node.subgraph
+        while subgraph is not None:
+            nodes[subgraph] += 1
+            kernels[subgraph].update(node.kernels)
+            subgraph = report.nodes[report.subgraphs[subgraph].node].subgraph
+    rows = []
+    for position, held in enumerate(report.subgraphs):
+        holder = report.nodes[held.node]
+        if holder.subgraph is None or report.subgraphs[holder.subgraph].taken is Taken.POSSIBLY:
+            counts = str(nodes[position]), str(len(kernels[position]) or "")
+            note = "on the CPU" if holder.reason else notes[held.taken]
+            rows.append((_locate(report, position), holder.op_type, *counts, note))
+    if rows:
+        _print_rows(("Subgraph", "Of", "Nodes", "Kernels", ""), rows, ("Nodes", "Kernels"))
+
+
+def _print_fusions(report: "Explanation") -> None:
+    fused = ((kernel.family, report.fused_in(kernel)) for kernel in report.kernels)
     fusions = Counter(
-        (kernel.family, " ".join(dict.fromkeys(report.nodes[node].op_type for node in kernel.nodes)), len(kernel.nodes))
-        for kernel in report.kernels
+        (family, " ".join(dict.fromkeys(node.op_type for node in nodes)), len(nodes)) for family, nodes in fused
     )
     rows = [(str(count), family, str(size), fused) for (family, fused, size), count in fusions.most_common()]
     if rows:
         _print_rows(("Kernels", "Family", "Nodes in each", "Operators"), rows, ("Kernels", "Nodes in each"))
 
 
-def _print_copies(report: "Report") -> None:
+def _print_copies(report: "Explanation") -> None:
     copies = sorted(report.copies, key=lambda copy: -(copy.bytes or 0))
     rows = [
         (copy.value, copy.direction, str(copy.partition), "" if copy.bytes is None else format_bytes(copy.bytes))
@@ -142,7 +196,7 @@ def _print_copies(report: "Report") -> None:
         _print_rows(("Copied in each run", "Direction", "Partition", "Size"), rows, ("Partition", "Size"))
 
 
-def _print_memory(report: "Report") -> None:
+def _print_memory(report: "Explanation") -> None:
     parts: list[PartitionReport] = [part for part in report.partitions if part.provider != "CPUExecutionProvider"]
     if any(part.working_bytes is None for part in parts):
         working = "what a run needs, which depends on the shapes that --shape gives"

@@ -1,24 +1,27 @@
 """Takes a model as far as its plans' programs, as a session would, and reports on each stage."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from rocm_ep._base.errors import CompileError, NeedsInputShapesError
+from rocm_ep._base.errors import CompileError, InputError, NeedsInputShapesError
 from rocm_ep._base.targets import PROVIDER_NAMES, Target
 from rocm_ep._compiler.cached import tuned_for
-from rocm_ep._compiler.lowered import Lowered
+from rocm_ep._compiler.lowered import Lowered, lower_graph
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, draft_plan
+from rocm_ep._compiler.primitives.dataflow import Dataflow
 from rocm_ep._graph.infer import infer_types
-from rocm_ep._graph.labels import NodeName, name_node, read_label
+from rocm_ep._graph.labels import NodeName, read_label
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.model import Graph, ValueType
-from rocm_ep._graph.order import reads
+from rocm_ep._graph.splice import subgraphs
 from rocm_ep._runtime.partition import CPU, Partition, partition_model
 from rocm_ep._runtime.service import CompileService
-from rocm_ep._tools.explain.dry_run import Course, PlannedLaunch, Shape, count_bytes, dry_run
-from rocm_ep._tools.explain.report import Copy, KernelReport, NodeReport, PartitionReport, Report, Value
+from rocm_ep._tools.explain.blame import blame
+from rocm_ep._tools.explain.branches import entered_subgraphs, merge_launches
+from rocm_ep._tools.explain.dry_run import Course, PartialShape, PlannedLaunch, count_bytes, dry_run
+from rocm_ep._tools.explain.outline import Outline, report_value, with_distinct_indices
+from rocm_ep._tools.explain.report import CopyReport, Explanation, LaunchReport, PartitionReport, Taken
 
 TO_GPU, TO_HOST = "to the GPU", "to the host"
 
@@ -30,34 +33,23 @@ def explain(
     options: CompileOptions,
     exclusions: Mapping[str, str],
     shapes: Mapping[str, tuple[int, ...]],
-) -> Report:
+) -> Explanation:
     """`shapes` are those of some inputs. They size the memory and the copies, and change no kernel."""
     provider, service = PROVIDER_NAMES[target.vendor], CompileService(has_device=False)
     cut = partition_model(model, {provider: lambda graph: service.get_capability(graph, target.name, exclusions)})
     graph = cut.graph
     reasons = cut.capabilities[provider].reasons if graph.nodes else ()
-    types = _with_shapes(graph, shapes).types if shapes else graph.types
-    nodes = [
-        NodeReport(
-            str(name_node(node)),
-            node.op_type,
-            assignment.provider,
-            reason,
-            tuple(dict.fromkeys(name for name in reads(node) if name not in graph.constants)),
-            tuple(_value(name, types[name]) for name in node.outputs if name),
-        )
-        for node, assignment, reason in zip(graph.nodes, cut.assignments, reasons, strict=True)
-    ]
-    analysis = _Analysis(graph, nodes, dict(types), _resident_values(graph, cut.partitions))
+    sized = _with_shapes(graph, shapes) if shapes else graph
+    outline = Outline(sized, [assignment.provider for assignment in cut.assignments])
+    for position, reason in enumerate(reasons):
+        if reason:
+            blame(outline, position, reason, exclusions)
+    analysis = _Analysis(model, graph, outline, dict(sized.types), _resident_values(graph, cut.partitions))
     for partition in cut.partitions:
         analysis.add(partition, target, options, cut.lowering_of(partition))
-    inputs = tuple(_value(name, types[name]) for name in graph.inputs)
-    parts = tuple(analysis.partitions), tuple(analysis.kernels), tuple(analysis.copies)
-    return Report(title, target.name, inputs, graph.outputs, tuple(nodes), *parts)
-
-
-def _value(name: str, known: ValueType) -> Value:
-    return Value(name, str(known.dtype or known.description or "unknown"), known.shape)
+    inputs = tuple(report_value(name, sized.types[name]) for name in graph.inputs)
+    parts = tuple(analysis.partitions), tuple(analysis.kernels), tuple(analysis.copies), tuple(outline.subgraphs)
+    return Explanation(title, target.name, inputs, graph.outputs, tuple(outline.nodes), *parts)
 
 
 def _with_shapes(graph: Graph, shapes: Mapping[str, Sequence[int | str | None] | None]) -> Graph:
@@ -75,26 +67,40 @@ def _resident_values(graph: Graph, partitions: Sequence[Partition]) -> set[str]:
     return floats - on_host
 
 
+@dataclass(frozen=True)
+class _Followed:
+    draft: Draft
+    courses: Sequence[Course | None]  # for each variant; None if it declines the shapes, and not all do
+    dataflows: Sequence[Dataflow]  # for each variant, if the graph has subgraphs
+
+
 class _Analysis:
     def __init__(
-        self, graph: Graph, nodes: Sequence[NodeReport], types: dict[str, ValueType], resident: set[str]
+        self, model: Model, graph: Graph, outline: Outline, types: dict[str, ValueType], resident: set[str]
     ) -> None:
         self.partitions: list[PartitionReport] = []
-        self.kernels: list[KernelReport] = []
-        self.copies: list[Copy] = []
-        self._nodes, self._types, self._resident = nodes, types, resident
+        self.kernels: list[LaunchReport] = []
+        self.copies: list[CopyReport] = []
+        self._outline, self._nodes, self._types, self._resident = outline, outline.nodes, types, resident
+        self._stamp = model.digester.stamp
         self._positions = {id(node): position for position, node in enumerate(graph.nodes)}
 
     def add(self, partition: Partition, target: Target, options: CompileOptions, lowered: Lowered | None) -> None:
         graph = partition.graph
-        for node in graph.nodes:
-            self._nodes[self._positions[id(node)]].partition = len(self.partitions)
-        report = PartitionReport(partition.provider, len(graph.nodes))
+        outermost = [self._positions[id(node)] for node in graph.nodes]
+        members = [inner for position in outermost for inner in self._outline.within(position)]
+        for position in members:
+            self._nodes[position].partition = len(self.partitions)
+        report = PartitionReport(partition.provider, len(members))
         if partition.provider == CPU:
             self._learn(_with_shapes(graph, {name: self._types[name].shape for name in graph.inputs}).types, graph)
         else:
+            if len(positions := self._by_name(graph, outermost)) < len(members):
+                graph, lowered = self._stamp(with_distinct_indices(graph)), None
+                positions = self._by_name(graph, outermost)
             try:
-                report = self._add_plan(report, graph, *self._plan(graph, target, options, lowered))
+                followed = self._plan(graph, target, options, lowered)
+                report = self._add_plan(report, graph, followed, positions)
             except NeedsInputShapesError:
                 report = replace(report, note="It is compiled at the first run, which shows its inputs' shapes.")
                 self._add_copies(graph.inputs, graph.outputs)
@@ -102,31 +108,43 @@ class _Analysis:
                 report = replace(report, note=f"It cannot be compiled, so a session would use the CPU alone. {error}")
         self.partitions.append(report)
 
-    def _plan(
-        self, graph: Graph, target: Target, options: CompileOptions, lowered: Lowered | None
-    ) -> tuple[Draft, Course]:
-        records = tuned_for(target, options)
-        try:
-            draft = draft_plan(graph, target, options, complete=False, records=records, lowered=lowered)
-        except NeedsInputShapesError:
-            graph = replace(
-                graph, types={**graph.types, **{name: self._types[name] for name in graph.inputs}}, digest=""
-            )
-            draft = draft_plan(graph, target, options, complete=False, records=records)
-        if (course := self._follow(draft)) is None:
-            draft = draft_plan(graph, target, options, complete=True, records=records)
-            course = self._follow(draft)
-        assert course is not None, "a complete plan ends with a variant that has no guard"
-        return draft, course
+    def _by_name(self, graph: Graph, outermost: Sequence[int]) -> dict[NodeName, int]:
+        pairs = zip(graph.nodes, outermost, strict=True)
+        return dict(entry for node, position in pairs for entry in self._outline.names(node, position))
 
-    def _follow(self, draft: Draft) -> Course | None:
+    def _plan(self, graph: Graph, target: Target, options: CompileOptions, lowered: Lowered | None) -> _Followed:
+        try:
+            return self._draft(graph, target, options, lowered or lower_graph(graph))
+        except NeedsInputShapesError:
+            known = {name: self._types[name] for name in graph.inputs}
+            graph = self._stamp(replace(graph, types={**graph.types, **known}, digest=""))
+            return self._draft(graph, target, options, lower_graph(graph))
+
+    def _draft(self, graph: Graph, target: Target, options: CompileOptions, lowered: Lowered) -> _Followed:
+        records = tuned_for(target, options)
+        for complete in (False, True):
+            draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
+            if any(courses := self._follow(draft)):
+                break
+        assert any(courses), "a complete plan ends with a variant that has no guard"
+        if not any(any(subgraphs(node)) for node in graph.nodes):
+            return _Followed(draft, courses, ())
+        general = lowered.general() if complete or len(courses) != len(lowered.optimistic) else ()
+        return _Followed(draft, courses, (*lowered.optimistic, *general)[-len(courses) :])
+
+    def _follow(self, draft: Draft) -> list[Course | None]:
+        courses: list[Course | None] = []
         for variant in draft.variants:
             shapes = [self._shape(port.name, port.rank) for port in variant.inputs]
-            if course := dry_run(variant.program, variant.inputs, variant.outputs, shapes):
-                return course
-        return None
+            try:
+                courses.append(dry_run(variant.program, variant.inputs, variant.outputs, shapes))
+            except InputError:
+                if not any(courses):
+                    raise
+                courses.append(None)
+        return courses
 
-    def _shape(self, name: str, rank: int) -> Shape:
+    def _shape(self, name: str, rank: int) -> PartialShape:
         shape = self._types[name].shape
         if shape is None or len(shape) != rank:
             return (None,) * rank
@@ -138,14 +156,18 @@ class _Analysis:
             candidates = (self._types[name], types[name])
             self._types[name] = max(candidates, key=lambda t: sum(isinstance(size, int) for size in t.shape or ()))
 
-    def _add_plan(self, report: PartitionReport, graph: Graph, draft: Draft, course: Course) -> PartitionReport:
+    def _add_plan(
+        self, report: PartitionReport, graph: Graph, followed: _Followed, positions: Mapping[NodeName, int]
+    ) -> PartitionReport:
+        draft, course = followed.draft, next(filter(None, followed.courses))
+        launches = self._enter_subgraphs(followed, positions) if followed.dataflows else course.launches
         shapes = {graph.outputs[position]: shape for position, shape in course.output_shapes.items()}
         self._learn({name: replace(self._types[name], shape=shapes.get(name)) for name in graph.outputs}, graph)
         read = {graph.inputs[position]: size for position, size in sorted(course.input_bytes.items())}
         self._add_copies(list(read), graph.outputs)
         working_bytes = course.peak_bytes + sum(size for name, size in read.items() if name not in self._resident)
         earlier = len(self.kernels)
-        self._add_kernels(graph, course.launches, [source.symbol for source in draft.sources])
+        self._add_kernels(positions, launches, [source.symbol for source in draft.sources])
         sized = all(None not in self._shape(port.name, port.rank) for port in draft.variants[0].inputs)
         return replace(
             report,
@@ -153,13 +175,23 @@ class _Analysis:
             waits=course.waits,
             weights_bytes=sum({id(array): array.nbytes for array in draft.library.weights.arrays}.values()),
             working_bytes=working_bytes if sized or course.is_exact else None,
-            working_is_exact=course.is_exact,
+            working_is_exact=course.is_exact and len(launches) == len(course.launches),
         )
 
-    def _add_kernels(self, graph: Graph, launches: Sequence[PlannedLaunch], symbols: Sequence[str]) -> None:
-        by_name: defaultdict[NodeName, list[int]] = defaultdict(list)
-        for node in graph.nodes:
-            by_name[name_node(node)].append(self._positions[id(node)])
+    def _enter_subgraphs(self, followed: _Followed, positions: Mapping[NodeName, int]) -> list[PlannedLaunch]:
+        """Notes which subgraphs are taken, and gives the launches of all that may be."""
+        outline = self._outline
+        entered = [set(entered_subgraphs(flow.origins.outermost, outline, positions)) for flow in followed.dataflows]
+        possible = [(course.launches, its) for course, its in zip(followed.courses, entered, strict=True) if course]
+        for subgraph in (held for position in positions.values() for held in outline.held[position]):
+            if not any(subgraph in its for _, its in possible):
+                is_compiled = any(subgraph in its for its in entered)
+                outline.subgraphs[subgraph].taken = Taken.NOT_WITH_THESE_SHAPES if is_compiled else Taken.NEVER
+        return merge_launches(possible, outline, positions)
+
+    def _add_kernels(
+        self, positions: Mapping[NodeName, int], launches: Sequence[PlannedLaunch], symbols: Sequence[str]
+    ) -> None:
         open_choice = None
         for launch in launches:
             symbol = symbols[launch.kernel]
@@ -168,10 +200,10 @@ class _Analysis:
                 self.kernels[-1] = replace(self.kernels[-1], symbols=(*self.kernels[-1].symbols, symbol))
                 continue
             open_choice = None if launch.is_certain else (launch.label, family)
-            members = sorted(position for name in read_label(launch.label) for position in by_name[name])
+            members = sorted(positions[name] for name in read_label(launch.label) if name in positions)
             for position in members:
                 self._nodes[position].kernels.append(len(self.kernels))
-            self.kernels.append(KernelReport(len(self.partitions), family, (symbol,), tuple(members)))
+            self.kernels.append(LaunchReport(len(self.partitions), family, (symbol,), tuple(members)))
 
     def _add_copies(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
         for direction, names in ((TO_GPU, inputs), (TO_HOST, outputs)):
@@ -179,4 +211,4 @@ class _Analysis:
                 known = self._types[name]
                 if name not in self._resident and known.dtype is not None:
                     size = count_bytes(known.shape, known.dtype.itemsize)
-                    self.copies.append(Copy(name, len(self.partitions), direction, size))
+                    self.copies.append(CopyReport(name, len(self.partitions), direction, size))

@@ -1,6 +1,7 @@
 """Goes through a plan's program with no device, to see its launches and its memory.
 
 A value that depends on data, or on a size that is not given, is None. Each branch and loop is gone through once.
+No output is taken to be bound to an input's memory.
 """
 
 import math
@@ -13,7 +14,7 @@ from rocm_ep._base.errors import InputError
 from rocm_ep._plan.program import Instruction, Op, Port, Program
 from rocm_ep._plan.text import written_by
 
-Shape = tuple[int | None, ...]
+PartialShape = tuple[int | None, ...]
 
 _ALIGNMENT = 256
 _TYPICAL_COMPUTE_UNITS = 48  # it decides only which tiling runs
@@ -41,7 +42,7 @@ class PlannedLaunch:
 class Course:
     launches: list[PlannedLaunch] = field(default_factory=list)
     input_bytes: dict[int, int] = field(default_factory=dict)  # of the inputs that kernels read
-    output_shapes: dict[int, Shape] = field(default_factory=dict)
+    output_shapes: dict[int, PartialShape] = field(default_factory=dict)
     waits: int = 0
     peak_bytes: int = 0  # of the outputs and intermediate values whose size is known
     is_exact: bool = True
@@ -53,7 +54,7 @@ def count_bytes(shape: Sequence[int | str | None] | None, item_bytes: int) -> in
 
 
 def dry_run(
-    program: Program, inputs: Sequence[Port], outputs: Sequence[Port], shapes: Sequence[Shape]
+    program: Program, inputs: Sequence[Port], outputs: Sequence[Port], shapes: Sequence[PartialShape]
 ) -> Course | None:
     """None if a guard declines these shapes. Raises InputError if the model refuses them."""
     return _DryRun(program, inputs, outputs, shapes).run()
@@ -61,7 +62,7 @@ def dry_run(
 
 class _DryRun:
     def __init__(
-        self, program: Program, inputs: Sequence[Port], outputs: Sequence[Port], shapes: Sequence[Shape]
+        self, program: Program, inputs: Sequence[Port], outputs: Sequence[Port], shapes: Sequence[PartialShape]
     ) -> None:
         self._program, self._inputs, self._outputs, self._shapes = program, inputs, outputs, shapes
         writes = Counter(register for instruction in program.instructions for register in written_by(instruction))
@@ -71,14 +72,16 @@ class _DryRun:
         self._label = ""
         self._held: dict[int, int] = {}  # bytes, by the register of the address
         self._held_bytes = 0
+        self._ports: set[int] = set()  # the registers with the addresses of inputs and outputs
 
     def run(self) -> Course | None:
         conditional_until = 0
         for position, instruction in enumerate(self._program.instructions):
             op, operands = instruction.op, instruction.operands
             if op is Op.JUMP_IF_ZERO:
-                conditional_until = max(conditional_until, operands[1])
-                self._course.is_exact = False
+                if not self._values[operands[0]]:  # else it is known not to jump
+                    conditional_until = max(conditional_until, operands[1])
+                    self._course.is_exact = False
             elif op not in (Op.GUARD, Op.REQUIRE):
                 value = self._perform(instruction)
                 if value is not None and operands[0] not in self._varying:
@@ -92,6 +95,10 @@ class _DryRun:
     def _perform(self, instruction: Instruction) -> int | None:
         """What it writes to its first operand, where that is a known number."""
         op, operands, values, course = instruction.op, instruction.operands, self._values, self._course
+        if op in (Op.INPUT, Op.OUTPUT):
+            self._ports.add(operands[0])
+        if op is Op.EQUAL and self._ports.issuperset(operands[1:]):  # it asks whether an ALIAS took effect
+            return 0
         if op in _ARITHMETIC:
             a, b = values[operands[1]], values[operands[2]]
             return None if a is None or b is None else _ARITHMETIC[op](a, b)

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from string import Template
 
-from rocm_ep._tools.explain.report import Report
+from rocm_ep._tools.explain.report import Explanation
 
 _ASSETS = Path(__file__).with_name("assets")
 
 
-def render_page(report: Report) -> str:
+def render_page(report: Explanation) -> str:
     style = (_ASSETS / "page.css").read_text(encoding="utf-8")
     script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in ("views.js", "layout.js", "page.js"))
     # With no "<", nothing in it can end the element that holds it.

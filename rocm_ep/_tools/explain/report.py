@@ -1,10 +1,11 @@
-"""What `rocm-ep explain` finds. Nodes, kernels and partitions refer to each other by position."""
+"""What `rocm-ep explain` finds. Nodes, subgraphs, kernels and partitions refer to each other by position."""
 
+import enum
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Value:
+class ValueReport:
     name: str
     type: str
     shape: tuple[int | str | None, ...] | None
@@ -12,28 +13,48 @@ class Value:
 
 @dataclass
 class NodeReport:
-    name: str  # "#12" for the unnamed node at that position in the file
+    name: str  # "#12" for the unnamed node at that position in the file, and "#12/body/3" for one within it
     op_type: str
     provider: str
     reason: str | None  # why it is not on the GPU
-    inputs: tuple[str, ...]  # constants apart
-    outputs: tuple[Value, ...]
+    inputs: tuple[str, ...]  # constants apart; each is the value of that name in the nearest graph around
+    outputs: tuple[ValueReport, ...]
     partition: int = -1
     kernels: list[int] = field(default_factory=list)  # none if the compiler settles it: shapes and constants
+    is_named: bool = True  # else `name` is its position
+    subgraph: int | None = None  # the one that holds it; None in the main graph
+    captures: tuple[str, ...] = ()  # those of `inputs` that only its subgraphs read
+    cause: int | None = None  # the node that keeps it off the GPU: itself, or one within the same If, Loop or Scan
+
+
+class Taken(enum.StrEnum):
+    POSSIBLY = "possibly"
+    NEVER = "never"  # with inputs of the shapes that the model declares
+    NOT_WITH_THESE_SHAPES = "not with these shapes"
+
+
+@dataclass
+class SubgraphReport:
+    node: int  # the If, Loop or Scan that holds it
+    attribute: str
+    inputs: tuple[ValueReport, ...]
+    arguments: tuple[str | None, ...]  # the node's input behind each of `inputs`; None if omitted or constant
+    outputs: tuple[str, ...]  # constants apart
+    taken: Taken = Taken.POSSIBLY
 
 
 @dataclass(frozen=True)
-class KernelReport:
+class LaunchReport:
     partition: int
     family: str
     symbols: tuple[str, ...]  # several where the inputs' sizes choose among tilings
-    nodes: tuple[int, ...]
+    nodes: tuple[int, ...]  # with each inner node, those that hold it
 
 
 @dataclass(frozen=True)
 class PartitionReport:
     provider: str
-    nodes: int
+    nodes: int  # at every depth
     kernels: int = 0
     waits: int = 0  # the times that the host stops for a size or a condition that the GPU computes
     weights_bytes: int = 0
@@ -43,7 +64,7 @@ class PartitionReport:
 
 
 @dataclass(frozen=True)
-class Copy:
+class CopyReport:
     value: str
     partition: int
     direction: str  # "to the GPU" or "to the host"
@@ -51,12 +72,20 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Report:
+class Explanation:
     model: str
     target: str
-    inputs: tuple[Value, ...]
+    inputs: tuple[ValueReport, ...]
     outputs: tuple[str, ...]
-    nodes: tuple[NodeReport, ...]  # those that an output needs, Constants apart, with functions inlined
+    # Those that an output needs, Constants apart, with functions inlined. The main graph's come first.
+    nodes: tuple[NodeReport, ...]
     partitions: tuple[PartitionReport, ...]
-    kernels: tuple[KernelReport, ...]
-    copies: tuple[Copy, ...]
+    kernels: tuple[LaunchReport, ...]
+    copies: tuple[CopyReport, ...]
+    subgraphs: tuple[SubgraphReport, ...]
+
+    def fused_in(self, kernel: LaunchReport) -> list[NodeReport]:
+        """Its nodes, without those that only hold others of them."""
+        around = (self.nodes[node].subgraph for node in kernel.nodes)
+        holders = {self.subgraphs[subgraph].node for subgraph in around if subgraph is not None}
+        return [self.nodes[node] for node in kernel.nodes if node not in holders]

@@ -2,6 +2,7 @@ import onnx
 import pytest
 
 from tests.support.small_models import SPLIT, parse
+from tests.tools.explain.models import DECIDED, DECLINED, NESTED
 
 pytestmark = pytest.mark.host_code
 
@@ -18,6 +19,21 @@ def test_with_no_gpu_it_says_where_why_and_how_much(command, no_gpu, monkeypatch
     assert "scaled to the GPU 2 12.0 KiB" in lines
     assert lines[-1] == "GPU memory: 0 B of weights, and about 60.2 KiB for each run in flight"
     assert "split.onnx" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (NESTED, ["pick/then_branch/repeat/body Loop 3 1", "1 pointwise 2 Mul Add"]),
+        (DECIDED, ["pick/else_branch If 1 never taken"]),
+        (DECLINED, ["1 Scaler operator ai.onnx.ml.Scaler is not implemented pick/then_branch/repeat/body/scale"]),
+    ],
+    ids=["nested", "decided", "declined"],
+)
+def test_it_looks_inside_subgraphs(command, text, expected):
+    onnx.save(parse(text), "flow.onnx")
+    lines = command("explain", "flow.onnx", "--target", "gfx942").out.splitlines()
+    assert set(expected) <= {" ".join(line.split()) for line in lines}
 
 
 def test_it_follows_the_device_and_the_options(command, model, device):

@@ -5,7 +5,7 @@ from rocm_ep._base.errors import InputError
 from rocm_ep._runtime.registry import open_provider
 from tests.support.large_models import stacked_blocks
 from tests.support.operators import Builder, noise
-from tests.support.small_models import SPLIT, on_device
+from tests.support.small_models import SPLIT, on_device, parse
 
 
 def fused(report):
@@ -63,7 +63,7 @@ def test_a_size_that_depends_on_data_is_a_wait_and_a_lower_bound(report_on):
     assert partition.working_bytes >= 64 * 4
 
 
-def test_a_branch_is_one_node_with_the_kernels_of_both_sides(report_on):
+def test_a_branch_has_the_kernels_of_both_sides(report_on):
     report = report_on("""g (float[4, 8] x, bool c) => (float[4, 8] y) {
         y = If(c) <
             then_branch = a () => (float[4, 8] r) { r = Softmax(x) },
@@ -71,7 +71,17 @@ def test_a_branch_is_one_node_with_the_kernels_of_both_sides(report_on):
         >
     }""")
     assert {"normalize", "pointwise"} <= {kernel.family for kernel in report.kernels}
-    assert fused(report) == [["If"]] * len(report.kernels)
+    assert report.nodes[0].kernels == list(range(len(report.kernels)))
+    assert fused(report)[:2] == [["If", "Softmax"], ["If", "Exp"]]
+
+
+def test_a_copy_that_binding_would_skip_leaves_the_memory_exact(report_on):
+    model = """g (float[1, 2, 64, 8] past, float[1, 2, 1, 8] new, int64[1] at) => (float[1, 2, 64, 8] present) {
+        present = TensorScatter(past, new, at)
+    }"""
+    (partition,) = report_on(parse(model, opset=24)).partitions
+    assert (partition.kernels, partition.working_is_exact) == (2, True)
+    assert partition.working_bytes >= 2 * 2 * 64 * 8 * 4
 
 
 def test_an_input_of_unknown_rank_needs_its_shape(report_on):

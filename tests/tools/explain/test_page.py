@@ -13,7 +13,8 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 from rocm_ep._tools.explain.page import render_page
 from tests.support.hostile_names import NAMES, with_hostile_names
 from tests.support.large_models import stacked_blocks
-from tests.support.small_models import SPLIT
+from tests.support.small_models import SPLIT, parse
+from tests.tools.explain.models import DECIDED, DECLINED, NESTED
 
 _FLAGS = (
     "--headless",
@@ -55,6 +56,16 @@ class Page:
 
     def show(self, view):
         Select(self["#view"]).select_by_value(view)
+
+    def edges(self):
+        """Each end is a title, after the attribute of its subgraph."""
+        return set(
+            self.script("""
+            const name = ({ scope, title }) => (scope === null ? "" : `${report.subgraphs[scope].attribute}:`) + title;
+            const { items, edges } = state.view;
+            return [...edges.values()].map(({ from, to }) => `${name(items[from])} ${name(items[to])}`);
+            """)
+        )
 
     def wait_for(self, condition):
         WebDriverWait(self.browser, 10, 0.02).until(lambda _: condition())
@@ -100,6 +111,74 @@ def test_names_are_shown_and_never_run(open_page, report_on):
             page[f"[data-item='{index}']"].click()
             shown += page.texts("#details *")
     assert all(any(name in text for text in shown) for name in renamed.values() if name != renamed["b"])
+    assert page.script("return [window.escaped, document.scripts.length, document.images.length]") == [None, 2, 0]
+
+
+@pytest.mark.ci
+def test_subgraphs_are_framed_and_wired(open_page, report_on):
+    page = open_page(report_on(NESTED))
+    assert page.edges() == {
+        *("x Softmax", "c If", "If y"),
+        *("Softmax then_branch:Exp", "then_branch:Loop If"),
+        *("turns body:i", "then_branch:Exp body:v", "body:v body:Mul", "body:Mul body:Add", "Softmax body:Add"),
+        "body:Add then_branch:Loop",
+        *("x else_branch:Exp", "else_branch:Exp else_branch:Tanh", "else_branch:Tanh If"),
+    }
+    for view in ("kernels", "nodes"):
+        page.show(view)
+        assert page.script("""return state.size.frames.length === 3 && state.size.frames.every((frame) =>
+            state.view.items.every(({ x, y, scope }) => scopesFrom(scope).includes(frame.scope) ===
+                (x > frame.x && x < frame.x + frame.width && y > frame.y && y < frame.y + frame.height)))""")
+    for attribute in ("then_branch", "else_branch"):
+        page["#search"].send_keys("first" if attribute == "then_branch" else Keys.ENTER)
+        assert f"{attribute} of If pick" in page["#details"].text
+        assert f"{attribute} of If pick" in page.texts(".frame text")
+    page.show("kernels")
+    assert page.texts(".item.selected") == ["pointwiseExp+Tanh"]
+    assert {"body:v body:pointwise", "body:pointwise then_branch:Loop", "else_branch:pointwise If"} <= page.edges()
+    page.show("partitions")
+    assert page.texts(".item.gpu") == ["GPU partition 09 nodes"]
+
+
+@pytest.mark.ci
+def test_it_shows_a_branch_that_is_never_taken_and_the_node_to_blame(open_page, report_on):
+    page = open_page(report_on(DECIDED))
+    page[".item.untaken"].click()
+    assert "1 node, never taken" in page["#details"].text
+    page["#search"].send_keys("dead")
+    assert "its branch is never taken" in page["#details"].text
+
+    page = open_page(report_on(DECLINED))
+    page["#search"].send_keys("pick")
+    assert "BECAUSE OF\nScaler scale" in page["#details"].text
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("text", [NESTED, DECLINED], ids=["gpu", "cpu"])
+def test_names_within_subgraphs_are_shown_and_never_run(open_page, report_on, text):
+    model, renamed = parse(text), {"": ""}
+
+    def rename(name):
+        return renamed.setdefault(name, NAMES[len(renamed) % len(NAMES)] + "'" * (len(renamed) // len(NAMES)))
+
+    graphs = [model.graph]
+    for graph in graphs:
+        for node in graph.node:
+            node.name = rename(node.name)
+            node.input[:], node.output[:] = map(rename, node.input[:]), map(rename, node.output[:])
+            graphs += (attribute.g for attribute in node.attribute if attribute.HasField("g"))
+        for value in (*graph.input, *graph.output, *graph.initializer):
+            value.name = rename(value.name)
+    page = open_page(report_on(model))
+    shown = []
+    for view in ("nodes", "kernels", "partitions"):
+        page.show(view)
+        shown += page.script("""return state.view.items.flatMap((item, index) => {
+            select(index);
+            centreOn(item);
+            return [...details.children].map((element) => element.textContent);
+        })""")
+    assert all(any(renamed[name] in text for text in shown) for name in ("pick", "repeat", "first", "v", "u", "r"))
     assert page.script("return [window.escaped, document.scripts.length, document.images.length]") == [None, 2, 0]
 
 

@@ -26,7 +26,7 @@ function showView() {
   state.selected = state.view.itemOfNode[state.node];
   byId("settled").disabled = byId("view").value !== "nodes";
   resize();
-  centreOn(state.view.items[state.selected ?? state.size.rows[0][0]]);
+  centreOn(state.view.items[state.selected ?? state.size.rows.find((row) => row.length)[0]]);
 }
 
 function resize() {
@@ -61,23 +61,38 @@ function draw() {
   graph.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
   graph.replaceChildren();
 
+  for (const frame of state.size.frames) {
+    if (frame.y < top + height && frame.y + frame.height > top) drawFrame(frame, left, top);
+  }
   const paths = { plain: "", copy: "", selected: "" };
   for (const { from, to, isCopy } of edges.values()) {
-    if (items[to].y < top || items[from].y > top + height) continue;
+    if (Math.max(items[from].y, items[to].y) < top || Math.min(items[from].y, items[to].y) > top + height) continue;
     const kind = isCopy ? "copy" : from === state.selected || to === state.selected ? "selected" : "plain";
     paths[kind] += edgePath(items[from], items[to]);
   }
   for (const [kind, d] of Object.entries(paths)) shape("path", { class: `edges ${kind}`, d }, graph);
 
-  const fused = new Set(report.nodes[items[state.selected]?.node]?.kernels);
+  const fused = new Set(held[items[state.selected]?.node]?.length ? [] : report.nodes[items[state.selected]?.node]?.kernels);
   const firstRow = Math.max(Math.floor(top / PITCH.y) - 1, 0);
   for (const index of state.size.rows.slice(firstRow, firstRow + Math.ceil(height / PITCH.y) + 2).flat()) {
     const item = items[index];
     if (item.x < left - BOX.width || item.x > left + width + BOX.width) continue;
-    const isRelated = report.nodes[item.node]?.kernels.some((kernel) => fused.has(kernel));
+    const isRelated = !held[item.node]?.length && report.nodes[item.node]?.kernels.some((kernel) => fused.has(kernel));
     drawItem(item, index, index === state.selected ? "selected" : isRelated ? "related" : "");
   }
   drawMap(top, height);
+}
+
+// Its title stays in sight as long as the frame does, below those of the frames around it.
+function drawFrame({ scope, x, y, width, height }, left, top) {
+  const group = shape("g", { class: `frame ${whyUntaken(scope) ? "untaken" : ""}`, "data-subgraph": scope }, graph);
+  shape("rect", { x, y, width, height, rx: 8 }, group);
+  const start = Math.max(x, left) + 8;
+  const room = Math.floor((x + width - start) / 6.7);
+  const baseline = Math.min(Math.max(y + 16, top + 14 * (scopesFrom(scope).length - 1)), y + height - 6);
+  const title = nameSubgraph(scope);
+  if (room < 2 || state.zoom < SMALLEST_READABLE_ZOOM) return;
+  shape("text", { x: start, y: baseline }, group).textContent = title.length <= room ? title : `${title.slice(0, room - 1)}…`;
 }
 
 function drawItem(item, index, emphasis) {
@@ -124,30 +139,54 @@ function list(heading, things, entryOf) {
 }
 
 const nodeEntry = (position) => [`${report.nodes[position].op_type} ${report.nodes[position].name}`, () => goToNode(position)];
+const subgraphEntry = (subgraph) => [
+  nameSubgraph(subgraph) + (whyUntaken(subgraph) ? `: ${whyUntaken(subgraph)}` : ""),
+  () => showSubgraph(subgraph),
+];
+const valueEntry = (name, scope) => {
+  const value = findValue(name, scope);
+  return value?.node === undefined ? [name] : [name, () => goToNode(value.node)];
+};
 const copyEntry = (copy) => [`${copy.value} ${copy.direction}${copy.bytes === null ? "" : `, ${formatBytes(copy.bytes)}`}`];
 
 function describeNode(position) {
   const node = report.nodes[position];
   write("h2", node.op_type);
   write("p", node.name);
+  list("Within", scopesFrom(node.subgraph).slice(0, -1), subgraphEntry);
   write("h3", "Runs on");
   write("p", `${node.provider}, partition ${node.partition}`);
   if (node.reason) write("p", `Declined: ${node.reason}`);
-  if (kindOf(node) === "settled") write("p", "It needs no kernel: it is a shape, a constant or an index.");
-  const inputEntry = (name) => (producers.has(name) ? [name, () => goToNode(producers.get(name))] : [name]);
-  list("Inputs", node.inputs, inputEntry);
+  if (kindOf(node) === "untaken") write("p", `It does not run: its branch is ${whyUntaken(node.subgraph)}.`);
+  if (kindOf(node) === "settled") write("p", "It needs no kernel: it is a shape, a constant or an index, or it goes unused.");
+  if (node.cause !== null && node.cause !== position) list("Because of", [node.cause], nodeEntry);
+  list("Subgraphs", held[position], subgraphEntry);
+  list("Inputs", node.inputs, (name) => valueEntry(name, node.subgraph));
   list("Outputs", node.outputs, (value) => [`${value.name}: ${describeValue(value)}`]);
-  list("Read by", readers[position], nodeEntry);
-  for (const kernel of node.kernels.slice(0, 20)) {
-    list(`In kernel ${kernel}, ${report.kernels[kernel].family}`, report.kernels[kernel].nodes, nodeEntry);
+  list("Read by", [...readers[position]], nodeEntry);
+  for (const kernel of node.kernels.filter((kernel) => fusedIn[kernel].includes(position)).slice(0, 20)) {
+    list(`In kernel ${kernel}, ${report.kernels[kernel].family}`, fusedIn[kernel], nodeEntry);
   }
+}
+
+function describeSubgraph(position) {
+  const subgraph = report.subgraphs[position];
+  const nodes = inOrder(position);
+  const kernels = new Set(nodes.flatMap((node) => report.nodes[node].kernels));
+  write("h2", subgraph.attribute);
+  write("p", `${count(nodes.length, "node")}, ${whyUntaken(position) ?? `in ${count(kernels.size, "kernel")}`}`);
+  list("Of", [subgraph.node], nodeEntry);
+  list("Inputs", subgraph.inputs, (value) => [`${value.name}: ${describeValue(value)}`]);
+  list("Results", subgraph.outputs, (name) => valueEntry(name, position));
+  list("Nodes", graphs.get(position).nodes, nodeEntry);
 }
 
 function describeKernel(position) {
   const kernel = report.kernels[position];
   write("h2", `Kernel ${position}, ${kernel.family}`);
   list(kernel.symbols.length > 1 ? "One of these, by size" : "Symbol", kernel.symbols, (symbol) => [symbol]);
-  list("Fuses", kernel.nodes, nodeEntry);
+  list("Fuses", fusedIn[position], nodeEntry);
+  list("Within", [...new Set(kernel.nodes.map((node) => report.nodes[node].subgraph))].filter((scope) => scope !== null), subgraphEntry);
 }
 
 function describePartition(position) {
@@ -157,7 +196,7 @@ function describePartition(position) {
   if (partition.note) write("p", partition.note);
   if (!isOnCpu(partition)) describeMemory([partition]);
   list("Copies", report.copies.filter((copy) => copy.partition === position), copyEntry);
-  list("Nodes", [...report.nodes.keys()].filter((node) => report.nodes[node].partition === position), nodeEntry);
+  list("Nodes", runOrder.filter((node) => report.nodes[node].partition === position), nodeEntry);
 }
 
 function describeMemory(partitions) {
@@ -176,26 +215,34 @@ function describeModel() {
   const declined = new Map();
   report.nodes.forEach((node, position) => {
     const key = `${node.op_type}: ${node.reason}`;
-    if (node.reason) (declined.get(key) ?? declined.set(key, []).get(key)).push(position);
+    if (node.reason && (node.subgraph === null || node.cause === position)) (declined.get(key) ?? declined.set(key, []).get(key)).push(position);
   });
   list("On the CPU", [...declined], ([why, nodes]) => [`${nodes.length} × ${why}`, () => goToNode(nodes[0])]);
+  list("Subgraphs", [...report.subgraphs.keys()].filter((scope) => !whyUntaken(scopeAround(scope))), subgraphEntry);
   describeMemory(report.partitions.filter((partition) => !isOnCpu(partition)));
   list("Copies in each run", report.copies, copyEntry);
 }
 
 // ---- The controls ----
 
-function select(index) {
+function select(index, subgraph = state.view.items[index]?.subgraph ?? null) {
   const item = state.view.items[index];
   state.selected = index;
-  state.node = item?.node ?? report.kernels[item?.kernel]?.nodes.at(-1);
+  state.node = item?.node ?? fusedIn[item?.kernel]?.at(-1);
   details.replaceChildren();
   details.scrollTop = 0;
   if (item?.node !== undefined) describeNode(item.node);
   else if (item?.kernel !== undefined) describeKernel(item.kernel);
   else if (item?.partition !== undefined) describePartition(item.partition);
+  else if (subgraph !== null) describeSubgraph(subgraph);
   else describeModel();
   draw();
+}
+
+function showSubgraph(subgraph) {
+  const frame = state.size.frames.find(({ scope }) => scope === subgraph);
+  select(undefined, subgraph);
+  if (frame) centreOn({ x: frame.x + frame.width / 2, y: frame.y + Math.min(frame.height, inSight().height * 0.8) / 2 });
 }
 
 function goToNode(position, keepsView = false) {
@@ -214,7 +261,7 @@ function search() {
   const wanted = byId("search").value.toLowerCase();
   const matches = (node) =>
     [node.name, node.op_type, ...node.outputs.map((value) => value.name)].some((text) => text.toLowerCase().includes(wanted));
-  state.matches = wanted ? [...report.nodes.keys()].filter((position) => matches(report.nodes[position])) : [];
+  state.matches = wanted ? runOrder.filter((position) => matches(report.nodes[position])) : [];
   state.match = -1;
   stepThroughMatches(1);
 }
@@ -227,7 +274,7 @@ function stepThroughMatches(step) {
 }
 
 function start() {
-  const onCpu = [...report.nodes.keys()].filter((position) => isOnCpu(report.nodes[position]));
+  const onCpu = runOrder.filter((position) => isOnCpu(report.nodes[position]));
   document.title = byId("title").textContent = `${report.model} on ${report.target}`;
   byId("summary").textContent =
     `${count(report.nodes.length - onCpu.length, "node")} on the GPU in ${count(report.kernels.length, "kernel")}, ` +
@@ -239,7 +286,7 @@ function start() {
   on("settled", "change", showView);
   on("search", "input", search);
   on("search", "keydown", (event) => event.key === "Enter" && stepThroughMatches(event.shiftKey ? -1 : 1));
-  on("next-cpu", "click", () => goToNode(onCpu.find((position) => position > state.node) ?? onCpu[0], true));
+  on("next-cpu", "click", () => goToNode(onCpu.find((position) => rank[position] > rank[state.node]) ?? onCpu[0], true));
   on("zoom-in", "click", () => zoomBy(1.5));
   on("zoom-out", "click", () => zoomBy(1 / 1.5));
   on("scroller", "scroll", draw);
@@ -250,11 +297,14 @@ function start() {
   });
   on("graph", "click", (event) => {
     const box = event.target.closest(".item");
-    select(box ? Number(box.dataset.item) : undefined);
+    const frame = event.target.closest(".frame");
+    if (box) select(Number(box.dataset.item));
+    else select(undefined, frame ? Number(frame.dataset.subgraph) : null);
   });
   on("map", "click", (event) => {
-    const row = state.size.rows[Math.floor((event.offsetY / event.target.clientHeight) * state.size.rows.length)];
-    if (row?.length) centreOn(state.view.items[row[0]]);
+    const { rows } = state.size;
+    const row = rows.slice(Math.floor((event.offsetY / event.target.clientHeight) * rows.length)).find((row) => row.length);
+    if (row) centreOn(state.view.items[row[0]]);
   });
   showView();
   select(undefined);
