@@ -1,6 +1,5 @@
 #include "context_node.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -88,7 +87,7 @@ StoredContext::StoredContext(const OrtGraph* graph, const OrtNode* node, const E
   }
   const fs::path path = folder_of(graph, entries, embedded_) / location;
   const std::string failure = join("Put ", path.string(), " beside the compiled model. It cannot be read");
-  file_ = File(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), failure);
+  file_ = File::for_reading(path, failure);
 }
 
 OrtNode* make_context_node(const OrtGraph* graph, const Wiring& wiring, const OrtNode* fused_node, size_t number,

@@ -33,7 +33,9 @@ Ep& ep_of(OrtEp* base) { return *static_cast<Ep*>(base); }
 struct Ep::Fused : OrtNodeComputeInfo {
   explicit Fused(Ep& ep) : ep(ep), partition(ep.provider_) {
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void**) {
-      return guarded([&] { static_cast<Fused*>(self)->ep.report_placement(); });
+      Ep& ep = static_cast<Fused*>(self)->ep;
+      ep.service_.reset();  // ONNX Runtime makes its kernels after the last Compile
+      return guarded([&] { ep.report_placement(); });
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
       Fused& fused = *static_cast<Fused*>(self);
@@ -81,7 +83,7 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
         self.inputs_to_stage_ = ++self.partition_count_ == 1 ? compute->partition.input_count() : 0;
       }
     });
-    if (status || (self.groups_to_compile_ -= count) == 0) self.service_.reset();
+    if (status) self.service_.reset();
     return status;
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** computes, size_t count) {
@@ -115,7 +117,6 @@ void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
     capability_failure_ = error;
     groups = {{*free_node}};
   }
-  groups_to_compile_ = groups.size();
   if (groups.empty()) service_.reset();
   has_whole_graph_ = groups.size() == 1 && groups[0].size() == nodes.size();
   for (const auto& group : groups) {
@@ -221,7 +222,7 @@ void Ep::ask(const char* kind, AddDetails add_details, const Service::TakeItem& 
     json.key("given").add_each(given_options_, [&](const auto& option) { json.add(option.first); });
     add_details(question);
   });
-  if (!service_) service_ = std::make_unique<AttachedService>();
+  if (!service_) service_.emplace();
   service_->ask(question, take);
 }
 

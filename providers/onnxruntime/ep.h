@@ -32,8 +32,7 @@ class Ep : public OrtEp {
   const bool writes_contexts_;
   std::optional<Error> capability_failure_;
   std::string fallback_report_;
-  std::unique_ptr<Service> service_;  // from a claim until its groups are compiled
-  size_t groups_to_compile_ = 0;
+  std::optional<AttachedService> service_;  // from a claim until its groups are compiled
   std::once_flag reported_;
   size_t partition_count_ = 0;
   size_t inputs_to_stage_ = 0;

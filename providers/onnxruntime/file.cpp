@@ -1,5 +1,6 @@
 #include "file.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,6 +27,12 @@ File::~File() {
 }
 
 File File::in_memory() { return {memfd_create("rocm-ep", MFD_CLOEXEC), "Cannot create a file in memory"}; }
+
+File File::for_reading(const std::string& path, const std::string& what) {
+  return {open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), what};
+}
+
+std::string File::shared_name() const { return join("/proc/", getpid(), "/fd/", descriptor_); }
 
 void File::append(std::string_view bytes) {
   while (!bytes.empty()) {

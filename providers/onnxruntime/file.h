@@ -17,8 +17,11 @@ class File {
   ~File();
 
   static File in_memory();
+  static File for_reading(const std::string& path, const std::string& what);
 
   int descriptor() const { return descriptor_; }
+  // A path by which another process can open it, even once it is deleted.
+  std::string shared_name() const;
   void append(std::string_view bytes);
   // As it is at the first call.
   std::string_view content();

@@ -30,6 +30,7 @@ void GraphWriter::write(const OrtGraph* graph, const OrtNode* fused_node) {
 
   json_.add_object([&] {
     Values seen;
+    json_.key("model_path").add(get<const char*>(ort.Graph_GetModelPath, graph));
     json_.key("opsets").add_object([&] {
       for (size_t i = 0; i < count; ++i) json_.key(domains[i]).add(versions[i]);
     });
@@ -127,8 +128,12 @@ void GraphWriter::write_value(const OrtValueInfo* value) {
     json_.key("type");
     write_type(type);
     if (get<bool>(ort.ValueInfo_IsConstantInitializer, value) && !get<bool>(ort.ValueInfo_IsFromOuterScope, value)) {
+      // Null for one that an optimiser or the application has replaced.
+      const OrtOwned<OrtExternalInitializerInfo> external(
+          get<OrtExternalInitializerInfo*>(ort.ValueInfo_GetExternalInitializerInfo, value),
+          ort.ReleaseExternalInitializerInfo);
       json_.key("constant");
-      write_tensor(get<const OrtValue*>(ort.ValueInfo_GetInitializerValue, value));
+      write_tensor(get<const OrtValue*>(ort.ValueInfo_GetInitializerValue, value), external.get());
     }
   });
 }
@@ -164,7 +169,8 @@ void GraphWriter::write_type(const OrtTypeInfo* type) {
   });
 }
 
-void GraphWriter::write_tensor(const OrtValue* tensor) {
+// An external one is attached too, in case its file cannot be used. That is a mapping, which is free until it is read.
+void GraphWriter::write_tensor(const OrtValue* tensor, const OrtExternalInitializerInfo* external) {
   ONNXTensorElementDataType type{};
   const int64_t* dims = nullptr;
   size_t rank = 0;
@@ -173,6 +179,10 @@ void GraphWriter::write_tensor(const OrtValue* tensor) {
   json_.add_object([&] {
     json_.key("element_type").add(onnx_element_type(type));
     json_.key("shape").add_each(std::span(dims, rank), [&](int64_t size) { json_.add(size); });
+    if (external) {
+      json_.key("location").add(ort.ExternalInitializerInfo_GetFilePath(external));
+      json_.key("offset").add(ort.ExternalInitializerInfo_GetFileOffset(external));
+    }
     json_.key("attachment");
     question_.attach({static_cast<const char*>(get<const void*>(ort.GetTensorData, tensor)),
                       get<size_t>(ort.GetTensorSizeInBytes, tensor)});

@@ -23,7 +23,7 @@ class GraphWriter {
   void write_attribute(const OrtOpAttr* attribute);
   void write_value(const OrtValueInfo* value);
   void write_type(const OrtTypeInfo* type);
-  void write_tensor(const OrtValue* tensor);
+  void write_tensor(const OrtValue* tensor, const OrtExternalInitializerInfo* external = nullptr);
 
   Question& question_;
   Json& json_;

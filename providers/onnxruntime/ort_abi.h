@@ -11,7 +11,7 @@
   X(OrtKeyValuePairs) X(OrtHardwareDevice) X(OrtEpDevice) X(OrtMemoryInfo) X(OrtMemoryDevice) X(OrtSyncStream) \
   X(OrtValue) X(OrtKernelContext) X(OrtGraph) X(OrtNode) X(OrtValueInfo) X(OrtOpAttr) X(OrtTypeInfo) \
   X(OrtTensorTypeAndShapeInfo) X(OrtSequenceTypeInfo) X(OrtOptionalTypeInfo) X(OrtEpGraphSupportInfo) \
-  X(OrtNodeComputeContext) X(OrtCustomOpDomain)
+  X(OrtNodeComputeContext) X(OrtCustomOpDomain) X(OrtExternalInitializerInfo)
 
 // Each enumeration, with the values that we name.
 #define ROCM_EP_ORT_ENUMS(X, V) \
@@ -70,6 +70,7 @@
   X(320, OrtStatus*, CreateMemoryInfo_V2, const char*, OrtMemoryInfoDeviceType, uint32_t, int32_t, \
     OrtDeviceMemoryType, size_t, OrtAllocatorType, OrtMemoryInfo**) \
   X(326, OrtStatus*, ValueInfo_GetInitializerValue, const OrtValueInfo*, const OrtValue**) \
+  X(327, OrtStatus*, ValueInfo_GetExternalInitializerInfo, const OrtValueInfo*, OrtExternalInitializerInfo**) \
   X(331, OrtStatus*, ValueInfo_IsConstantInitializer, const OrtValueInfo*, bool*) \
   X(332, OrtStatus*, ValueInfo_IsFromOuterScope, const OrtValueInfo*, bool*) \
   X(334, OrtStatus*, Graph_GetModelPath, const OrtGraph*, const char**) \
@@ -99,6 +100,9 @@
   X(365, OrtStatus*, Node_GetNumSubgraphs, const OrtNode*, size_t*) \
   X(366, OrtStatus*, Node_GetSubgraphs, const OrtNode*, const OrtGraph**, size_t, const char**) \
   X(368, OrtStatus*, Node_GetEpName, const OrtNode*, const char**) \
+  X(369, void, ReleaseExternalInitializerInfo, OrtExternalInitializerInfo*) \
+  X(370, const char*, ExternalInitializerInfo_GetFilePath, const OrtExternalInitializerInfo*) \
+  X(371, int64_t, ExternalInitializerInfo_GetFileOffset, const OrtExternalInitializerInfo*) \
   X(378, OrtStatus*, GetTensorData, const OrtValue*, const void**) \
   X(379, OrtStatus*, GetSessionOptionsConfigEntries, const OrtSessionOptions*, OrtKeyValuePairs**) \
   X(384, void*, SyncStream_GetHandle, OrtSyncStream*) \

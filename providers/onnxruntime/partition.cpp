@@ -37,6 +37,7 @@ void Partition::take(std::string_view name, std::string_view content, bool is_co
     if (source_.descriptor() < 0) source_ = File::in_memory();
     source_.append(content);
   }
+  if (name == "file") weight_files_.push_back(File::for_reading(std::string(content), join("Cannot open ", content)));
 }
 
 void Partition::add_plan(std::string_view blob, std::vector<int64_t> patterns, bool is_complete) {
@@ -113,10 +114,12 @@ Partition::SharedPlan Partition::compile_for(std::span<const RocmEpTensor> input
     json.key("shapes").add_each(inputs, [&](const RocmEpTensor& input) {
       json.add_each(std::span(input.dims, input.rank), [&](int64_t size) { json.add(size); });
     });
+    json.key("files").add_each(weight_files_, [&](const File& file) { json.add(file.shared_name()); });
     json.key("source");
     question.attach(source_.content());
   });
   try {
+    // The plan is loaded while the child lives, and so still holds the packs of weights open.
     ChildService(service_command_).ask(question, [&](auto name, auto content) { take(name, content, is_complete); });
   } catch (const Error& error) {
     fail(error.status, "These inputs need a compile, which failed. ", error.what(),

@@ -45,7 +45,8 @@ class Partition {
   std::vector<SharedPlan> plans_;                   // the newest first
   std::vector<int64_t> next_patterns_;              // of the plan that comes next in a reply
   std::vector<std::string> service_command_;        // empty where no run will compile
-  File source_;                                     // the partition and its weights, as the service wants them back
+  File source_;                                     // the partition, as the service wants it back
+  std::vector<File> weight_files_;                  // the model's, which the source refers to
   std::mutex plans_mutex_;                          // held briefly
   std::mutex compiling_mutex_;                      // held through a compile
 };

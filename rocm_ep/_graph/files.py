@@ -46,6 +46,7 @@ class ModelFolder:
             # Model caches link both the model and its data into one store elsewhere.
             self._roots.append(model_path.resolve().parent)
         self._mapped: dict[str, memoryview] = {}
+        self._paths: dict[str, Path] = {}
         self._stamps: dict[Path, os.stat_result] = {}
 
     @property
@@ -62,6 +63,10 @@ class ModelFolder:
         if location not in self._mapped:
             self._mapped[location] = self._map(location)
         return self._mapped[location]
+
+    def path_of(self, location: str) -> Path:
+        """The file that `read` has mapped for it."""
+        return self._paths[location]
 
     def check_unchanged(self) -> None:
         """Call before a late read: a mapping shows what its file holds now, and faults if that has shrunk."""
@@ -98,7 +103,7 @@ class ModelFolder:
                 "Put that file beside the model."
             ) from None
         refuse_lfs_pointer(data, str(path))
-        self._stamps[path] = stamp
+        self._paths[location], self._stamps[path] = path, stamp
         return data
 
 

@@ -6,21 +6,20 @@ its content; or the one item `error`.
 | Question           | Items of the reply |
 | capability         | `group`, the positions of a partition's nodes, for each; `fallback`, why others are in none |
 | compile            | `input` and `output`, the names in the plan's order; `patterns` and `plan`, unless it must wait
-|                    | for inputs; then `container` in pieces, or the child's `argument`s and the `source` in pieces |
+|                    | for inputs; then `container` in pieces, or the child's `argument`s, the `source` in pieces
+|                    | and each `file` that it refers to |
 | refresh            | nothing if a compiled model's plan can be used as it is, and else as for `compile`, less names |
-| compile_for_inputs | `patterns` and `plan`, from a `source` |
+| compile_for_inputs | `patterns` and `plan`, from a `source` and its `files` |
 | operators          | `operator`, a custom operator's name and element types, for each choice of those types |
 """
 
 import json
 import logging
 import os
-import pickle
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from rocm_ep._base.child import Message
@@ -33,9 +32,11 @@ from rocm_ep._graph.model import DeclaredDim, Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text, encode_text
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
-from rocm_ep._plugin.graph import Attachments, read_graph
+from rocm_ep._plugin.graph import read_graph
 from rocm_ep._plugin.groups import find_groups
 from rocm_ep._plugin.loan import Loan
+from rocm_ep._plugin.source import Source, SourceReader, write_source
+from rocm_ep._plugin.tensors import Attachments, QuestionTensors
 from rocm_ep._runtime.compiled_model.container import Container, Piece
 from rocm_ep._runtime.compiled_model.contexts import read_container
 from rocm_ep._runtime.partition import CPU, Assignment, describe_fallback, without_dead_nodes
@@ -62,7 +63,7 @@ class Conversation:
         self._lowered: Lowered | None = None
 
     def answer(self, message: Message) -> Message:
-        """The reply may refer to the question's memory."""
+        """The reply may refer to the question's memory. Keep it until its plan is loaded: it holds the packs open."""
         handlers = {
             "capability": self._capability,
             "compile": self._compile,
@@ -83,12 +84,9 @@ class Conversation:
 
     def _capability(self, question: Question, attachments: Attachments) -> Items:
         self._lowered = None
-        graph, settled, target = (
-            read_graph(question["graph"], attachments),
-            set(question["settled"]),
-            question["target"],
-        )
-        loan = Loan(Digester().stamp(_in_standard_order(graph)))
+        tensors = QuestionTensors(attachments, question["graph"]["model_path"])
+        graph, settled, target = read_graph(question["graph"], tensors), set(question["settled"]), question["target"]
+        loan = Loan(Digester().stamp(_in_standard_order(graph)), lambda array: not tensors.find_external(array))
         capability = self._service.get_capability(loan.graph, target, question["options"])
         groups, reasons = find_groups(
             graph, ["settled" if i in settled else r for i, r in enumerate(capability.reasons)]
@@ -105,7 +103,8 @@ class Conversation:
         _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), target)
 
     def _compile(self, question: Question, attachments: Attachments) -> Items:
-        graph = _in_standard_order(read_graph(question["graph"], attachments))
+        tensors = QuestionTensors(attachments, question["graph"]["model_path"])
+        graph = _in_standard_order(read_graph(question["graph"], tensors))
         known = {
             name: replace(graph.types[name], shape=self._shapes[name]) for name in graph.inputs if name in self._shapes
         }
@@ -113,7 +112,7 @@ class Conversation:
         yield from (("input", encode_text(name)) for name in graph.inputs)
         yield from (("output", encode_text(name)) for name in graph.outputs)
         yield from self._compile_graph(
-            graph, question["target"], question["options"], bool(question["writes_contexts"])
+            graph, tensors, question["target"], question["options"], bool(question["writes_contexts"])
         )
 
     def _refresh(self, question: Question, attachments: Attachments) -> Items:
@@ -123,11 +122,12 @@ class Conversation:
         if context.is_stale(question["target"], options):
             from rocm_ep._graph.infer import infer_types
 
-            yield from self._compile_graph(
-                infer_types(context.source), question["target"], options, writes_context=False
-            )
+            graph, tensors = infer_types(context.source), QuestionTensors(attachments)
+            yield from self._compile_graph(graph, tensors, question["target"], options, writes_context=False)
 
-    def _compile_graph(self, graph: Graph, target: str, options: Mapping[str, str], writes_context: bool) -> Items:
+    def _compile_graph(
+        self, graph: Graph, tensors: QuestionTensors, target: str, options: Mapping[str, str], writes_context: bool
+    ) -> Items:
         graph = Digester().stamp(without_dead_nodes(graph))
         lowered, self._lowered = self._lowered, None
         if wants_tuning(options):
@@ -143,6 +143,7 @@ class Conversation:
                     "the lengths of those that hold shapes, are known only at run time. Declare them in the model."
                 ) from None
         else:
+            tensors.folder.check_unchanged()
             yield from _plan_items(() if writes_context else declared_patterns(graph), plan)
         if writes_context:
             from rocm_ep._runtime.compiled_model.pack import pack_container
@@ -152,18 +153,24 @@ class Conversation:
             return
         # ONNX Runtime frees the weights once the partition is compiled, so the plugin keeps what a later compile needs.
         yield from (("argument", os.fsencode(word)) for word in command_for(Path(__file__).with_name("child.py")))
-        yield from (("source", piece) for piece in _pickled((graph, target, dict(options), REGISTERED)))
+        pieces, files = write_source(Source(graph, target, dict(options), REGISTERED), tensors)
+        yield from (("source", piece) for piece in pieces)
+        yield from (("file", os.fsencode(path)) for path in files)
 
     def _compile_for_inputs(self, question: Question, attachments: Attachments) -> Items:
-        source, target, options, operators = pickle.loads(attachments[question["source"]])
-        REGISTERED.update(operators)
+        reader = SourceReader(attachments[question["source"]], question["files"])
+        source: Source = reader.load()
+        REGISTERED.update(source.operators)
         digester, complete = Digester(), bool(question["complete"])
+        reader.check_digest(source.graph, digester.stamp(source.graph))
 
         def compile_graph(graph: Graph) -> Piece:
-            return self._service.compile(digester.stamp(graph), target, options, complete=complete).blob
+            return self._service.compile(digester.stamp(graph), source.target, source.options, complete=complete).blob
 
         dtypes, shapes = [DTYPES[code] for code in question["element_types"]], list(map(tuple, question["shapes"]))
-        return _plan_items(*compile_for_inputs(source, dtypes, shapes, compile_graph))
+        patterns, plan = compile_for_inputs(source.graph, dtypes, shapes, compile_graph)
+        reader.check_unchanged()
+        return _plan_items(patterns, plan)
 
 
 def _operators(question: Question, attachments: Attachments) -> Items:
@@ -198,13 +205,6 @@ def _find_missing_shapes(graph: Graph, groups: Sequence[Sequence[int]]) -> dict[
 def _plan_items(patterns: Sequence[InputPattern], plan: Piece) -> Items:
     yield "patterns", _pack(-1 if size is None else size for pattern in patterns for size in pattern)
     yield "plan", plan
-
-
-def _pickled(value: object) -> list[memoryview]:
-    """In pieces, so that large arrays are not copied."""
-    pieces: list[Any] = []
-    pickle.dump(value, SimpleNamespace(write=pieces.append), pickle.HIGHEST_PROTOCOL)
-    return [pickle.PickleBuffer(piece).raw() for piece in pieces]
 
 
 def _pack(integers: Iterable[int]) -> bytes:

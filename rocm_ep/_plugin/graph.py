@@ -1,41 +1,36 @@
 """Builds a Graph from what providers/onnxruntime/graph_writer.cpp says of one of ONNX Runtime's.
 
-Its constants are views of the question's attachments, which may be ONNX Runtime's memory, so they must not outlive it.
+Its constants may be views of ONNX Runtime's memory, so they must not outlive the question.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from rocm_ep._graph.model import STRING_TENSOR, Array, Graph, Node, ValueType, meaningful_dim
+from rocm_ep._graph.model import STRING_TENSOR, Graph, Node, ValueType, meaningful_dim
 from rocm_ep._plan.element_types import DTYPES
+from rocm_ep._plugin.tensors import Description, QuestionTensors
 
 UNREADABLE = ValueType(None, None, "unreadable")  # stands for an attribute that ONNX Runtime does not give out
-PACKED_TYPES = frozenset({"int4", "uint4", "float4_e2m1fn", "int2", "uint2"})
 
 _UNKNOWN = ValueType(None, None)
 _STRING = 8
 # ONNX's names, where they are not NumPy's without the underscore.
 _ONNX_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1", "float8_e8m0fnu": "float8e8m0"}
 
-Description = Mapping[str, Any]
-Attachments = Sequence[memoryview]
 
-
-def read_graph(description: Description, attachments: Attachments) -> Graph:
+def read_graph(description: Description, tensors: QuestionTensors) -> Graph:
     values, opsets = description["values"], description["opsets"]
-    constants = {
-        name: _read_tensor(value["constant"], attachments) for name, value in values.items() if value.get("constant")
-    }
+    constants = {name: tensors.read(value["constant"]) for name, value in values.items() if value.get("constant")}
     types = {name: _read_type(value["type"]) for name, value in values.items()}
     types |= {name: _tensor_type(array.dtype, array.shape) for name, array in constants.items()}
-    nodes = tuple(_read_node(node, index, opsets, attachments) for index, node in enumerate(description["nodes"]))
+    nodes = tuple(_read_node(node, index, opsets, tensors) for index, node in enumerate(description["nodes"]))
     inputs = tuple(name for name in description["inputs"] if name not in constants)
     return Graph(nodes, inputs, tuple(description["outputs"]), constants, types)
 
 
-def _read_node(node: Description, index: int, opsets: Mapping[str, int], attachments: Attachments) -> Node:
+def _read_node(node: Description, index: int, opsets: Mapping[str, int], tensors: QuestionTensors) -> Node:
     domain = "" if node["domain"] == "ai.onnx" else node["domain"]
     return Node(
         node["name"],
@@ -44,20 +39,20 @@ def _read_node(node: Description, index: int, opsets: Mapping[str, int], attachm
         opsets.get(domain, 1),
         tuple(node["inputs"]),
         tuple(node["outputs"]),
-        {name: _read_attribute(kind, value, attachments) for name, (kind, value) in node["attributes"].items()},
+        {name: _read_attribute(kind, value, tensors) for name, (kind, value) in node["attributes"].items()},
         tuple(sorted(node["captures"])),  # they come from a hash table, and the cache's key must not vary
         index,
     )
 
 
-def _read_attribute(kind: str, value: Any, attachments: Attachments) -> Any:
+def _read_attribute(kind: str, value: Any, tensors: QuestionTensors) -> Any:
     if value is None:
         return UNREADABLE
     match kind:
         case "graph":
-            return read_graph(value, attachments)
+            return read_graph(value, tensors)
         case "tensor":
-            return _read_tensor(value, attachments)
+            return tensors.read(value)
         case "string":
             return value
         case "strings":
@@ -77,16 +72,6 @@ def _read_attribute(kind: str, value: Any, attachments: Attachments) -> Any:
     empty = EmptyList()
     empty.attribute_type = AttributeProto.FLOATS if kind == "floats" else AttributeProto.STRINGS
     return empty
-
-
-def _read_tensor(tensor: Description, attachments: Attachments) -> Array:
-    element_type, shape = tensor["element_type"], tuple(tensor["shape"])
-    data = attachments[tensor["attachment"]]
-    if DTYPES[element_type].name not in PACKED_TYPES:
-        return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
-    from rocm_ep._graph.tensors import unpack  # which imports onnx, as a warm start otherwise need not
-
-    return unpack(data, element_type, shape)
 
 
 def _read_type(description: Description) -> ValueType:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import all_nodes, subgraphs
-from rocm_ep._plugin.graph import PACKED_TYPES, UNREADABLE
+from rocm_ep._plugin.graph import UNREADABLE
+from rocm_ep._plugin.tensors import PACKED_TYPES
 from rocm_ep._runtime.partition.convex import convex_groups
 
 Reasons = list[str | None]

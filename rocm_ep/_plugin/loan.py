@@ -1,6 +1,6 @@
 """Lets a lowering outlive the question whose constants it was made from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from rocm_ep._graph.model import Array, Graph
 class Loan:
     """`graph` is the lent one, with each constant copied when it is first read. So a warm start copies no weight."""
 
-    def __init__(self, lent: Graph) -> None:
+    def __init__(self, lent: Graph, is_lent: Callable[[Array], bool]) -> None:
+        self._is_lent = is_lent
         self._tables: list[_CopiedOnUse] = []
         self.graph = self._guard(lent)
 
@@ -22,7 +23,7 @@ class Loan:
             table.copy_rest()
 
     def _guard(self, graph: Graph) -> Graph:
-        self._tables.append(constants := _CopiedOnUse(graph.constants))
+        self._tables.append(constants := _CopiedOnUse(graph.constants, self._is_lent))
         nodes = tuple(
             replace(node, attributes={name: self._own(value) for name, value in node.attributes.items()})
             if any(isinstance(value, Graph | np.ndarray) for value in node.attributes.values())
@@ -38,8 +39,8 @@ class Loan:
 
 
 class _CopiedOnUse(Mapping[str, Array]):
-    def __init__(self, lent: Mapping[str, Array]) -> None:
-        self._arrays, self._still_lent = dict(lent), set(lent)
+    def __init__(self, arrays: Mapping[str, Array], is_lent: Callable[[Array], bool]) -> None:
+        self._arrays, self._still_lent = dict(arrays), {name for name, array in arrays.items() if is_lent(array)}
 
     def __getitem__(self, name: str) -> Array:
         if name in self._still_lent:

@@ -30,6 +30,29 @@ numpy.save("y.npy", session.run(None, {"x0": numpy.load("x.npy")})[0])
 print_peak()
 """
 
+# A file in memory is resident though no mapping shows it. What the weights are read through is at its largest when
+# the plan has been found, before the device's memory is allocated.
+PLUGIN_APPLICATION = """
+import contextlib, os, pathlib, re, sys, numpy, onnxruntime, rocm_ep
+from rocm_ep._plugin.conversation import Conversation
+def find_peak():
+    peak = int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) << 10
+    for descriptor in pathlib.Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            peak += descriptor.stat().st_size if os.readlink(descriptor).startswith("/memfd:") else 0
+    return peak
+def answer(self, question, answer=Conversation.answer):
+    global before_loading
+    reply, before_loading = answer(self, question), find_peak()
+    return reply
+Conversation.answer = answer
+providers = [(rocm_ep.register(), eval(sys.argv[1])[0][1])]
+session = onnxruntime.InferenceSession("m.onnx", providers=providers, enable_fallback=0)
+numpy.save("y.npy", session.run(None, {"x0": numpy.load("x.npy")})[0])
+assert rocm_ep._plugin.library.count_launches()
+print(before_loading, find_peak())
+"""
+
 
 def save_layers(folder):
     """Returns the right output."""
@@ -49,17 +72,19 @@ def save_layers(folder):
     return expected
 
 
-def test_weights_are_stored_once_and_a_warm_start_holds_less_than_half(device, tmp_path):
+@pytest.mark.parametrize("application", [APPLICATION, PLUGIN_APPLICATION], ids=["session", "plugin"])
+def test_weights_are_stored_once_and_a_warm_start_holds_less_than_half(device, tmp_path, application):
     if not device.emulate:
         pytest.skip("a vendor's runtime takes hundreds of MiB for itself")
     expected, folder = save_layers(tmp_path), tmp_path / "cache"
 
     def start(**options):
-        command = [sys.executable, "-c", APPLICATION, repr(device.providers(**options))]
+        command = [sys.executable, "-c", application, repr(device.providers(**options))]
         environment = os.environ | {"ROCM_EP_CACHE_DIR": str(folder)}
         printed = subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, check=True).stdout
         assert_close(np.load(tmp_path / "y.npy"), expected)
         reading, whole = map(int, printed.split())
+        print(f"{reading >> 20} MiB before loading, {whole - WEIGHTS_BYTES >> 20} MiB in all")
         return max(reading, whole - WEIGHTS_BYTES)
 
     start()

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from rocm_ep._base.process import ChildProcess
+from rocm_ep._base.process import ChildProcess, command_for
 from rocm_ep._plugin import conversation, loan
 from rocm_ep._plugin.conversation import Conversation
 from tests.support.lowerings import SHUFFLED, count_lowerings, shuffled_feeds, uncached
@@ -104,3 +105,36 @@ def test_a_child_that_fails_is_an_error_and_the_next_run_tries_again(plugin, mon
         session.run(None, {"x": feeds()["x"]})
     install(f'exec "{sys.executable}" "$@"')
     assert_runs_on_gpu(session, UNRANKED, {"x": feeds()["x"]})
+
+
+CLEARS_THE_CACHE = """
+import shutil
+from rocm_ep._base.cache import cache_dir
+from rocm_ep._plan.encoding import names_files
+from rocm_ep._plugin.conversation import Conversation
+
+def answer_and_clear(conversation, question, answer=Conversation.answer):
+    reply = answer(conversation, question)
+    if b"plan" in reply[::2]:
+        assert names_files(reply[2 * reply[::2].index(b"plan") + 1])
+        shutil.rmtree(cache_dir() / "weights")
+    return reply
+
+def answer(question):
+    return answer_and_clear(Conversation(), question)
+"""
+
+
+@pytest.mark.parametrize("route", ["attached", "child"])
+def test_a_plan_loads_though_its_packs_are_evicted_after_the_reply(plugin, monkeypatch, tmp_path, route):
+    monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path / "cache"))
+    (program := tmp_path / "program.py").write_text(CLEARS_THE_CACHE)
+    if route == "child":
+        monkeypatch.setattr(conversation, "command_for", lambda _: command_for(program))
+    else:
+        monkeypatch.setattr(Conversation, "answer", runpy.run_path(program)["answer_and_clear"])
+    model = parse(f"g (float[{'' if route == 'child' else 1}] x) => (float[] y) {{ y = Add(x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(1 << 19, dtype=np.float32), "w"))
+    assert_runs_on_gpu(plugin.open(model), model, {"x": np.ones(1, np.float32)})
+    assert (tmp_path / "cache/plans").exists()
+    assert not (tmp_path / "cache/weights").exists()
