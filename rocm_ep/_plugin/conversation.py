@@ -17,6 +17,7 @@ import json
 import logging
 import os
 import struct
+import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -76,11 +77,8 @@ class Conversation:
             question = json.loads(decode_text(text))
             items = handlers[question["kind"]](question, attachments)
             return [part for name, content in items for part in (name.encode(), content)]
-        except Error as error:
-            return [b"error", abi.encode_text(str(error))]
         except BaseException as error:  # none can cross ONNX Runtime
-            _log.debug("The compiler failed.", exc_info=True)
-            return [b"error", abi.encode_text(f"rocm-ep's compiler stopped with {error!r}.")]
+            return [b"error", abi.encode_text(_dispose_of(error))]
 
     def _capability(self, question: Question, attachments: Attachments) -> Items:
         self._lowered = None
@@ -171,6 +169,14 @@ class Conversation:
         patterns, plan = compile_for_inputs(source.graph, dtypes, shapes, compile_graph)
         reader.check_unchanged()
         return _plan_items(patterns, plan)
+
+
+def _dispose_of(error: BaseException) -> str:
+    """Its message. Its frames view lent memory, so neither it nor a log's record may keep them."""
+    if not isinstance(error, Error):
+        _log.debug("The compiler failed.\n%s", "".join(traceback.format_exception(error)))
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    return str(error) if isinstance(error, Error) else f"rocm-ep's compiler stopped with {error!r}."
 
 
 def _operators(question: Question, attachments: Attachments) -> Items:

@@ -40,6 +40,20 @@ def test_a_cold_start_lowers_once_and_keeps_nothing(plugin, monkeypatch, tmp_pat
         assert_runs_on_gpu(plugin.open(tmp_path / "compiled.onnx"), text, shuffled_feeds())
 
 
+def test_a_failure_keeps_nothing_that_was_lent(plugin, monkeypatch, caplog):
+    error = RuntimeError("It broke.")
+
+    def fail(*arguments, **keywords):
+        raise error
+
+    caplog.set_level("DEBUG", "rocm_ep")
+    monkeypatch.setattr(conversation.CompileService, "compile", fail)
+    with pytest.raises(Fail, match="It broke"):
+        plugin.open(SHUFFLED)
+    assert "in fail" in caplog.text
+    assert not live_conversations()
+
+
 def test_a_warm_start_neither_lowers_nor_copies_a_weight(plugin, monkeypatch):
     plugin.open(SHUFFLED)
     lowerings = count_lowerings(monkeypatch)
