@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, stored
+from rocm_ep._compiler.primitives.build import compute, stored, tracked_join
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.rewrite import read
@@ -140,6 +140,8 @@ def joined(ctx: Context, pieces: Sequence[Tensor], axis: int) -> Tensor:
         starts = range(0, len(pieces), _MOST_PIECES_IN_ONE_KERNEL)
         parts = (joined(ctx, pieces[start : start + _MOST_PIECES_IN_ONE_KERNEL], axis) for start in starts)
         return joined(ctx, [stored(part, part.order) for part in parts], axis)
+    if (tracked := tracked_join(pieces)) is not None:
+        return tracked
     lengths = [piece.shape[axis] for piece in pieces]
 
     def element(index: Index) -> Expression:

@@ -128,6 +128,19 @@ def _tracked(loop: Loop, value: Expression, dtype: DType) -> Tensor | None:
     if 0 not in shape and not all(isinstance(load.detail.primitive, Constant) for load in loads([value])):
         return None
     elements = [rewrite(value, dict(zip(loop, index, strict=True))) for index in np.ndindex(*shape)]
+    return _if_settled(elements, shape, dtype)
+
+
+def tracked_join(vectors: Sequence[Tensor]) -> Tensor | None:
+    """The vectors end to end, if they are short and need no kernel. Exports build most of their shapes this way."""
+    lengths = static_shape([vector.size for vector in vectors])
+    if lengths is None or sum(lengths) > _MOST_TRACKED_ELEMENTS or vectors[0].rank != 1:
+        return None
+    elements = [read(vector, (i,)) for vector, length in zip(vectors, lengths, strict=True) for i in range(length)]
+    return _if_settled(elements, (len(elements),), vectors[0].dtype)
+
+
+def _if_settled(elements: Sequence[Expression], shape: Sequence[int], dtype: DType) -> Tensor | None:
     if loads(elements) or cost(elements) > len(elements) + _MOST_VIEW_COST:
         return None
     return from_elements(elements, shape, dtype)

@@ -129,14 +129,18 @@ def make(
 def walk(roots: Iterable[Expression], skip: Container[Expression] = ()) -> list[Expression]:
     """Every expression under `roots`, once, each after its children. It does not go into those in `skip`."""
     order: dict[Expression, None] = {}
-    pending = [(root, False) for root in reversed(list(roots))]
+    path: list[Expression] = []
+    pending = [iter(roots)]  # for the roots, and then for each of `path`, the children that are still to come
     while pending:
-        expression, expanded = pending.pop()
-        if expanded:
-            order[expression] = None
-        elif expression not in order and expression not in skip:
-            pending.append((expression, True))
-            pending.extend((child, False) for child in reversed(expression.children))
+        for child in pending[-1]:
+            if child not in order and child not in skip:
+                path.append(child)
+                pending.append(iter(child.children))
+                break
+        else:
+            pending.pop()
+            if path:
+                order[path.pop()] = None
     return list(order)
 
 

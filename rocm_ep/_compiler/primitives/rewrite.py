@@ -64,7 +64,7 @@ def rewrite(
     substitute = Substitution(bindings or {})
     done: dict[Expression, Expression] = {}
     for old in walk([root]):
-        for dim in old.dims:
+        for dim in old.dims if len(old.children) > len(old.operands) else ():
             for found in lookups_in(dim):
                 substitute.add(found, scalar.lookup(done[found.expression], found.extent))
         operands = tuple(map(done.__getitem__, old.operands))

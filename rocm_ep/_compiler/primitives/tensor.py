@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rocm_ep._compiler.primitives.dtypes import DType
@@ -28,8 +28,7 @@ class Primitive:
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
-        values = (getattr(self, item.name) for item in fields(self))
-        return tuple(value for value in values if isinstance(value, Expression))
+        return tuple(value for value in vars(self).values() if isinstance(value, Expression))
 
     @cached_property
     def loads(self) -> list[Expression]:
@@ -51,8 +50,9 @@ class Primitive:
         return ()
 
     def with_expressions(self, change: Callable[[Expression], Expression]) -> Self:
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
-        return replace(self, **{name: change(value) for name, value in values.items() if isinstance(value, Expression)})
+        return replace(
+            self, **{name: change(item) for name, item in vars(self).items() if isinstance(item, Expression)}
+        )
 
     def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
         """For the tensors that it names outside its expressions."""

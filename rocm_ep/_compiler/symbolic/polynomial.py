@@ -36,7 +36,7 @@ class Factor:
         self.leaves = frozenset(leaves)
         self.variables = frozenset(leaf for leaf in self.leaves if leaf.varies)
 
-    @property
+    @cached_property
     def dim(self) -> Dim:
         return self.low if self.low == self.high else Polynomial((((self,), 1),))
 
