@@ -104,10 +104,15 @@ _COMPUTE_UNITS = (
 )
 
 
+def is_emulated(name: str) -> bool:
+    """Whether the name is an emulated target's. It may be any provider's."""
+    return name.startswith(_EMULATED_PREFIX)
+
+
 def find_target(name: str) -> Target:
     """The target called `name`: gfx1100, gfx942:sramecc+:xnack-, emulated-gfx942 or sm_90."""
     arch = name.removeprefix(_EMULATED_PREFIX).partition(":")[0]
-    emulated = name.startswith(_EMULATED_PREFIX)
+    emulated = is_emulated(name)
     for pattern, family in _FAMILIES:
         if re.fullmatch(pattern, arch) and not (emulated and family.vendor != "amd"):
             sizes = (units for listed, units in _COMPUTE_UNITS if re.fullmatch(listed, arch))

@@ -52,5 +52,5 @@ def compile_partition(
     if dumps is not None:  # before the kernels are built, which may be what fails
         dump_under(dumps, draft, keys[complete])
     plan, compiled = draft.build(progress)
-    blob = store_plan(keys[complete], plan, draft.library.weights.digests) if graph.digest else encode_plan(plan)
+    blob = store_plan(keys[complete], plan, draft.tables.weights.digests) if graph.digest else encode_plan(plan)
     return CompiledPartition(blob, compiled)

@@ -47,15 +47,15 @@ class Draft:
     graph: Graph  # simplified
     target: Target
     variants: tuple[Variant, ...]
-    library: PlanTables
+    tables: PlanTables
 
     @property
     def sources(self) -> tuple[KernelSource, ...]:
-        return tuple(source for source, _, _ in self.library.kernels)
+        return tuple(source for source, _, _ in self.tables.kernels)
 
     def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
         """The plan, and how many of its kernels were not in the cache."""
-        with self.library.weights.laying_out() as arrays:
+        with self.tables.weights.laying_out() as arrays:
             built = build_kernels(self.sources, self.target, progress)
             return self.plan(built.images, arrays()), built.compiled
 
@@ -63,7 +63,7 @@ class Draft:
         """`images` has a code object for each of `sources`."""
         kernels = tuple(
             Kernel(number, source.symbol, threads, lds_bytes, self.target.starts_early and not source.is_users)
-            for (source, threads, lds_bytes), number in self.library.kernels.items()
+            for (source, threads, lds_bytes), number in self.tables.kernels.items()
         )
         programs = tuple(variant.program for variant in self.variants)
         alternatives = zip(*(variant.outputs for variant in self.variants), strict=True)

@@ -66,8 +66,8 @@ class ProviderRunner:
         on_host = all(output is Memory.HOST for output in outputs) and all(type(v) is np.ndarray for v in inputs)
         if on_host and not self.stream and recording is None and should_stop is None:
             return executable.run(inputs)
-        with recording_partition(recording, self.provider.name, self.provider.target, self._graph.nodes):
-            return executable.run_bound(inputs, outputs, self.stream, should_stop)
+        with recording_partition(recording, self.provider.name, self.provider.target, self._graph.nodes) as timed:
+            return executable.run_bound(inputs, outputs, self.stream, should_stop, timed)
 
     def can_reach(self, value: Any) -> bool:
         return not isinstance(value, DeviceArray) or value.provider.library is self.provider.library

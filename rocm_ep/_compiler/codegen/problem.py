@@ -69,7 +69,7 @@ def _padded_loads(values: Sequence[Expression]) -> list[Expression]:
     return list(found) if is_masked and len(set(masks)) == len(set(paddings)) == 1 else []
 
 
-class Problem:
+class ProblemWriter:
     def __init__(self, environment: Environment, header: str) -> None:
         """`header` is the file of kernels/ that has the skeleton."""
         self.environment = environment

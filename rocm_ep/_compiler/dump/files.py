@@ -56,7 +56,7 @@ def stage_texts(draft: Draft) -> dict[str, str]:
         "3-selection.txt": _text([f"for {draft.target.name}", *selections]),
         "4-schedule.txt": _text(schedules),
         **_kernel_texts(draft),
-        "6-plan.txt": format_plan(draft.plan(images=(), constants=draft.library.weights.arrays)),
+        "6-plan.txt": format_plan(draft.plan(images=(), constants=draft.tables.weights.arrays)),
     }
 
 

@@ -19,6 +19,7 @@ from rocm_ep._graph.model import Graph, Node, ValueType
 from rocm_ep._graph.splice import subgraphs
 
 _MOST_AXES = 32  # the provider ABI's
+_WITHIN = "within it, "
 _KINDS = defs.OpSchema.AttrType
 _ATTRIBUTE_TYPES: dict[object, type] = {
     _KINDS.INT: int,
@@ -74,7 +75,10 @@ def _inner_mismatch(graph: Graph) -> str | None:
         known = graph.types.get(name)
         if known is not None and known.description and known.dtype is None:
             return f"type {known.description} of {name!r} is not supported"
-    return next((f"within it, {reason}" for node in graph.nodes if (reason := _mismatch(node, graph.types))), None)
+    return next(
+        (_WITHIN + reason.removeprefix(_WITHIN) for node in graph.nodes if (reason := _mismatch(node, graph.types))),
+        None,
+    )
 
 
 def _body_mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:

@@ -13,7 +13,7 @@ from rocm_ep._base.errors import InputError
 from rocm_ep._graph.labels import name_node
 from rocm_ep._graph.model import Node
 from rocm_ep._runtime.profile.trace import PartitionSpan, RunSpan, write_trace
-from rocm_ep._runtime.registry.timing import timing_launches
+from rocm_ep._runtime.registry.timing import TimedLaunch
 
 _MOST_EVENTS = 1_000_000  # onnxruntime's own limit
 
@@ -29,11 +29,12 @@ class Recording:
     partitions: list[PartitionSpan] = field(default_factory=list)
 
     @contextmanager
-    def partition(self, provider: str, target: str, nodes: Sequence[Node]) -> Iterator[None]:
-        with timing_launches() as launches:
-            start = self.now_us()
-            yield
-            duration = self.now_us() - start
+    def partition(self, provider: str, target: str, nodes: Sequence[Node]) -> Iterator[list[TimedLaunch]]:
+        """Gives the list for the partition's launches."""
+        launches: list[TimedLaunch] = []
+        start = self.now_us()
+        yield launches
+        duration = self.now_us() - start
         names = () if launches else tuple(map(name_node, nodes))
         self.partitions.append(PartitionSpan(provider, target, start, duration, tuple(launches), names))
 
@@ -91,7 +92,7 @@ def recording_run(recorder: Recorder | None) -> AbstractContextManager[Recording
 
 def recording_partition(
     recording: Recording | None, provider: str, target: str, nodes: Sequence[Node]
-) -> AbstractContextManager[None]:
+) -> AbstractContextManager[list[TimedLaunch] | None]:
     return _NOT_RECORDING if recording is None else recording.partition(provider, target, nodes)
 
 

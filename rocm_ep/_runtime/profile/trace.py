@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rocm_ep._base.targets import is_emulated
 from rocm_ep._graph.labels import NodeName, read_label
 from rocm_ep._runtime.registry.timing import TimedLaunch
 
@@ -45,7 +46,7 @@ def write_trace(runs: Sequence[RunSpan], path: Path) -> None:
 def _events(runs: Sequence[RunSpan]) -> Iterator[dict[str, Any]]:
     describe = functools.cache(lambda label: _describe(read_label(label)))
     for target in dict.fromkeys(part.target for run in runs for part in run.partitions if part.launches):
-        name = f"{target} (the host's time, and no GPU's speed)" if target.startswith("emulated-") else target
+        name = f"{target} (the host's time, and no GPU's speed)" if is_emulated(target) else target
         yield _event("M", "__metadata", "thread_name", _DEVICE_THREAD, 0, 0, {"name": name})
     for run in runs:
         yield _event("X", "Session", "model_run", run.thread, run.start_us, run.duration_us, {})

@@ -20,7 +20,7 @@ from rocm_ep._runtime.registry.abi import Memory, address_of, first_byte
 from rocm_ep._runtime.registry.host import Blob
 from rocm_ep._runtime.registry.library import release_with
 from rocm_ep._runtime.registry.memory import DeviceArray, ProviderHandle, dense
-from rocm_ep._runtime.registry.timing import launch_reporter
+from rocm_ep._runtime.registry.timing import TimedLaunch, reporting_to
 
 AnyArray = Array | DeviceArray
 _T = TypeVar("_T")
@@ -130,25 +130,27 @@ class Executable:
         outputs: Sequence[AnyArray | Memory],
         stream: int = 0,
         should_stop: Callable[[], bool] | None = None,
+        timed: list[TimedLaunch] | None = None,
     ) -> list[AnyArray]:
         """Runs on host or device arrays, and returns when the outputs are complete.
 
         Each of `outputs` is an array to fill, or the memory in which to allocate a new one.
         The work is ordered after what is on `stream`, a handle of the provider's runtime, and after what the
-        arrays are waiting for. A long run asks `should_stop` from time to time.
+        arrays are waiting for. A long run asks `should_stop` from time to time. Given `timed`, each launch is
+        timed, and added to it.
         """
         if len(outputs) != self._output_count:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
         frame = self._take_frame(self._bound_frames, len(inputs))
         frame.run.stream = self._choose_stream(stream, (*inputs, *outputs))
-        frame.run.report_launch = launch_reporter()
+        frame.run.report_launch = report = None if timed is None else reporting_to(timed)
         frame.should_stop = should_stop
         frame.run.should_stop = None if should_stop is None else frame.stop_callback
         kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
         for tensor, output in zip(frame.outputs, outputs, strict=True):
             tensor.memory = self._memory_of(output)
         results = self._execute(frame, lambda started: self._place_outputs(started, outputs))
-        del kept
+        del kept, report
         frame.should_stop = None
         self._bound_frames.append(frame)
         return results

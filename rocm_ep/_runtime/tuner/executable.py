@@ -11,6 +11,7 @@ from rocm_ep._base.errors import Error, InputError
 from rocm_ep._graph.model import Array, Graph
 from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, Provider
 from rocm_ep._runtime.registry.executable import AnyArray
+from rocm_ep._runtime.registry.timing import TimedLaunch
 from rocm_ep._runtime.tuner.partition import Outcome, Tuner
 from rocm_ep._toolchain.source import Progress
 
@@ -54,9 +55,10 @@ class TuningExecutable(Executable):
         outputs: Sequence[AnyArray | Memory],
         stream: int = 0,
         should_stop: Callable[[], bool] | None = None,
+        timed: list[TimedLaunch] | None = None,
     ) -> list[AnyArray]:
         self._tune(inputs, stream)
-        return super().run_bound(inputs, outputs, stream, should_stop)
+        return super().run_bound(inputs, outputs, stream, should_stop, timed)
 
     def _tune(self, inputs: Sequence[AnyArray], stream: int) -> None:
         """Other threads' runs wait here, since they would disturb the times."""

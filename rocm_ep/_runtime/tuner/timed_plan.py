@@ -10,7 +10,7 @@ from rocm_ep._compiler.pipeline import Draft
 from rocm_ep._graph.model import Array
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.registry import DeviceArray, Memory, Provider
-from rocm_ep._runtime.registry.timing import timing_launches
+from rocm_ep._runtime.registry.timing import TimedLaunch
 from rocm_ep._runtime.tuner.agreement import Answers
 from rocm_ep._toolchain.source import Progress
 
@@ -52,8 +52,8 @@ class TimedPlan:
         return timings, answers.match(outputs)
 
     def _run(self, inputs: Sequence[Array], outputs: Sequence[DeviceArray | Memory]) -> dict[Site, Timing]:
-        with timing_launches() as launches:
-            self._executable.run_bound(inputs, outputs)
+        launches: list[TimedLaunch] = []
+        self._executable.run_bound(inputs, outputs, timed=launches)
         durations: dict[tuple[Site, str], list[float]] = defaultdict(list)
         for launch in launches:
             if launch.label:

@@ -38,6 +38,10 @@ def explain(
     ] = None,
     options: flags.Options = None,
     as_json: flags.Json = False,
+    dump: Annotated[
+        Path | None,
+        typer.Option("--dump", metavar="FOLDER", file_okay=False, help="Write each stage of the compiler as text."),
+    ] = None,
 ) -> None:
     """Show what runs where and why, the fusions, the copies and the memory. It needs no GPU."""
     given = flags.parse_options(options)
@@ -51,7 +55,9 @@ def explain(
     source, compiled_with = load_source(model)
     given.pop("device_id", None)
     compile_options = read_options({**compiled_with, **given}, architecture.vendor)
-    report = analyse(source, model.name, architecture, compile_options, given, _shapes(source.declared, shapes))
+    report = analyse(source, model.name, architecture, compile_options, given, _shapes(source.declared, shapes), dump)
+    if dump:
+        log(f"The stages of each partition that is compiled for the GPU are in {dump}")
     if html:
         html.write_text(render_page(report), encoding="utf-8")
         log(f"Wrote {html}")

@@ -87,6 +87,7 @@ def _print(summary: Summary, device: Device, top: int) -> None:
     for row in summary.rows[:top]:
         more = len(row.nodes) - _NODES_SHOWN
         nodes = ", ".join(row.nodes[:_NODES_SHOWN]) + f" and {more} more" * (more > 0)
+        nodes += f" in {', '.join(row.subgraphs)}" * bool(row.subgraphs)
         share = f"{row.microseconds / (total or 1):.1%}"
         rows.append((f"{row.microseconds:.1f}", share, str(row.launches), row.kernel, row.operators, nodes))
     columns = ("Microseconds", "Share", "Launches", "Kernel", "Operators", "Nodes")

@@ -23,7 +23,7 @@ def tune(
     model: flags.Model,
     inputs: flags.Inputs = None,
     shapes: flags.Shapes = None,
-    again: Annotated[bool, typer.Option("--again", help="Also time the products that are tuned already.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Also time the GEMMs that are tuned already.")] = False,
     provider: flags.Provider = None,
     options: flags.Options = None,
     as_json: flags.Json = False,
@@ -102,6 +102,6 @@ def _print(device: Device, findings: Sequence["Finding"], known: int) -> None:
         if device.emulated:
             say("These are this machine's times to emulate the kernels, and say nothing about a GPU's speed.")
     if known:
-        say(f"Tuned already: {count_of(known, 'product')}. --again times them afresh.")
+        say(f"Tuned already: {count_of(known, 'GEMM')}. --again times them afresh.")
     elif not findings:
-        say("No matrix product or convolution of this model runs on the GPU, so there is nothing to tune.")
+        say("No GEMM or convolution of this model runs on the GPU, so there is nothing to tune.")

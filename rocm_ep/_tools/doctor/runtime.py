@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass
 
 from rocm_ep._base.errors import ProviderError
-from rocm_ep._base.targets import PROVIDER_NAMES
+from rocm_ep._base.targets import PROVIDER_NAMES, is_emulated
 from rocm_ep._runtime.registry import open_provider
 from rocm_ep._runtime.registry.library import find_library
 from rocm_ep._toolchain.libraries import find_loaded_runtime
@@ -40,7 +40,7 @@ def inspect_runtime(provider: str) -> GpuRuntime:
         version = _read_version(library, "cuDriverGetVersion")
         description = f"NVIDIA's driver, for CUDA {version // 1000}.{version % 1000 // 10}"
         names = [_describe(library, "cuDeviceGetName", "cuDeviceTotalMem_v2", n) for n in range(len(targets))]
-    elif targets and targets[0].startswith("emulated-"):
+    elif targets and is_emulated(targets[0]):
         description = "the emulated device, which shows results and never speed"
     elif provider == PROVIDER_NAMES["amd"] and (path := find_loaded_runtime()):
         library = ctypes.CDLL(str(path))

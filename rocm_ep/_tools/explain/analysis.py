@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rocm_ep._base.errors import CompileError, InputError, NeedsInputShapesError
 from rocm_ep._base.targets import PROVIDER_NAMES, Target
 from rocm_ep._compiler.cached import tuned_for
+from rocm_ep._compiler.dump.files import write_dump
 from rocm_ep._compiler.lowered import Lowered, lower_graph
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, draft_plan
-from rocm_ep._compiler.primitives.dataflow import Dataflow
 from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.labels import NodeName, read_label
 from rocm_ep._graph.loaded import Model
@@ -33,8 +34,12 @@ def explain(
     options: CompileOptions,
     exclusions: Mapping[str, str],
     shapes: Mapping[str, tuple[int, ...]],
+    dump: Path | None = None,
 ) -> Explanation:
-    """`shapes` are those of some inputs. They size the memory and the copies, and change no kernel."""
+    """`shapes` are those of some inputs. They size the memory and the copies, and change no kernel.
+
+    The stages of each GPU partition are written to a folder within `dump`.
+    """
     provider, service = PROVIDER_NAMES[target.vendor], CompileService(has_device=False)
     cut = partition_model(model, {provider: lambda graph: service.get_capability(graph, target.name, exclusions)})
     graph = cut.graph
@@ -45,8 +50,10 @@ def explain(
         if reason:
             blame(outline, position, reason, exclusions)
     analysis = _Analysis(model, graph, outline, dict(sized.types), _resident_values(graph, cut.partitions))
-    for partition in cut.partitions:
-        analysis.add(partition, target, options, cut.lowering_of(partition))
+    for number, partition in enumerate(cut.partitions):
+        draft = analysis.add(partition, target, options, cut.lowering_of(partition))
+        if dump and draft:
+            write_dump(draft, dump / f"partition-{number}")
     inputs = tuple(report_value(name, sized.types[name]) for name in graph.inputs)
     parts = tuple(analysis.partitions), tuple(analysis.kernels), tuple(analysis.copies), tuple(outline.subgraphs)
     return Explanation(title, target.name, inputs, graph.outputs, tuple(outline.nodes), *parts)
@@ -71,7 +78,6 @@ def _resident_values(graph: Graph, partitions: Sequence[Partition]) -> set[str]:
 class _Followed:
     draft: Draft
     courses: Sequence[Course | None]  # for each variant; None if it declines the shapes, and not all do
-    dataflows: Sequence[Dataflow]  # for each variant, if the graph has subgraphs
 
 
 class _Analysis:
@@ -85,8 +91,11 @@ class _Analysis:
         self._stamp = model.digester.stamp
         self._positions = {id(node): position for position, node in enumerate(graph.nodes)}
 
-    def add(self, partition: Partition, target: Target, options: CompileOptions, lowered: Lowered | None) -> None:
-        graph = partition.graph
+    def add(
+        self, partition: Partition, target: Target, options: CompileOptions, lowered: Lowered | None
+    ) -> Draft | None:
+        """Gives the partition's draft, if it has one."""
+        graph, draft = partition.graph, None
         outermost = [self._positions[id(node)] for node in graph.nodes]
         members = [inner for position in outermost for inner in self._outline.within(position)]
         for position in members:
@@ -100,13 +109,14 @@ class _Analysis:
                 positions = self._by_name(graph, outermost)
             try:
                 followed = self._plan(graph, target, options, lowered)
-                report = self._add_plan(report, graph, followed, positions)
+                report, draft = self._add_plan(report, graph, followed, positions), followed.draft
             except NeedsInputShapesError:
                 report = replace(report, note="It is compiled at the first run, which shows its inputs' shapes.")
                 self._add_copies(graph.inputs, graph.outputs)
             except CompileError as error:
                 report = replace(report, note=f"It cannot be compiled, so a session would use the CPU alone. {error}")
         self.partitions.append(report)
+        return draft
 
     def _by_name(self, graph: Graph, outermost: Sequence[int]) -> dict[NodeName, int]:
         pairs = zip(graph.nodes, outermost, strict=True)
@@ -127,10 +137,7 @@ class _Analysis:
             if any(courses := self._follow(draft)):
                 break
         assert any(courses), "a complete plan ends with a variant that has no guard"
-        if not any(any(subgraphs(node)) for node in graph.nodes):
-            return _Followed(draft, courses, ())
-        general = lowered.general() if complete or len(courses) != len(lowered.optimistic) else ()
-        return _Followed(draft, courses, (*lowered.optimistic, *general)[-len(courses) :])
+        return _Followed(draft, courses)
 
     def _follow(self, draft: Draft) -> list[Course | None]:
         courses: list[Course | None] = []
@@ -160,7 +167,8 @@ class _Analysis:
         self, report: PartitionReport, graph: Graph, followed: _Followed, positions: Mapping[NodeName, int]
     ) -> PartitionReport:
         draft, course = followed.draft, next(filter(None, followed.courses))
-        launches = self._enter_subgraphs(followed, positions) if followed.dataflows else course.launches
+        has_subgraphs = any(any(subgraphs(node)) for node in graph.nodes)
+        launches = self._enter_subgraphs(followed, positions) if has_subgraphs else course.launches
         shapes = {graph.outputs[position]: shape for position, shape in course.output_shapes.items()}
         self._learn({name: replace(self._types[name], shape=shapes.get(name)) for name in graph.outputs}, graph)
         read = {graph.inputs[position]: size for position, size in sorted(course.input_bytes.items())}
@@ -173,7 +181,7 @@ class _Analysis:
             report,
             kernels=len(self.kernels) - earlier,
             waits=course.waits,
-            weights_bytes=sum({id(array): array.nbytes for array in draft.library.weights.arrays}.values()),
+            weights_bytes=sum({id(array): array.nbytes for array in draft.tables.weights.arrays}.values()),
             working_bytes=working_bytes if sized or course.is_exact else None,
             working_is_exact=course.is_exact and len(launches) == len(course.launches),
         )
@@ -181,7 +189,8 @@ class _Analysis:
     def _enter_subgraphs(self, followed: _Followed, positions: Mapping[NodeName, int]) -> list[PlannedLaunch]:
         """Notes which subgraphs are taken, and gives the launches of all that may be."""
         outline = self._outline
-        entered = [set(entered_subgraphs(flow.origins.outermost, outline, positions)) for flow in followed.dataflows]
+        origins = (variant.lowered.origins.outermost for variant in followed.draft.variants)
+        entered = [set(entered_subgraphs(outermost, outline, positions)) for outermost in origins]
         possible = [(course.launches, its) for course, its in zip(followed.courses, entered, strict=True) if course]
         for subgraph in (held for position in positions.values() for held in outline.held[position]):
             if not any(subgraph in its for _, its in possible):

@@ -52,7 +52,7 @@ def report_on(graphs: Sequence[Graph], target: Target, options: CompileOptions) 
     """The kernels of their complete plans, for an AMD card."""
     records = tuned_for(target, options)
     drafts = (draft_plan(graph, target, options, complete=True, records=records) for graph in graphs)
-    return report_on_kernels(list(dict.fromkeys(key for draft in drafts for key in draft.library.kernels)), target)
+    return report_on_kernels(list(dict.fromkeys(key for draft in drafts for key in draft.tables.kernels)), target)
 
 
 def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: Target) -> list[KernelUsage]:

@@ -11,7 +11,6 @@ from rocm_ep._graph.load import load_model
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.registry import open_provider
 from rocm_ep._runtime.registry.abi import Memory
-from rocm_ep._runtime.registry.timing import timing_launches
 from tests.support.operators import Builder, assert_close, cpu_provider, noise
 from tests.support.quantized import codes
 
@@ -61,8 +60,8 @@ def test_each_gives_the_product_and_the_same_bits_again(every_device, build, dty
         for place, tiling in enumerate(catalogue(target)):
             for splits in (1, 3):
                 inputs = [*arrays, np.array([place, splits])]
-                with timing_launches() as launches:
-                    (actual,) = executable.run_bound(inputs, [Memory.HOST])
+                launches = []
+                (actual,) = executable.run_bound(inputs, [Memory.HOST], timed=launches)
                 seen.update(launch.label.rpartition("|")[2] for launch in launches)
                 assert_close(actual, expected, f"{tiling.name} in {splits}")
                 assert executable.run(inputs)[0].tobytes() == actual.tobytes()

@@ -13,7 +13,6 @@ from rocm_ep._compiler.tuning_file import DEFAULT, LIBRARY, Record, add_records,
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.registry import Memory, open_provider
 from rocm_ep._runtime.registry.host import read_compile_options
-from rocm_ep._runtime.registry.timing import timing_launches
 from rocm_ep._runtime.tuner import library, whole_runs
 from rocm_ep._runtime.tuner.agreement import Judge
 from rocm_ep._runtime.tuner.subject import subjects
@@ -60,12 +59,9 @@ def choose_the_library(proto, feeds, device, **options):
 
 def library_calls(session, proto, feeds, precision=None):
     """Also checks the result."""
-    binding = session.io_binding()  # only bound runs report their launches
-    binding.bind_cpu_input("x0", feeds["x0"])
-    binding.bind_output(proto.graph.output[0].name)
-    with timing_launches() as launches:
-        session.run_with_iobinding(binding)
-    (actual,) = binding.copy_outputs_to_cpu()
+    ((runner,),) = (pipeline.runners for pipeline in session._engine._pipelines.values())
+    launches = []
+    (actual,) = runner.executable.run_bound([feeds["x0"]], [Memory.HOST], timed=launches)
     assert launches
     assert_close(actual, cpu_provider(proto)(feeds)[0], precision=precision)
     return sum(launch.kernel == "library_convolution" for launch in launches)
@@ -108,8 +104,8 @@ def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder,
     feeds = model.sample(folder).feeds
     inputs = [feeds[name] for name in subject.graph.inputs]
     own, theirs = (TimedPlan(provider, subject.observe(convolutions=way), None) for way in (DEFAULT, LIBRARY))
-    with timing_launches() as launches:
-        theirs._executable.run_bound(inputs, [Memory.DEVICE] * theirs._output_count)
+    launches = []
+    theirs._executable.run_bound(inputs, [Memory.DEVICE] * theirs._output_count, timed=launches)
     calls = sum(launch.kernel == "library_convolution" for launch in launches)
     assert calls == sum(timing.launches for timing in own.time(inputs).values()) > 0
     pairs = zip(theirs.checked_outputs(inputs).values(), own.checked_outputs(inputs).values(), strict=True)

@@ -155,7 +155,7 @@ def test_the_command_tunes_and_compile_keeps_the_winners(device, tmp_path, capfd
     status, out, err = command(capfd, *tune, "--json")
     assert status == 0, err
     assert [(item["rows"], item["tiling"]) for item in json.loads(out)["products"]] == [(12, GEMV.name)]
-    assert "Tuned already: 1 product" in command(capfd, *tune)[1]
+    assert "Tuned already: 1 GEMM" in command(capfd, *tune)[1]
     assert GEMV.name in command(capfd, *tune, "--again")[1]
 
     compiled = tmp_path / "compiled.onnx"

@@ -59,3 +59,11 @@ def test_a_compiled_model_shows_its_source(command, model):
 )
 def test_a_bad_argument_is_named(command, model, arguments, message):
     assert message in command("explain", model, "--target", "gfx90a", *arguments).error()
+
+
+def test_dump_writes_the_stages_of_each_gpu_partition(command, no_gpu, tmp_path):
+    onnx.save(parse(SPLIT), "split.onnx")
+    assert command("explain", "split.onnx", "--dump", "stages/new", "--json").report()["kernels"]
+    assert sorted(path.name for path in (tmp_path / "stages/new").iterdir()) == ["partition-0", "partition-2"]
+    assert "Relu relu" in (tmp_path / "stages/new/partition-0/4-schedule.txt").read_text()
+    assert "Cannot write the dump" in command("explain", "split.onnx", "--dump", "split.onnx/within").error()

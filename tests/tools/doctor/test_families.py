@@ -16,4 +16,4 @@ def test_the_doctor_runs_every_skeleton():
     )
     reached = {header.removesuffix(".cuh") for kernel in kernels for header in kernel.includes}
     names = {module.name for module in pkgutil.iter_modules(skeletons.__path__)}
-    assert names - reached <= {"custom"}  # which only wraps a user's own kernel
+    assert names - reached <= {"custom", "library_convolution"}  # which call code that is not ours

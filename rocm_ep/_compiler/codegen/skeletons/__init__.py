@@ -1,1 +1,1 @@
-"""A module for each file of kernels/ that has a skeleton: it writes the hooks, and picks the parameters."""
+"""Generates each kind of primitive's launches: the hooks and the parameters of its skeleton in kernels/."""

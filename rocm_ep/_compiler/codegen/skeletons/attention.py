@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat
-from rocm_ep._compiler.codegen.problem import Problem, store_width
+from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.dtypes import FLOAT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
@@ -19,7 +19,7 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
     batch, queries, keys = Flat(primitive.batch), Flat(primitive.queries), Flat([primitive.key_index])
     columns = Flat([primitive.column], widest(value_head, store_width(environment, group.stores)))
 
-    problem = Problem(environment, "attention.cuh")
+    problem = ProblemWriter(environment, "attention.cuh")
     problem.size("queries", queries.elements)
     problem.size("keys", keys.elements)
     problem.constant("HEAD", head)

@@ -3,7 +3,7 @@
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.packing import packed
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import is_foldable
@@ -28,7 +28,7 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
     channels = Flat([primitive.channel], widest(primitive.channel.extent, _MOST_CHANNELS))
     taps, stride = bounds(primitive.tap.extent)[1], primitive.stride
 
-    problem = Problem(environment, "depthwise.cuh")
+    problem = ProblemWriter(environment, "depthwise.cuh")
     for name, flat in (("lines", lines), ("pixels", pixels), ("vectors", channels)):
         problem.size(name, flat.steps)
     for name, number in (("WIDTH", channels.width), ("STRIDE", stride), ("TAPS", taps)):

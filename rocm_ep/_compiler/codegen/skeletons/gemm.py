@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch, generates
-from rocm_ep._compiler.codegen.library_convolution import with_library
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.packing import packed
-from rocm_ep._compiler.codegen.problem import Problem, store_width
+from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
+from rocm_ep._compiler.codegen.skeletons.library_convolution import with_library
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.build import is_foldable
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, UINT8, DType
@@ -34,7 +34,7 @@ def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch
     batch, rows = Flat(primitive.batch), Flat(primitive.rows)
     columns = Flat(primitive.columns, widest(count(primitive.columns), store_width(environment, group.stores)))
 
-    problem = Problem(environment, "gemm.cuh")
+    problem = ProblemWriter(environment, "gemm.cuh")
     for name, size in (("rows", rows.elements), ("columns", columns.elements), ("depth", depth)):
         problem.size(name, size)
     problem.constant("BATCHED", batch.elements != 1)
@@ -64,7 +64,7 @@ def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch
     return with_library(environment, group, primitive, launches)
 
 
-def _add_splitting(problem: Problem, shape: GemmShape, choices: Tilings) -> None:
+def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -> None:
     """Every GEMM has these parameters, so that those that never split share kernels with those that do."""
     splits: Dim = 1
     room: Dim = 0
@@ -79,7 +79,7 @@ def _add_splitting(problem: Problem, shape: GemmShape, choices: Tilings) -> None
     problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
 
 
-def _tiled(problem: Problem, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
+def _tiled(problem: ProblemWriter, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
     target, unit = problem.environment.target, shape.unit
     atom = target.group_atom if tile.grouped and target.group_atom else unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
@@ -104,7 +104,7 @@ def _tiled(problem: Problem, shape: GemmShape, tile: Tile, splits: Dim) -> Launc
     )
 
 
-def _gemv(problem: Problem, shape: GemmShape, gemv: Gemv, width: int) -> Launch:
+def _gemv(problem: ProblemWriter, shape: GemmShape, gemv: Gemv, width: int) -> Launch:
     unit, wave = shape.unit, problem.environment.target.wave_size
     lanes = power_of_two_at_least(-(-bounds(shape.depth)[1] // (unit.chunk * gemv.chunks)))
     lanes = min(max(lanes, _FEWEST_GEMV_LANES), _MOST_GEMV_LANES)
@@ -121,7 +121,7 @@ def _gemv(problem: Problem, shape: GemmShape, gemv: Gemv, width: int) -> Launch:
 
 
 def _fetch_along_depth(
-    problem: Problem, name: str, value: Expression, batch: Flat, lines: Flat, depth: Loop, dtype: DType
+    problem: ProblemWriter, name: str, value: Expression, batch: Flat, lines: Flat, depth: Loop, dtype: DType
 ) -> None:
     outer, chunk = (*batch.loop, *lines.loop), CHUNK_BYTES // dtype.itemsize
     if can_pack(value, outer, depth):

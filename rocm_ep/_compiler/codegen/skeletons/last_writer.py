@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.skeletons.pointwise import pointwise
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.rewrite import rewrite
@@ -18,7 +18,7 @@ def last_writer(environment: Environment, group: Group, primitive: LastWriter) -
     slots, writers = group.root, Flat(primitive.writers)
     zeros = Map(new_variables(slots.shape), scalar.constant(0, slots.dtype), Evaluation.STORED)
     clearing = pointwise(environment, Group(slots, zeros, (Store(slots, index_of(zeros.loop), zeros.value),)), zeros)
-    problem = Problem(environment, "last_writer.cuh")
+    problem = ProblemWriter(environment, "last_writer.cuh")
     problem.size("writers", writers.steps)
     problem.parameters.pointer(slots, written=True, name="slots")
     problem.function("slot", {writers.variable: "writer"}, rewrite(primitive.slot, writers.lanes()[0]))

@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem, store_width
+from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
@@ -26,7 +26,7 @@ def normalization(environment: Environment, group: Group, primitive: Normalizati
     rows = Flat(primitive.rows)
     vectors = Flat(primitive.columns, widest(count(primitive.columns), store_width(environment, group.stores)))
 
-    problem = Problem(environment, "normalize.cuh")
+    problem = ProblemWriter(environment, "normalize.cuh")
     problem.size("rows", rows.steps)
     problem.size("vectors", vectors.steps)
     problem.constant("WIDTH", vectors.width)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Bindings, Problem, store_width
+from rocm_ep._compiler.codegen.problem import Bindings, ProblemWriter, store_width
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.expression import Form, cost
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
@@ -46,7 +46,7 @@ def copy(environment: Environment, source: Tensor, destination: Tensor) -> Launc
 def _launches(
     environment: Environment, vectors: Flat, stores: Sequence[Store], lanes: Sequence[Bindings]
 ) -> list[Launch]:
-    problem = Problem(environment, "pointwise.cuh")
+    problem = ProblemWriter(environment, "pointwise.cuh")
     problem.size("vectors", vectors.steps)
     problem.store({vectors.variable: "vector"}, stores, lanes, None)
     blocks = striding_blocks(vectors.steps, _THREADS)

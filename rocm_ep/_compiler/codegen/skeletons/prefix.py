@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.skeletons.reduce import REDUCERS
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.reduce import identity
@@ -22,7 +22,7 @@ _ROWS_THAT_FILL_A_GPU = 1 << 13
 def prefix(environment: Environment, group: Group, primitive: Prefix) -> list[Launch]:
     dtype, loop = primitive.value.dtype, [primitive.loop[axis] for axis in group.root.order]
     rows, positions = Flat([v for v in loop if v is not primitive.position]), Flat([primitive.position])
-    problem = Problem(environment, "prefix.cuh")
+    problem = ProblemWriter(environment, "prefix.cuh")
     problem.size("rows", rows.steps)
     problem.size("length", positions.steps)
     problem.function("identity", {}, identity(primitive.reducer, dtype))

@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.build import natural_order
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
@@ -43,7 +43,7 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
     terms = Flat(primitive.terms, widest(count(primitive.terms), limit) if along_rows else 1)
     vector, other = (terms, outputs) if along_rows else (outputs, terms)
 
-    problem = Problem(environment, "reduce.cuh")
+    problem = ProblemWriter(environment, "reduce.cuh")
     problem.size("outputs", outputs.steps)
     problem.size("terms", terms.steps)
     problem.constant("WIDTH", vector.width)

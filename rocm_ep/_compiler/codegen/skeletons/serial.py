@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.skeletons.reduce import REDUCERS
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.expression import Expression
@@ -33,7 +33,7 @@ def _launches(
     of_position: dict[str, Expression],
 ) -> list[Launch]:
     outputs, positions = Flat([primitive.loop[axis] for axis in group.root.order]), Flat([primitive.position])
-    problem = Problem(environment, "serial.cuh")
+    problem = ProblemWriter(environment, "serial.cuh")
     problem.size("outputs", outputs.steps)
     problem.parameters.must_fit(positions.steps)
     output, (bindings,) = {outputs.variable: "output"}, positions.lanes(outputs)

@@ -2,7 +2,7 @@
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
-from rocm_ep._compiler.codegen.problem import Problem
+from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.primitives.dtypes import INT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Suppression
@@ -14,7 +14,7 @@ _THREADS = 256
 @generates(Suppression)
 def suppression(environment: Environment, group: Group, primitive: Suppression) -> list[Launch]:
     rows, earlier, candidates = Flat(primitive.rows), Flat([primitive.earlier]), Flat([primitive.candidate])
-    problem = Problem(environment, "suppress.cuh")
+    problem = ProblemWriter(environment, "suppress.cuh")
     for name, size in (("rows", rows.steps), ("candidates", candidates.steps), ("limit", group.root.shape[-1])):
         problem.size(name, size)
     problem.parameters.pointer(group.root, written=True, name="kept")

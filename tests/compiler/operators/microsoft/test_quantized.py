@@ -58,7 +58,7 @@ def test_weights_stay_packed():
     y = n_bits(model, model.random(1, 256, free=[0]), 256, 4, 32, columns=128)
     graph = load_model(model.proto(y).SerializeToString()).graph
     draft = draft_plan(graph, find_target("gfx1100"), CompileOptions(), complete=True)
-    stored = {id(array): array.nbytes for array in draft.library.weights.arrays}  # the variants share them
+    stored = {id(array): array.nbytes for array in draft.tables.weights.arrays}  # the variants share them
     assert sum(stored.values()) == 128 * (256 // 2 + 4 * 256 // 32)
 
 
