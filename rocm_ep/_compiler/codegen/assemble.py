@@ -1,7 +1,8 @@
 """Assembles one variant of a plan: its checks, its memory, its launches and its control flow."""
 
 import functools
-from collections import ChainMap
+import math
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 
@@ -10,13 +11,22 @@ from rocm_ep._compiler.codegen.launch import Argument, Counters, Fault, Launch
 from rocm_ep._compiler.codegen.registers import ProgramWriter
 from rocm_ep._compiler.codegen.weights import Weights
 from rocm_ep._compiler.primitives.build import is_constant
-from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Repeat, Stack
+from rocm_ep._compiler.primitives.dataflow import (
+    Branch,
+    Draw,
+    InputElements,
+    InputSize,
+    Readback,
+    Region,
+    Repeat,
+    Stack,
+)
 from rocm_ep._compiler.primitives.tensor import Input, Tensor
 from rocm_ep._compiler.schedule.steps import Schedule
 from rocm_ep._compiler.selection.select import Selection
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.checks import Guard
-from rocm_ep._compiler.symbolic.polynomial import Symbol, leaves
+from rocm_ep._compiler.symbolic.checks import Guard, Requirement
+from rocm_ep._compiler.symbolic.polynomial import Factor, Symbol, factors, walk_factors
 from rocm_ep._plan.program import Op, Program
 from rocm_ep._toolchain.source import KernelSource
 
@@ -33,7 +43,8 @@ class PlanTables:
 
 def assemble(selection: Selection, schedule: Schedule, tables: PlanTables) -> Program:
     code = generate(schedule, selection)
-    program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, selection, symbol))
+    sources = _symbol_sources(selection)
+    program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, symbol, sources[symbol]))
 
     def output(position: int, tensor: Tensor) -> int:
         return program.produce(Op.OUTPUT, position, *map(program.value, tensor.shape))
@@ -43,23 +54,47 @@ def assemble(selection: Selection, schedule: Schedule, tables: PlanTables) -> Pr
     return program.finish()
 
 
-def _load_symbol(program: ProgramWriter, selection: Selection, symbol: Symbol) -> None:
+def _symbol_sources(selection: Selection) -> dict[Symbol, InputSize | InputElements | Draw | None]:
+    """Of the symbols that no barrier sets. None stands for the device."""
     dataflow = selection.dataflow
-    if symbol is selection.criteria.compute_units:
-        program.emit(Op.COMPUTE_UNITS, program.symbol(symbol))
-    for size in dataflow.sizes:
-        if size.symbol is symbol:
-            program.emit(Op.INPUT_DIM, program.symbol(symbol), size.position, size.axis)
-    for elements in dataflow.input_elements:
-        if symbol in elements.symbols:
+    return {
+        selection.criteria.compute_units: None,
+        **{size.symbol: size for size in dataflow.sizes},
+        **{symbol: elements for elements in dataflow.input_elements for symbol in elements.symbols},
+        **{draw.symbol: draw for draw in dataflow.draws},
+    }
+
+
+def _load_symbol(program: ProgramWriter, symbol: Symbol, source: InputSize | InputElements | Draw | None) -> None:
+    match source:
+        case None:
+            program.emit(Op.COMPUTE_UNITS, program.symbol(symbol))
+        case InputSize():
+            program.emit(Op.INPUT_DIM, program.symbol(symbol), source.position, source.axis)
+        case InputElements():
             # No further: only a branch that is not taken may need the input to be longer.
-            needed = elements.symbols[: elements.symbols.index(symbol) + 1]
-            program.emit(Op.READ_INPUT, elements.position, *map(program.symbol, needed))
-    for draw in dataflow.draws:
-        if draw.symbol is symbol and draw.fixed:
+            needed = source.symbols[: source.symbols.index(symbol) + 1]
+            program.emit(Op.READ_INPUT, source.position, *map(program.symbol, needed))
+        case Draw(fixed=True):
             program.emit(Op.ADD, program.symbol(symbol), program.value(0), program.value(0))
-        elif draw.symbol is symbol:
-            program.emit(Op.DRAW, program.symbol(symbol), program.value(int(draw.seeded)))
+        case Draw():
+            program.emit(Op.DRAW, program.symbol(symbol), program.value(int(source.seeded)))
+
+
+def _checks_by_barriers(region: Region) -> dict[int, list[Guard | Requirement]]:
+    """The region's checks, by how many of its barriers must pass before their symbols are known."""
+    needs: dict[Factor, int] = {
+        symbol: passed for passed, barrier in enumerate(region.barriers, 1) for symbol in barrier.symbols
+    }
+    oldest = min((symbol.serial for symbol in needs), default=math.inf)
+    checks = defaultdict(list)
+    for check in region.checks.items:
+        shown = () if isinstance(check, Guard) else check.values
+        used = [factor for dim in (check.condition, *shown) for factor in factors(dim)]
+        for factor in walk_factors(used, lambda factor: factor in needs or factor.youngest.serial < oldest):
+            needs[factor] = max((needs.get(part, 0) for part in factor.parts), default=0)
+        checks[max((needs.get(factor, 0) for factor in used), default=0)].append(check)
+    return checks
 
 
 class _Assembler:
@@ -77,8 +112,7 @@ class _Assembler:
         self._program, self._tables, self._code = program, tables, code
         self._addresses, self._places = addresses, dict(places)
         self._allocated: set[Tensor] = set()
-        self._unchecked = list(code.schedule.region.checks.items)
-        self._unread = {symbol for barrier in code.schedule.region.barriers for symbol in barrier.symbols}
+        self._checks, self._passed_barriers = _checks_by_barriers(code.schedule.region), 0
 
     def assemble(self) -> list[int]:
         """Gives the address of each result."""
@@ -122,7 +156,6 @@ class _Assembler:
     def _wait_for(self, step: Readback | Nested) -> None:
         if isinstance(step, Readback):
             self._program.emit(Op.READ, self._address(step.tensor), *map(self._program.symbol, step.symbols))
-            self._unread.difference_update(step.symbols)
         else:
             flow = step.control.flow
             for tensor in step.control.reads:
@@ -130,7 +163,7 @@ class _Assembler:
             outcomes = self._branch(flow, step) if isinstance(flow, Branch) else self._repeat(flow, step)
             self._addresses.update(zip(flow.outcomes, outcomes, strict=True))
             self._allocated.update(flow.outcomes)
-            self._unread.difference_update(flow.symbols)
+        self._passed_barriers += 1
         self._check()
 
     def _inner(self, code: RegionCode) -> "_Assembler":
@@ -193,21 +226,17 @@ class _Assembler:
 
     def _check(self) -> None:
         """Runs each check as soon as its symbols are known, since any launch may rely on it."""
-        program, waiting = self._program, []
-        for check in self._unchecked:
-            shown = () if isinstance(check, Guard) else check.values
-            if any(leaves(dim) & self._unread for dim in (check.condition, *shown)):
-                waiting.append(check)
-            elif isinstance(check, Guard):
+        program = self._program
+        for check in self._checks.get(self._passed_barriers, ()):
+            if isinstance(check, Guard):
                 program.emit(Op.GUARD, program.value(check.condition))
             else:
                 program.emit(
                     Op.REQUIRE,
                     program.value(check.condition),
                     program.message(check.message),
-                    *map(program.value, shown),
+                    *map(program.value, check.values),
                 )
-        self._unchecked = waiting
 
     def _launch(self, launch: Launch) -> None:
         kernels, value = self._tables.kernels, self._program.value

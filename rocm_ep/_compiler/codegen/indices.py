@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from rocm_ep._compiler.codegen.parameters import Parameters
@@ -15,6 +14,8 @@ from rocm_ep._compiler.symbolic.polynomial import (
     Leaf,
     Monomial,
     Variable,
+    coefficients,
+    deep_parts,
     from_terms,
     never_negative,
     terms,
@@ -72,6 +73,10 @@ class IndexWriter:
     def _is_early(self, needed: Iterable[Leaf]) -> bool:
         return self.early is not None and not self.covers(needed) and self.early.covers(needed)
 
+    def _is_settled(self, factor: Factor) -> bool:
+        """Whether this function has no more to write for it."""
+        return not factor.variables or (factor, "") in self._written or self._is_early(factor.variables)
+
     def _polynomial(self, dim: Dim, type_name: str) -> str:
         varying = [(monomial, scale) for monomial, scale in terms(dim) if any(f.variables for f in monomial)]
         hoisted = [(m, scale) for m, scale in varying if self._is_early({leaf for f in m for leaf in f.variables})]
@@ -88,11 +93,7 @@ class IndexWriter:
             )
         if (uniform := dim - from_terms(varying)) != 0:
             return self.define(type_name, f"{self.index(dim - uniform, type_name)} + {self.index(uniform, type_name)}")
-        scales: dict[Monomial, Dim] = defaultdict(int)
-        for monomial, scale in varying:
-            fixed = tuple(factor for factor in monomial if not factor.variables)
-            scales[tuple(factor for factor in monomial if factor.variables)] += from_terms([(fixed, scale)])
-        text = " + ".join(self._product(monomial, scale, type_name) for monomial, scale in scales.items())
+        text = " + ".join(self._product(monomial, scale, type_name) for monomial, scale in coefficients(dim).items())
         return text if text.isidentifier() else self.define(type_name, text)
 
     def _product(self, monomial: Monomial, scale: Dim, type_name: str) -> str:
@@ -109,6 +110,8 @@ class IndexWriter:
             return self.names[factor]
         if (factor, "") not in self._written:
             assert isinstance(factor, Lookup | Operation)
+            for part in deep_parts(factor, self._is_settled):
+                self._factor(part)
             text = self.lookup(factor) if isinstance(factor, Lookup) else self._operation(factor)
             self._written[factor, ""] = self.define("Index", text)
         return self._written[factor, ""]

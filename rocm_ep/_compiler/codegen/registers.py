@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 
 from rocm_ep._compiler.symbolic.operations import Kind, Operation
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Symbol, terms
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Symbol, deep_parts, terms
 from rocm_ep._plan.program import Instruction, Op, Program
 
 _OPS = {
@@ -16,6 +16,7 @@ _OPS = {
     Kind.NOT_NEGATIVE: Op.GREATER_EQUAL,
     Kind.IS_ZERO: Op.EQUAL,
     Kind.SELECT: Op.SELECT,
+    Kind.BRACKET: Op.ADD,
 }
 
 
@@ -110,6 +111,8 @@ class ProgramWriter:
     def _factor(self, factor: Factor) -> int:
         if factor not in self._registers:
             if isinstance(factor, Operation):
+                for part in deep_parts(factor, self._registers.__contains__):
+                    self._factor(part)
                 operands = factor.operands + (0,) * (len(factor.operands) == 1)
                 self._registers[factor] = self._compute(_OPS[factor.kind], *map(self.value, operands))
             else:

@@ -10,13 +10,27 @@ from rocm_ep._compiler.primitives.rewrite import read, rewrite
 from rocm_ep._compiler.primitives.tensor import Constant, MultiOutput, Packed, Tensor, next_serial
 from rocm_ep._compiler.schedule.steps import Group, Store
 from rocm_ep._compiler.symbolic.operations import Operation
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Polynomial, Substitution, Symbol, Variable, bounds, terms
+from rocm_ep._compiler.symbolic.polynomial import (
+    Dim,
+    Factor,
+    Polynomial,
+    Substitution,
+    Symbol,
+    Variable,
+    bounds,
+    deep_parts,
+    terms,
+)
 
 _MOST_LANES = 16
 
 
 class _Outline:
-    """A group with numbers in place of its tensors, symbols and variables."""
+    """A group with numbers in place of its tensors, symbols and variables.
+
+    A deep size stands for itself, since it may be made of all the sizes before it. So then do the symbols, which it
+    may hold.
+    """
 
     def __init__(self, environment: Environment, group: Group) -> None:
         self.tensors: dict[Tensor, int] = {}
@@ -25,8 +39,15 @@ class _Outline:
         self._expressions: dict[Expression, int] = {}
         self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
+        self._has_deep_size = False
         attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive) if item.compare)
-        self.key = (type(group.primitive), self._of((group.root, attributes, group.stores)), tuple(self._parts))
+        whole = self._of((group.root, attributes, group.stores))
+        self.key = (
+            type(group.primitive),
+            whole,
+            tuple(self._parts),
+            tuple(self.symbols) if self._has_deep_size else (),
+        )
 
     def _of(self, item: object) -> object:
         match item:
@@ -75,7 +96,11 @@ class _Outline:
             if isinstance(factor, Symbol):
                 self.symbols.append(factor)
             parts: tuple[object, ...] = ()
-            if isinstance(factor, Operation):
+            if factor.is_deep and not factor.variables:
+                self._has_deep_size, parts = True, (factor,)
+            elif isinstance(factor, Operation):
+                for part in deep_parts(factor, lambda part: not part.variables or part in self._factors):
+                    self._factor(part)
                 parts = (factor.kind, factor.operands)
             elif isinstance(factor, Lookup | Variable):
                 parts = (factor.extent, factor.expression if isinstance(factor, Lookup) else None)

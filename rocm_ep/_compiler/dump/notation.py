@@ -10,7 +10,7 @@ from rocm_ep._compiler.primitives.build import is_constant, row_major
 from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, walk
 from rocm_ep._compiler.primitives.tensor import Constant, Tensor
 from rocm_ep._compiler.symbolic.operations import Kind, Operation
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Symbol, Variable, from_terms, terms
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Symbol, Variable, deep_parts, from_terms, terms
 from rocm_ep._graph.model import Graph
 
 # A longer part gets a name and a line of its own, so the text grows only in step with a shared expression.
@@ -21,6 +21,7 @@ _OPERATIONS = {
     Kind.MINIMUM: "min({}, {})",
     Kind.MAXIMUM: "max({}, {})",
     Kind.SELECT: "select({}, {}, {})",
+    Kind.BRACKET: "({})",
 }
 _COMPARISONS = {Kind.NOT_NEGATIVE: ">=", Kind.IS_ZERO: "=="}
 
@@ -118,6 +119,8 @@ class Notation:
     def _factor(self, factor: Factor) -> str:
         if factor in self._uniform or factor in self._local:
             return self._uniform.get(factor) or self._local[factor]
+        for part in deep_parts(factor, lambda part: part in self._uniform or part in self._local):
+            self._factor(part)
         if isinstance(factor, Symbol):
             name = quoted(factor.name.replace(" ", "_"))
             text = self._name(f"{name}~").removesuffix("~0")  # each loop has a "turn", say

@@ -1,6 +1,7 @@
 """What a lowering may ask of the compiler."""
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 
 from rocm_ep._base.errors import DeclinedError
@@ -27,7 +28,7 @@ class Context:
     checks: Checks
     run_time: RunTimeValues
     origins: Origins
-    copies: dict[tuple[Tensor, int], Tensor]  # shared by all of a region's nodes
+    copies: MutableMapping[tuple[Tensor, int], Tensor]  # shared by all of a region's nodes
     lower_graph: Callable[["Context", Graph, Sequence[Tensor]], list[Tensor]]
 
     @property
@@ -42,7 +43,7 @@ class Context:
     def nested(self) -> "Context":
         """For a region within this one."""
         checks = self.checks.nested()
-        return replace(self, checks=checks, run_time=self.run_time.nested(checks), copies=dict(self.copies))
+        return replace(self, checks=checks, run_time=self.run_time.nested(checks), copies=ChainMap({}, self.copies))
 
     def wants(self, output: int) -> bool:
         return output < len(self.node.outputs) and self.node.outputs[output] != ""

@@ -117,7 +117,15 @@ def _split(ctx: Context, x: Tensor, axis: int, lengths: Sequence[Dim] | None, *,
     ctx.require_equal(len(lengths), pieces, "it has {} lengths for {} outputs")
     lengths = [ctx.extent(length, "length {} is negative") for length in lengths]
     ctx.require_equal(total(lengths), size, "the lengths add up to {} instead of {}")
-    return [narrowed(x, axis, total(lengths[:i]), length) for i, length in enumerate(lengths)]
+    return [narrowed(x, axis, start, length) for start, length in zip(_starts(lengths), lengths, strict=True)]
+
+
+def _starts(lengths: Sequence[Dim]) -> list[Dim]:
+    """Of pieces that lie end to end."""
+    starts: list[Dim] = [0]
+    for length in lengths[:-1]:
+        starts.append(dims.shortened(starts[-1] + length))
+    return starts
 
 
 @operator("Concat", since=4)
@@ -146,9 +154,9 @@ def joined(ctx: Context, pieces: Sequence[Tensor], axis: int) -> Tensor:
 
     def element(index: Index) -> Expression:
         value = None
-        for i, piece in enumerate(pieces):
-            position = index[axis] - total(lengths[:i])
-            here = scalar.inside(position, lengths[i])
+        for piece, start, length in zip(pieces, _starts(lengths), lengths, strict=True):
+            position = index[axis] - start
+            here = scalar.inside(position, length)
             loaded = read(piece, replaced(index, axis, position), here)
             value = loaded if value is None else scalar.where(here, loaded, value)
         assert value is not None

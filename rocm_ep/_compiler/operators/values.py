@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections import ChainMap
+from collections.abc import MutableMapping
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
 from rocm_ep._compiler.primitives.tensor import Input, Map, Tensor
 from rocm_ep._compiler.symbolic.checks import Checks
 from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution, Symbol, leaves
+from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Symbol, leaves
 from rocm_ep._graph.model import ValueType
 
 _INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
@@ -33,14 +35,14 @@ class RunTimeValues:
         self.draws: list[Draw] = []
         self.barriers: list[Barrier] = []
         self._checks = checks
-        self._declared: dict[Factor, Dim] = {}
+        self._as_declared = Substitution({})
         self._vector_lengths: set[Symbol] = set()
-        self._elements: dict[Tensor, tuple[Dim, ...]] = {}
+        self._elements: MutableMapping[Tensor, tuple[Dim, ...]] = {}
 
     def nested(self, checks: Checks) -> "RunTimeValues":
         """For a region: it shares the plan's inputs, and has barriers of its own."""
         inner = copy.copy(self)
-        inner.barriers, inner._checks, inner._elements = [], checks, dict(self._elements)
+        inner.barriers, inner._checks, inner._elements = [], checks, ChainMap({}, self._elements)
         return inner
 
     def draw(self, *, seeded: bool) -> Dim:
@@ -56,7 +58,7 @@ class RunTimeValues:
             symbol = Symbol(f"{name}.{axis}", 0, LARGEST_SIZE)
             self.sizes.append(InputSize(symbol, position, axis))
             if isinstance(size, int):
-                self._declared[symbol] = size
+                self._as_declared.add(symbol, size)
                 self._checks.assume_equal(symbol.dim, size)
             elif len(declared.shape) == 1 and declared.dtype in INTEGERS:
                 self._vector_lengths.add(symbol)
@@ -65,7 +67,7 @@ class RunTimeValues:
 
     def declared(self, size: Dim) -> int | None:
         """What a size is if the model's declared shapes are right."""
-        value = Substitution(self._declared)(size)
+        value = self._as_declared(size)
         if not isinstance(value, int) and leaves(value) <= self._vector_lengths:
             raise NeedsInputShapesError("The length of an input that holds sizes or axes is not declared.")
         return value if isinstance(value, int) else None

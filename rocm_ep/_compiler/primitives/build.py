@@ -12,7 +12,7 @@ from rocm_ep._compiler.primitives.rewrite import read, rewrite
 from rocm_ep._compiler.primitives.tensor import Constant, Evaluation, Loop, Map, Packed, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, extents, flatten, index_of, new_variables, reshaped_index
-from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, bounds, product, variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, Polynomial, bounds, product, variables
 from rocm_ep._graph.model import Array
 
 # Shapes, axes and the like: a tensor this small is tracked element by element while it needs no kernel.
@@ -50,13 +50,14 @@ def from_dims(values: Sequence[Dim], dtype: DType) -> Tensor:
 
 def compute(shape: Sequence[Dim], dtype: DType, element: Callable[[Index], Expression]) -> Tensor:
     """The tensor whose element at each index is `element(index)`."""
+    shape = tuple(map(dims.shortened, shape))
     loop = new_variables(shape)
     value = element(index_of(loop))
     if value.dtype != compute_type(dtype):
         raise TypeError(f"a {value.dtype} expression cannot fill a {dtype} tensor")
     if (tracked := _tracked(loop, value, dtype)) is not None:
         return tracked
-    return Tensor(tuple(shape), dtype, Map(loop, value, _evaluation(loop, value)), natural_order(loop, [value]))
+    return Tensor(shape, dtype, Map(loop, value, _evaluation(loop, value)), natural_order(loop, [value]))
 
 
 def stored(tensor: Tensor, order: Sequence[int] | None = None) -> Tensor:
@@ -98,9 +99,10 @@ def is_constant(tensor: Tensor) -> bool:
 
 def is_foldable(value: Expression) -> bool:
     """Whether the compiler can evaluate it."""
-    return not any(isinstance(leaf, Symbol) for leaf in value.leaves) and all(
+    parts = walk([value])
+    return not any(isinstance(dim, Polynomial) and dim.has_symbols for part in parts for dim in part.dims) and all(
         is_constant(part.detail) if part.form is Form.LOAD else part.form is not Form.CALL or part.detail.fold
-        for part in walk([value])
+        for part in parts
     )
 
 

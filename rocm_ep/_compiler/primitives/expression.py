@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rocm_ep._compiler.primitives.dtypes import DType
-from rocm_ep._compiler.symbolic.operations import Operation
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Leaf, Polynomial, bounds, leaves
+from rocm_ep._compiler.symbolic.polynomial import Dim, Leaf, Polynomial, bounds, variables, walk_factors
+
+# An index costs nothing up to this bulk, which leaves room for a few reshapes.
+_FREE_BULK = 256
+_BULK_PER_INSTRUCTION = 4
+_MOST_SHOWN_DEPTH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,8 @@ class Expression:
         self, form: Form, dtype: DType, detail: Any, operands: tuple[Expression, ...], dims: tuple[Dim, ...]
     ) -> None:
         self.form, self.dtype, self.detail, self.operands, self.dims = form, dtype, detail, operands, dims
-        self.leaves: frozenset[Leaf] = frozenset().union(*(o.leaves for o in operands), *map(leaves, dims))
+        # Only those that vary. Its symbols can be as many as the model has inputs.
+        self.leaves: frozenset[Leaf] = frozenset().union(*(o.leaves for o in operands), *map(variables, dims))
         if form is Form.RESULT:
             self.leaves = frozenset({SKELETON_RESULT})
         looked_up = (lookup.expression for dim in dims for lookup in lookups_in(dim))
@@ -61,8 +66,11 @@ class Expression:
         self.lookups: dict[Dim, Lookup] = {}
 
     def __repr__(self) -> str:
+        return self._shown(_MOST_SHOWN_DEPTH)
+
+    def _shown(self, depth: int) -> str:
         detail = np.frombuffer(self.detail, self.dtype)[0] if self.form is Form.CONSTANT else self.detail
-        parts = [*map(repr, self.dims), *map(repr, self.operands)]
+        parts = [*map(repr, self.dims), *(operand._shown(depth - 1) if depth else "..." for operand in self.operands)]
         return f"{self.form.name.lower() if detail is None else detail}({', '.join(parts)})"
 
 
@@ -82,8 +90,7 @@ class Lookup(Leaf):
 
     def __init__(self, expression: Expression, extent: Dim) -> None:
         super().__init__(0, max(bounds(extent)[1] - 1, 0))
-        self.leaves = self.leaves | expression.leaves | {_DATA}
-        self.variables = frozenset(leaf for leaf in self.leaves if leaf.varies)
+        self.variables = self.variables | expression.leaves | {_DATA}
         self.expression, self.extent = expression, extent
 
     @property
@@ -91,18 +98,14 @@ class Lookup(Leaf):
         return self.extent - 1
 
     def __repr__(self) -> str:
-        return f"lookup({self.expression})"
+        return f"lookup({self.serial})"
 
 
-def lookups_in(dim: Dim) -> Iterator[Lookup]:
-    if isinstance(dim, Polynomial) and _DATA in dim.leaves:
-        pending: list[Factor] = list(dim.factors)
-        while pending:
-            factor = pending.pop()
-            if isinstance(factor, Lookup):
-                yield factor
-            elif isinstance(factor, Operation) and _DATA in factor.leaves:
-                pending.extend(f for part in factor.operands if isinstance(part, Polynomial) for f in part.factors)
+def lookups_in(dim: Dim) -> list[Lookup]:
+    if not isinstance(dim, Polynomial) or _DATA not in dim.variables:
+        return []
+    found = walk_factors(dim.factors, lambda factor: _DATA not in factor.variables)
+    return [factor for factor in reversed(found) if isinstance(factor, Lookup)]
 
 
 _interned: weakref.WeakValueDictionary[object, Expression] = weakref.WeakValueDictionary()
@@ -149,6 +152,11 @@ def loads(roots: Iterable[Expression]) -> list[Expression]:
 
 
 def cost(roots: Iterable[Expression]) -> int:
-    """Roughly, the instructions that one evaluation takes."""
-    free = (Form.CONSTANT, Form.RESULT)
-    return sum(e.detail.cost if e.form is Form.CALL else e.form not in free for e in walk(roots))
+    """Roughly, the instructions that one evaluation takes.
+
+    The bulkiest index counts too, so a limit on cost also limits how many changes of index pile up in one expression.
+    """
+    free, parts = (Form.CONSTANT, Form.RESULT), walk(roots)
+    bulk = max((dim.bulk for part in parts for dim in part.dims if isinstance(dim, Polynomial)), default=0)
+    instructions = sum(part.detail.cost if part.form is Form.CALL else part.form not in free for part in parts)
+    return instructions + max(bulk - _FREE_BULK, 0) // _BULK_PER_INSTRUCTION

@@ -7,6 +7,7 @@ from rocm_ep._compiler.primitives.dtypes import compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, lookups_in, make, walk
 from rocm_ep._compiler.primitives.tensor import Constant, Evaluation, Map, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
+from rocm_ep._compiler.symbolic.operations import shortened
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution
 
 # Given a load as it was, and its new index and mask, returns what takes its place, or None to keep it a load.
@@ -17,7 +18,9 @@ def read(tensor: Tensor, index: Sequence[Dim], mask: Expression = scalar.TRUE) -
     """The element at `index`. Where `mask` is false the value is 0, and the index may be out of range."""
     if mask is scalar.FALSE or 0 in tensor.shape:
         return scalar.constant(0, tensor.dtype)
-    index = tuple(0 if extent == 1 else position for position, extent in zip(index, tensor.shape, strict=True))
+    index = tuple(
+        0 if extent == 1 else shortened(position) for position, extent in zip(index, tensor.shape, strict=True)
+    )
     primitive = tensor.primitive
     if isinstance(primitive, Map) and primitive.evaluation is Evaluation.VIEW:
         return inline(primitive, index, mask)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rocm_ep._base.errors import Error, ModelError
 from rocm_ep._compiler.symbolic.operations import equal
-from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, leaves
+from rocm_ep._compiler.symbolic.polynomial import Dim, age, is_from_data
 
 
 class ShapeError(ModelError):
@@ -28,6 +28,27 @@ class Requirement:
     values: tuple[Dim, ...]
 
 
+class _Facts:
+    """A mapping that only grows. It starts with what an outer one holds at that moment, and copies none of it."""
+
+    def __init__(self, outer: "_Facts | None" = None) -> None:
+        self._own: dict[Dim, tuple[int, Dim]] = {}  # each value with its place in the order of arrival
+        self._inherited: tuple[tuple[dict[Dim, tuple[int, Dim]], int], ...] = (
+            () if outer is None else ((outer._own, len(outer._own)), *outer._inherited)
+        )
+
+    def add(self, key: Dim, value: Dim) -> None:
+        self._own.setdefault(key, (len(self._own), value))
+
+    def get(self, key: Dim) -> Dim | None:
+        if found := self._own.get(key):
+            return found[1]
+        for entries, visible in self._inherited:
+            if (found := entries.get(key)) and found[0] < visible:
+                return found[1]
+        return None
+
+
 class Checks:
     """The checks of one variant, in the order in which they must run."""
 
@@ -36,13 +57,13 @@ class Checks:
         self.items: list[Guard | Requirement] = []
         self.decisions: list[int] = []  # where the guard of each answer is among the items
         self._answers = iter(answers)
-        self._true: set[Dim] = {1}
-        self._equal_to: dict[Dim, Dim] = {}
+        self._true, self._equal_to = _Facts(), _Facts()
+        self._shortcuts: dict[Dim, Dim] = {}  # along chains of `_equal_to`
 
     def nested(self) -> "Checks":
         """For work that may not run: it knows what these know, and what it learns stays with it."""
         inner = Checks(optimistic=self.optimistic)
-        inner._true, inner._equal_to = set(self._true), dict(self._equal_to)
+        inner._true, inner._equal_to = _Facts(self._true), _Facts(self._equal_to)
         return inner
 
     def copy(self) -> "Checks":
@@ -59,12 +80,11 @@ class Checks:
         if answer is None:
             raise UndecidedError
         self.decisions.append(len(self.items))
-        self.items.append(Guard(condition if answer else 1 - condition))
-        self._true.add(self.items[-1].condition)
+        self._add(Guard(condition if answer else 1 - condition))
         return answer
 
     def holds(self, condition: Dim) -> bool:
-        return condition in self._true
+        return condition == 1 or self._true.get(condition) is not None
 
     def assume(self, *conditions: Dim, of_data: bool = False) -> bool:
         """Whether the caller may rely on all the conditions. If not, it must handle every case.
@@ -72,11 +92,11 @@ class Checks:
         Only the optimistic variant guesses, and only about sizes unless `of_data`: data changes too often.
         """
         guesses = [condition for condition in dict.fromkeys(conditions) if not self.holds(condition)]
-        from_data = any(isinstance(leaf, Symbol) and leaf.from_data for guess in guesses for leaf in leaves(guess))
+        from_data = any(map(is_from_data, guesses))
         if guesses and (0 in guesses or (from_data and not of_data) or not self.optimistic):
             return False
-        self.items += map(Guard, guesses)
-        self._true.update(guesses)
+        for guess in guesses:
+            self._add(Guard(guess))
         return True
 
     def require(self, condition: Dim, message: str, *values: Dim) -> None:
@@ -84,8 +104,7 @@ class Checks:
             pieces = message.split("{}")
             raise ShapeError("".join(piece + str(value) for piece, value in zip(pieces, (*values, ""), strict=False)))
         if not self.holds(condition):
-            self.items.append(Requirement(condition, message, values))
-            self._true.add(condition)
+            self._add(Requirement(condition, message, values))
 
     def same(self, a: Dim, b: Dim) -> bool:
         """Whether two sizes are known to be equal."""
@@ -93,8 +112,12 @@ class Checks:
 
     def simplest(self, dim: Dim) -> Dim:
         """The one form that stands for every size known to equal `dim`."""
-        while dim in self._equal_to:
-            dim = self._equal_to[dim]
+        passed = []
+        while (following := self._equal_to.get(dim)) is not None:
+            passed.append(dim)
+            dim = self._shortcuts.get(dim, following)
+        for earlier in passed:
+            self._shortcuts[earlier] = dim
         return dim
 
     def assume_equal(self, a: Dim, b: Dim) -> bool:
@@ -110,12 +133,12 @@ class Checks:
             self._merge(a, b)
         return self.simplest(a)
 
+    def _add(self, check: Guard | Requirement) -> None:
+        self.items.append(check)
+        self._true.add(check.condition, 1)
+
     def _merge(self, a: Dim, b: Dim) -> None:
-        kept, dropped = sorted((self.simplest(a), self.simplest(b)), key=_age)
+        """Of two equal sizes, the one whose symbols are older is known sooner."""
+        kept, dropped = sorted((self.simplest(a), self.simplest(b)), key=age)
         if kept != dropped:
-            self._equal_to[dropped] = kept
-
-
-def _age(dim: Dim) -> int:
-    """Of two equal sizes, the one whose symbols are older is known sooner."""
-    return max((leaf.serial for leaf in leaves(dim)), default=-1)
+            self._equal_to.add(dropped, kept)

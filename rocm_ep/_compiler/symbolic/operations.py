@@ -11,14 +11,19 @@ from collections.abc import Callable, Iterable, Sequence
 from rocm_ep._compiler.symbolic.polynomial import (
     Dim,
     Factor,
+    Leaf,
     Monomial,
+    Polynomial,
+    age,
     bounds,
     cached_property,
     ceiling,
+    coefficients,
     common_divisor,
     constant_term,
+    deep_parts,
+    factors,
     from_terms,
-    leaves,
     never_negative,
     remembered,
     sole_factor,
@@ -26,6 +31,11 @@ from rocm_ep._compiler.symbolic.polynomial import (
     total,
     variables,
 )
+
+# No register holds a value this far out. Without a limit, each product could double the length of its bounds.
+_FARTHEST_BOUND = 1 << 256
+_MOST_OPEN_FACTORS = 32
+_MOST_SHOWN_DEPTH = 4
 
 
 class Kind(enum.Enum):
@@ -36,17 +46,30 @@ class Kind(enum.Enum):
     NOT_NEGATIVE = "not_negative"
     IS_ZERO = "is_zero"
     SELECT = "select"
+    BRACKET = "bracket"  # its operand, which arithmetic does not multiply out
 
 
 class Operation(Factor):
     def __init__(self, kind: Kind, operands: tuple[Dim, ...], low: int, high: int) -> None:
-        super().__init__(low, high, frozenset().union(*map(leaves, operands)))
+        super().__init__(
+            min(max(low, -_FARTHEST_BOUND), _FARTHEST_BOUND - 1), min(max(high, 1 - _FARTHEST_BOUND), _FARTHEST_BOUND)
+        )
         self.kind, self.operands = kind, operands
+        self.parts = tuple(part for operand in operands for part in factors(operand))
+        self.youngest = _youngest(operands)
+        self.variables = frozenset().union(*map(variables, operands))
+        self.has_symbols = any(part.has_symbols for part in self.parts)
+        self.from_data = any(part.from_data for part in self.parts)
+        self.depth = 1 + max(part.depth for part in self.parts)
+        if self.variables:
+            self.bulk = sum(operand.bulk for operand in operands if isinstance(operand, Polynomial))
 
     @cached_property
     def ceiling(self) -> Dim:
         if not self.variables:
             return self.dim
+        for part in deep_parts(self, lambda part: not part.variables or "ceiling" in vars(part)):
+            ceiling(part.dim)
         first, last = self.operands[0], self.operands[-1]
         if self.kind is Kind.FLOOR_DIV and not variables(last):
             count, rest = _divide(ceiling(first) + 1, last)
@@ -64,14 +87,44 @@ class Operation(Factor):
         return self.dim if operands == self.operands else _BUILDERS[self.kind](*operands)
 
     def __repr__(self) -> str:
-        return f"{self.kind.value}({', '.join(map(repr, self.operands))})"
+        shown = ", ".join(map(repr, self.operands)) if self.depth <= _MOST_SHOWN_DEPTH else "..."
+        return f"{self.kind.value}({shown})"
+
+
+def _youngest(operands: Iterable[Dim]) -> Leaf:
+    operand = max(operands, key=age)
+    assert isinstance(operand, Polynomial)
+    return operand.youngest
 
 
 def _operation(kind: Kind, operands: tuple[Dim, ...], low: int, high: int) -> Dim:
-    youngest = max((leaf for operand in operands for leaf in leaves(operand)), key=lambda leaf: leaf.serial)
+    youngest = _youngest(operands)
     if (kind, operands) not in youngest.operations:
         youngest.operations[kind, operands] = Operation(kind, operands, low, high)
     return youngest.operations[kind, operands].dim
+
+
+def shortened(dim: Dim) -> Dim:
+    """The same value, with a bracket around each of its `coefficients` that is long.
+
+    A size, an offset or a stride that each node of a chain builds on would otherwise grow with the chain.
+    """
+    if not _is_long(dim):
+        return dim
+    return total(from_terms([(varying, 1)]) * _bracket(fixed) for varying, fixed in coefficients(dim).items())
+
+
+def _is_long(dim: Dim) -> bool:
+    return not isinstance(dim, int) and sum(len(monomial) for monomial, _ in dim.terms) > _MOST_OPEN_FACTORS
+
+
+def _bracket(dim: Dim) -> Dim:
+    if not _is_long(dim):
+        return dim
+    shift = constant_term(dim)
+    unit = common_divisor(dim - shift)  # these two stay in sight, since vectors rely on them
+    inner = _divide(dim - shift, unit)[0]
+    return unit * _operation(Kind.BRACKET, (inner,), *bounds(inner)) + shift
 
 
 def _without(monomial: Monomial, part: Monomial) -> Monomial | None:
@@ -291,4 +344,5 @@ _BUILDERS: dict[Kind, Callable[..., Dim]] = {
     Kind.NOT_NEGATIVE: _not_negative,
     Kind.IS_ZERO: _is_zero,
     Kind.SELECT: select,
+    Kind.BRACKET: shortened,
 }

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 _serials = itertools.count()
 _by_serial = attrgetter("serial")
+_MOST_RECURSIVE_DEPTH = 8
 _Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -27,14 +28,28 @@ class cached_property(Generic[_Value]):  # noqa: N801
 
 
 class Factor:
-    """What polynomials are made of. Factors compare by identity."""
+    """What polynomials are made of. Factors compare by identity.
 
-    def __init__(self, low: int, high: int, leaves: Iterable[Leaf]) -> None:
+    A size can be made of all the sizes before it, so a factor holds only a summary of what lies under it.
+    """
+
+    youngest: Leaf
+    variables: frozenset[Leaf] = frozenset()
+    has_symbols = False
+    from_data = False  # one of its symbols is a tensor's element, not an input's size
+    parts: tuple[Factor, ...] = ()  # the factors of its operands, which are all older
+    depth = 0
+    bulk = 0  # as for a polynomial
+
+    def __init__(self, low: int, high: int) -> None:
         # Orders terms by age, so that equal work gives equal kernel source.
         self.serial = next(_serials)
         self.low, self.high = low, high
-        self.leaves = frozenset(leaves)
-        self.variables = frozenset(leaf for leaf in self.leaves if leaf.varies)
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether its parts nest too deeply for a function to recurse through them."""
+        return self.depth > _MOST_RECURSIVE_DEPTH
 
     @cached_property
     def dim(self) -> Dim:
@@ -57,7 +72,9 @@ class Leaf(Factor):
     varies = False  # from one thread or loop turn to the next
 
     def __init__(self, low: int, high: int) -> None:
-        super().__init__(low, high, (self,))
+        super().__init__(low, high)
+        self.youngest = self
+        self.variables = frozenset((self,) if self.varies else ())
         # The operations whose youngest leaf this is, so that equal ones are one object and die with it.
         self.operations: dict[object, Factor] = {}
         self.answers: dict[object, object] = {}  # likewise, those of `remembered` functions
@@ -66,10 +83,12 @@ class Leaf(Factor):
 class Symbol(Leaf):
     """An integer that the plan learns at run time, before the kernels that use it start."""
 
+    has_symbols = True
+
     def __init__(self, name: str, low: int, high: int, *, from_data: bool = False) -> None:
         super().__init__(low, high)
         self.name = name
-        self.from_data = from_data  # it is a tensor's element, not an input's size
+        self.from_data = from_data
 
     def __repr__(self) -> str:
         return self.name
@@ -146,12 +165,18 @@ class Polynomial:
         return tuple(dict.fromkeys(factor for monomial, _ in self.terms for factor in monomial))
 
     @cached_property
-    def leaves(self) -> frozenset[Leaf]:
-        return frozenset().union(*(factor.leaves for factor in self.factors))
+    def youngest(self) -> Leaf:
+        return max((factor.youngest for factor in self.factors), key=_by_serial)
 
     @cached_property
-    def youngest(self) -> Leaf:
-        return max(self.leaves, key=_by_serial)
+    def has_symbols(self) -> bool:
+        return any(factor.has_symbols for factor in self.factors)
+
+    @cached_property
+    def bulk(self) -> int:
+        """The factors in its varying terms, and in theirs in turn, if no operation were shared."""
+        varying = (monomial for monomial, _ in self.terms if any(factor.variables for factor in monomial))
+        return sum(map(len, varying)) + sum(factor.bulk for factor in self.factors)
 
     @cached_property
     def variables(self) -> frozenset[Leaf]:
@@ -227,6 +252,15 @@ def total(dims: Iterable[Dim]) -> Dim:
     return from_terms(term for dim in dims for term in terms(dim))
 
 
+def coefficients(dim: Dim) -> dict[Monomial, Dim]:
+    """What multiplies each product of varying factors. The empty product has the terms with no variables."""
+    parts: dict[Monomial, list[tuple[Monomial, int]]] = {}
+    for monomial, scale in terms(dim):
+        fixed = tuple(factor for factor in monomial if not factor.variables)
+        parts.setdefault(tuple(factor for factor in monomial if factor.variables), []).append((fixed, scale))
+    return {varying: from_terms(fixed) for varying, fixed in parts.items()}
+
+
 def constant_term(dim: Dim) -> int:
     parts = terms(dim)
     return parts[-1][1] if parts and not parts[-1][0] else 0
@@ -245,8 +279,39 @@ def sole_factor(dim: Dim) -> Factor | None:
     return None
 
 
+def factors(dim: Dim) -> tuple[Factor, ...]:
+    return () if isinstance(dim, int) else dim.factors
+
+
+def walk_factors(roots: Iterable[Factor], skip: Callable[[Factor], bool] = lambda _: False) -> list[Factor]:
+    """Every factor in `roots` and under them, once, each after its parts. It does not go into those that it skips."""
+    found: set[Factor] = set()
+    pending = list(roots)
+    while pending:
+        factor = pending.pop()
+        if factor not in found and not skip(factor):
+            found.add(factor)
+            pending += factor.parts
+    return sorted(found, key=_by_serial)
+
+
+def deep_parts(factor: Factor, is_done: Callable[[Factor], bool]) -> Sequence[Factor]:
+    """What a recursive function that keeps its results must take first, in order, so that its stack stays short."""
+    return walk_factors(factor.parts, lambda part: not part.is_deep or is_done(part)) if factor.is_deep else ()
+
+
 def leaves(dim: Dim) -> frozenset[Leaf]:
-    return frozenset() if isinstance(dim, int) else dim.leaves
+    """This walks all of `dim`, which may be as large as the model. `age` and `is_from_data` do not."""
+    return frozenset(factor for factor in walk_factors(factors(dim)) if isinstance(factor, Leaf))
+
+
+def age(dim: Dim) -> int:
+    """The serial of its youngest leaf; -1 for an int."""
+    return -1 if isinstance(dim, int) else dim.youngest.serial
+
+
+def is_from_data(dim: Dim) -> bool:
+    return any(factor.from_data for factor in factors(dim))
 
 
 def variables(dim: Dim) -> frozenset[Leaf]:
@@ -291,21 +356,33 @@ class Substitution:
     """Replaces factors wherever they occur, and simplifies the result."""
 
     def __init__(self, replacements: Mapping[Factor, Dim]) -> None:
-        self._known = dict(replacements)
-        self._touched = frozenset().union(*(factor.leaves for factor in replacements))
+        self._known: dict[Factor, Dim] = {}
+        self._variables: frozenset[Leaf] = frozenset()
+        self._first_uniform = math.inf  # the least age of a replaced factor that has no variables
+        for factor, value in replacements.items():
+            self.add(factor, value)
 
     def add(self, factor: Factor, value: Dim) -> None:
         self._known[factor] = value
-        self._touched |= factor.leaves
+        if factor.variables:
+            self._variables |= factor.variables
+        else:
+            self._first_uniform = min(self._first_uniform, factor.youngest.serial)
 
     def __call__(self, dim: Dim) -> Dim:
-        if isinstance(dim, int) or dim.leaves.isdisjoint(self._touched):
+        if isinstance(dim, int) or self._is_untouched(dim):
             return dim
         if (factor := sole_factor(dim)) is not None:
             return self._factor(factor)
         return total(scale * product(map(self._factor, monomial)) for monomial, scale in dim.terms)
 
+    def _is_untouched(self, item: Polynomial | Factor) -> bool:
+        return item.variables.isdisjoint(self._variables) and item.youngest.serial < self._first_uniform
+
     def _factor(self, factor: Factor) -> Dim:
         if factor not in self._known:
-            self._known[factor] = factor.rebuilt(self)
+            if self._is_untouched(factor):
+                return factor.dim
+            for part in (*deep_parts(factor, lambda part: part in self._known or self._is_untouched(part)), factor):
+                self._known[part] = part.rebuilt(self)
         return self._known[factor]
