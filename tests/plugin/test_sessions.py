@@ -39,7 +39,7 @@ def test_declined_nodes_run_on_the_cpu_and_are_reported_once(plugin, capfd):
     session = plugin.open(SPLIT, session_options(cpu_fallback=True))
     for rows in (2, 2, 50):
         assert_runs_on_gpu(session, SPLIT, feeds(rows))
-    assert capfd.readouterr().err.count("1 of 4 nodes were declined:\n  1 x Scaler") == 1
+    assert capfd.readouterr().err.count("1 of 4 nodes were declined:\n  1 x TreeEnsembleRegressor") == 1
     with pytest.raises(Fail, match="fallback to CPU EP has been explicitly disabled"):
         plugin.open(SPLIT)
 

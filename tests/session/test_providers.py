@@ -28,12 +28,12 @@ def test_the_first_provider_takes_what_it_can(device, caplog):
     assert [(item.node, item.op_type, item.provider) for item in placement] == [
         ("add", "Add", device.provider),
         ("relu", "Relu", device.provider),
-        ("scale", "Scaler", CPU),
+        ("scale", "TreeEnsembleRegressor", CPU),
         ("multiply", "Mul", device.provider),
     ]
     assert [bool(item.reason) for item in placement] == [False, False, True, False]
     assert placement[2].reason.startswith(device.provider)
-    assert "1 x Scaler" in caplog.text
+    assert "1 x TreeEnsembleRegressor" in caplog.text
     assert session.get_providers() == [device.provider, CPU]
     assert_runs_as_reference(session, SPLIT, feeds())
 
@@ -51,7 +51,7 @@ def test_the_default_is_the_best_available(device):
 
 
 def test_disabled_fallback_names_the_nodes(device):
-    with pytest.raises(ProviderError, match=r"(?s)disable_cpu_ep_fallback.*1 x Scaler"):
+    with pytest.raises(ProviderError, match=r"(?s)disable_cpu_ep_fallback.*1 x TreeEnsembleRegressor"):
         on_device(SPLIT, device, no_fallback())
     with pytest.raises(ProviderError, match="No other provider"):
         on_cpu(WHOLE, no_fallback())

@@ -100,10 +100,10 @@ def test_a_shape_of_unknown_length_compiles_once_per_length(device, compiles):
 
 
 def test_a_wrongly_inferred_rank_is_corrected(device):
-    text = f"""g (int64 n, float[] x) => (y) {{
-        last, rows = Loop(n, , x) <body = b (int64 i, bool c, float v) => (d, w, row) {{
-            d = Identity(c) w = {SCALE}(v) row = Identity(w) }}>
-        y = Relu(rows) }}"""
+    text = """g (int64 n, float[] x) => (y) {
+        last, rows = Loop(n, , x) <body = b (int64 i, bool c, float v) => (d, w, row) {
+            d = Identity(c) text = Cast<to = 8>(v) w = Cast<to = 1>(text) row = Identity(w) }>
+        y = Relu(rows) }"""
     session = on_device(text, device)
     assert session.get_placement()[-1].provider == device.provider
     assert_same(session.run(None, {"n": np.array(1), "x": np.float32([0, 2])}), [np.float32([[0, 2]])])

@@ -2,7 +2,8 @@
 
 import onnx
 
-from tests.support.small_models import SCALE, parse
+from tests.support.small_models import parse
+from tests.support.trees import staircase_text
 
 NAMES = (
     '"; #error quote //',
@@ -21,7 +22,7 @@ PLAIN = f"""plain (float[n, 8] x, int64[k] ids) => (float[k, 8] y, float[n, 8] e
 <float[8] b = {{1,2,3,4,5,6,7,8}}> {{
     [add] total = Add(x, b)
     [softmax] early = Softmax(total)
-    [scale] scaled = {SCALE}(early)
+    [scale] scaled = {staircase_text(8)}(early)
     [gather] rows = Gather(scaled, ids)
     [tanh] y = Tanh(rows)
 }}"""

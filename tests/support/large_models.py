@@ -1,6 +1,7 @@
 """Graphs of any number of nodes, shaped like real ones."""
 
 from tests.support.operators import Builder, noise
+from tests.support.trees import staircase
 
 NODES_IN_A_BLOCK = 12
 
@@ -15,7 +16,8 @@ def stacked_blocks(nodes, declined_every=0):
         heads = model.Softmax(model.Reshape(hidden, model.Concat(rows, [2, 4], axis=0)))
         merged = model.Flatten(heads)
         if declined_every and block % declined_every == declined_every - 1:
-            scaled = model.node("Scaler", merged, domain="ai.onnx.ml", scale=[0.5], offset=[0.0])
+            model.opsets["ai.onnx.ml"] = 3
+            scaled = model.TreeEnsembleRegressor(merged, domain="ai.onnx.ml", **staircase(8, 0.5, 0.0))
         else:
             scaled = model.Mul(merged, 0.5)
         x = model.Tanh(model.Add(x, scaled))

@@ -1,4 +1,4 @@
-"""Small models in ONNX's text format, and sessions on them. Scaler is an operator that no GPU provider takes."""
+"""Small models in ONNX's text format, and sessions on them. SCALE is a node that no GPU provider takes."""
 
 import numpy as np
 import onnx
@@ -6,9 +6,10 @@ import onnx.parser
 import onnxruntime
 
 import rocm_ep
+from tests.support.trees import staircase_text
 
 CPU = "CPUExecutionProvider"
-SCALE = "ai.onnx.ml.Scaler<scale = [2.0], offset = [1.0]>"
+SCALE = staircase_text(3)  # for a matrix of three columns
 
 WHOLE = """whole (float[n, 3] x, float[3] b) => (float[n, 3] y) {
     [add] total = Add(x, b)

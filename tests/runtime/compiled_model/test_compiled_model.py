@@ -73,9 +73,9 @@ def test_it_runs_at_any_shape_with_no_compile(device, compiled, text, monkeypatc
         for rows in (1, 0, 37):
             assert_runs_as_reference(session, text, feeds(rows))
     assert session.get_stats()["kernels_compiled"] == 0
-    expected = ["EPContext"] if text is WHOLE else ["EPContext", "Scaler", "EPContext"]
+    expected = ["EPContext"] if text is WHOLE else ["EPContext", "TreeEnsembleRegressor", "EPContext"]
     assert [item.op_type for item in session.get_placement()] == expected
-    assert all((item.provider == CPU) == (item.op_type == "Scaler") for item in session.get_placement())
+    assert all((item.provider == CPU) == (item.op_type == "TreeEnsembleRegressor") for item in session.get_placement())
 
 
 def test_it_describes_itself_as_the_original_does(device, compiled):
@@ -152,7 +152,7 @@ def test_a_large_model_is_several_files(device, compiled, monkeypatch):
 
 def test_what_cannot_be_compiled(compiled):
     with pytest.raises(ModelError, match="no node of it would run on the GPU"):
-        compiled(f"g (float[3] x) => (y) {{ y = {SCALE}(x) }}")
+        compiled(f"g (float[1, 3] x) => (y) {{ y = {SCALE}(x) }}")
     with pytest.raises(ModelError, match="known only at run time"):
         compiled("g (float[] x) => (y) { y = Relu(x) }")
     with pytest.raises(InputError, match="does not change what is compiled"):

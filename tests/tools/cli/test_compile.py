@@ -38,7 +38,7 @@ def test_the_report_says_what_stays_on_the_cpu(command, tmp_path):
     (tmp_path / "split.onnx").write_bytes(encoded(SPLIT))
     outcome = command("compile", "split.onnx", *TARGET, "-o", "out.onnx")
     assert f"1 nodes on {CPU}" in outcome.out
-    assert "1 x Scaler: ROCMExecutionProvider: " in outcome.out
+    assert "1 x TreeEnsembleRegressor: ROCMExecutionProvider: " in outcome.out
 
 
 @pytest.mark.parametrize(

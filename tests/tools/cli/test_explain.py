@@ -14,7 +14,7 @@ def test_with_no_gpu_it_says_where_why_and_how_much(command, no_gpu, monkeypatch
     assert "this is for gfx1100" in outcome.err
     lines = [" ".join(line.split()) for line in outcome.out.splitlines()]
     assert lines[0] == "split.onnx on gfx1100: 3 nodes on the GPU, in 2 kernels, and 1 on the CPU"
-    assert "1 Scaler operator ai.onnx.ml.Scaler is not implemented scale" in lines
+    assert "1 TreeEnsembleRegressor operator ai.onnx.ml.TreeEnsembleRegressor is not implemented scale" in lines
     assert "1 pointwise 2 Add Relu" in lines
     assert "scaled to the GPU 2 12.0 KiB" in lines
     assert lines[-1] == "GPU memory: 0 B of weights, and about 60.2 KiB for each run in flight"
@@ -26,7 +26,13 @@ def test_with_no_gpu_it_says_where_why_and_how_much(command, no_gpu, monkeypatch
     [
         (NESTED, ["pick/then_branch/repeat/body Loop 3 1", "1 pointwise 2 Mul Add"]),
         (DECIDED, ["pick/else_branch If 1 never taken"]),
-        (DECLINED, ["1 Scaler operator ai.onnx.ml.Scaler is not implemented pick/then_branch/repeat/body/scale"]),
+        (
+            DECLINED,
+            [
+                "1 TreeEnsembleRegressor operator ai.onnx.ml.TreeEnsembleRegressor is not implemented "
+                "pick/then_branch/repeat/body/scale"
+            ],
+        ),
     ],
     ids=["nested", "decided", "declined"],
 )

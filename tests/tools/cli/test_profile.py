@@ -3,14 +3,14 @@ import json
 import onnx
 import pytest
 
-from tests.support.small_models import CPU, parse
+from tests.support.small_models import CPU, SCALE, parse
 
-UNEVEN = """uneven (float[n, 512] x, float[512, 512] w, float[3] b) => (float[n, 512] y, float[1, 3] z) {
+UNEVEN = f"""uneven (float[n, 512] x, float[512, 512] w, float[1, 3] b) => (float[n, 512] y, float[1, 3] z) {{
     [product] p = MatMul(x, w)
     [relu] y = Relu(p)
     [negate] c = Neg(b)
-    [scale] z = ai.onnx.ml.Scaler<scale = [2.0], offset = [1.0]>(c)
-}"""
+    [scale] z = {SCALE}(c)
+}}"""
 
 
 @pytest.mark.host_code

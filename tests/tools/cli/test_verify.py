@@ -10,18 +10,19 @@ import pytest
 from tests.support.faults import FaultyKernels
 from tests.support.operators import Builder, noise
 from tests.support.small_models import SPLIT, parse
+from tests.support.trees import staircase_text
 
 pytestmark = pytest.mark.host_code
 
-CHAIN = """chain (float[n, 8] x) => (float[n, 2, 4] y, float[n, 8] sound) <float[8] b = {1,2,3,4,5,6,7,8}> {
+CHAIN = f"""chain (float[n, 8] x) => (float[n, 2, 4] y, float[n, 8] sound) <float[8] b = {{1,2,3,4,5,6,7,8}}> {{
     [add] total = Add(x, b)
     [first] sound = Softmax(total)
-    [scale] scaled = ai.onnx.ml.Scaler<scale = [3.0], offset = [0.0]>(sound)
+    [scale] scaled = {staircase_text(8, 3.0, 0.0)}(sound)
     [culprit] bent = Tanh(scaled)
     [second] late = Softmax(bent)
     shape = Constant<value_ints = [0, 2, 4]>()
     y = Reshape(late, shape)
-}"""
+}}"""
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Models with subgraphs."""
 
-from tests.support.small_models import SCALE
+from tests.support.trees import staircase_text
 
 # The branches reuse the names `t`, `r` and `first`.
 NESTED = """g (float[n, 8] x, bool c, int64 turns) => (float[n, 8] y) <float[1] two = {2}> {
@@ -20,7 +20,7 @@ NESTED = """g (float[n, 8] x, bool c, int64 turns) => (float[n, 8] y) <float[1] 
     >
 }"""
 
-DECLINED = NESTED.replace("u = Mul(v, two)", f"[scale] u = {SCALE}(v)")
+DECLINED = NESTED.replace("u = Mul(v, two)", f"[scale] u = {staircase_text(8)}(v)")
 
 DECIDED = """g (float[4, 8] x) => (float[4, 8] y) <int64[1] four = {4}> {
     rows = Shape<end = 1>(x)

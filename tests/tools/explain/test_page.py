@@ -90,7 +90,7 @@ def test_it_draws_the_partitions_and_says_why(open_page, report_on):
     assert page[".edges.copy"].get_attribute("d").count("M") == 6
     assert "early to the host, 60 B" in page["#details"].text
     page[".item.cpu"].click()
-    assert "Declined: operator ai.onnx.ml.Scaler is not implemented" in page["#details"].text
+    assert "Declined: operator ai.onnx.ml.TreeEnsembleRegressor is not implemented" in page["#details"].text
     page[".item.gpu"].click()
     assert page.texts(".item.related") == ["Relurelu"]
     page.show("kernels")
@@ -150,7 +150,7 @@ def test_it_shows_a_branch_that_is_never_taken_and_the_node_to_blame(open_page, 
 
     page = open_page(report_on(DECLINED))
     page["#search"].send_keys("pick")
-    assert "BECAUSE OF\nScaler scale" in page["#details"].text
+    assert "BECAUSE OF\nTreeEnsembleRegressor scale" in page["#details"].text
 
 
 @pytest.mark.ci
@@ -198,7 +198,7 @@ def test_it_stays_usable_at_6000_nodes(open_page, report_on):
     assert page[".item.selected"].is_displayed()
     assert 0 < page[".item.selected"].rect["y"] < 900
     page["#next-cpu"].click()
-    assert page.texts(".item.selected.cpu") == ["Scalerblock499/Scaler_5997"]
+    assert page.texts(".item.selected.cpu") == ["TreeEnsembleRegressorblock499/TreeEnsembleRegressor_5997"]
 
     page["#map"].click()
     page.wait_for(lambda: any("block250/" in text for text in page.texts(".item")))

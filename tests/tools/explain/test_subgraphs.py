@@ -46,7 +46,7 @@ def test_a_declined_node_takes_those_around_it_to_the_cpu_and_is_blamed(report_o
     report = report_on(DECLINED)
     culprit = next(position for position, node in enumerate(report.nodes) if node.name == "scale")
     assert {(node.provider, node.partition, node.cause) for node in report.nodes[1:]} == {(CPU, 1, culprit)}
-    assert report.nodes[culprit].reason == "operator ai.onnx.ml.Scaler is not implemented"
+    assert report.nodes[culprit].reason == "operator ai.onnx.ml.TreeEnsembleRegressor is not implemented"
     assert report.nodes[2].reason == "the If that holds it stays on the CPU"
 
 
