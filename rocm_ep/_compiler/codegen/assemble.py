@@ -82,18 +82,24 @@ def _load_symbol(program: ProgramWriter, symbol: Symbol, source: InputSize | Inp
 
 
 def _checks_by_barriers(region: Region) -> dict[int, list[Guard | Requirement]]:
-    """The region's checks, by how many of its barriers must pass before their symbols are known."""
+    """The region's checks, by how many of its barriers must pass before their symbols are known.
+
+    A requirement also waits for the guards before it. If one of those fails, this variant's rules do not apply.
+    """
     needs: dict[Factor, int] = {
         symbol: passed for passed, barrier in enumerate(region.barriers, 1) for symbol in barrier.symbols
     }
     oldest = min((symbol.serial for symbol in needs), default=math.inf)
-    checks = defaultdict(list)
+    checks, guarded = defaultdict(list), 0
     for check in region.checks.items:
         shown = () if isinstance(check, Guard) else check.values
         used = [factor for dim in (check.condition, *shown) for factor in factors(dim)]
         for factor in walk_factors(used, lambda factor: factor in needs or factor.youngest.serial < oldest):
             needs[factor] = max((needs.get(part, 0) for part in factor.parts), default=0)
-        checks[max((needs.get(factor, 0) for factor in used), default=0)].append(check)
+        known = max((needs.get(factor, 0) for factor in used), default=0)
+        if isinstance(check, Guard):
+            guarded = max(guarded, known)
+        checks[known if isinstance(check, Guard) else max(known, guarded)].append(check)
     return checks
 
 

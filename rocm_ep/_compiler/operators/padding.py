@@ -57,15 +57,11 @@ def center_crop_pad(ctx: Context, x: Tensor, shape: Tensor, *, axes: Sequence[in
 
 def _pad(ctx: Context, x: Tensor, pads: Sequence[Dim], axes: Sequence[Dim], mode: str, fill: Expression) -> Tensor:
     ctx.require_equal(len(pads), 2 * len(axes), "it has {} pads instead of {}")
-    ctx.axis_flags(axes, x.rank)
-    flags = [ctx.axis_flags([axis], x.rank) for axis in axes]
-    before, after = (
-        [
-            total(dims.select(flag[axis], pad, 0) for flag, pad in zip(flags, side, strict=True))
-            for axis in range(x.rank)
-        ]
-        for side in (pads[: len(axes)], pads[len(axes) :])
-    )
+    before, after = list[Dim]([0] * x.rank), list[Dim]([0] * x.rank)
+    for position, named in enumerate(axes):  # of an axis that is named twice, the last pads count
+        for axis, chosen in enumerate(ctx.axis_flags([named], x.rank)):
+            before[axis] = dims.select(chosen, pads[position], before[axis])
+            after[axis] = dims.select(chosen, pads[len(axes) + position], after[axis])
     borders = list(zip(x.shape, before, after, strict=True))
     shape = [ctx.extent(total(parts), "the pads leave a size of {}") for parts in borders]
     if mode == "constant":
@@ -90,12 +86,12 @@ def _filled(x: Tensor, shape: Sequence[Dim], before: Sequence[Dim], fill: Expres
 
 def _source(ctx: Context, mode: str, position: Dim, size: Dim, before: Dim, after: Dim) -> Dim:
     """The position that a padded one copies. Negative pads crop first."""
-    start = dims.maximum(-before, 0)
+    start, is_empty = dims.maximum(-before, 0), dims.equal(size + before + after, 0)
     length = size - start - dims.maximum(-after, 0)
     before, after = dims.maximum(before, 0), dims.maximum(after, 0)
     if before + after == 0:
         return start + position
-    ctx.require(dims.at_least(length, dims.less(0, before + after)), f"mode {mode} has no elements to pad with")
+    ctx.require(dims.any_of([is_empty, dims.at_least(length, 1)]), f"mode {mode} has no elements to pad with")
     length = dims.maximum(length, 1)
     last = length - 1
     if mode == "edge":

@@ -15,7 +15,8 @@ from rocm_ep._compiler.symbolic.indexing import Index, replaced
 from rocm_ep._compiler.symbolic.polynomial import Dim, total
 
 _MOST_PIECES_IN_ONE_KERNEL = 16
-_INT32_MAX = (1 << 31) - 1
+# As an end, ONNX Runtime takes either to mean that there is none, whichever way the slice goes.
+_NO_END = ((1 << 31) - 1, (1 << 63) - 1)
 
 
 def narrowed(x: Tensor, axis: int, start: Dim, length: Dim) -> Tensor:
@@ -72,7 +73,9 @@ def _cut(ctx: Context, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim,
     """The first position, the step and the length along one axis."""
     backwards = dims.less(step, 0)
     first = _position(ctx, start, size, 0, size - backwards)
-    last = _position(ctx, end, size, -backwards, size - backwards)
+    last = size if end in _NO_END else _position(ctx, end, size, -backwards, size - backwards)
+    if backwards != 0:
+        last = dims.select(dims.all_of([backwards, _is_no_end(end)]), -1, last)
     length = dims.maximum(-dims.floor_div(first - last, step) if step != 1 else last - first, 0)
     if not isinstance(step, int) or step < 0:
         length = dims.minimum(length, size)
@@ -80,10 +83,13 @@ def _cut(ctx: Context, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim,
     return first, 1 if length in (0, 1) else step, length
 
 
+def _is_no_end(end: Dim) -> Dim:
+    # Nothing is subtracted from a very negative end, which would overflow.
+    return dims.any_of(dims.equal(dims.maximum(end, 0), largest) for largest in _NO_END)
+
+
 def _position(ctx: Context, bound: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
-    if isinstance(bound, int) and (
-        bound >= LARGEST_SIZE or (bound >= _INT32_MAX and ctx.checks.assume(dims.less(size, bound)))
-    ):
+    if isinstance(bound, int) and bound >= LARGEST_SIZE:
         return high
     if bound == -1 and ctx.checks.assume(dims.at_least(size, 1)):  # so that the last element alone has length 1
         return size - 1
@@ -130,24 +136,42 @@ def _starts(lengths: Sequence[Dim]) -> list[Dim]:
 
 @operator("Concat", since=4)
 def concat(ctx: Context, *pieces: Tensor, axis: int) -> Tensor:
-    rank = pieces[0].rank
+    """Exporters join an empty placeholder to real tensors, so a piece with no length may have any other sizes."""
+    rank = min(piece.rank for piece in pieces)
     axis = ctx.axis(axis, rank)
     for piece in pieces:
-        ctx.require_equal(piece.rank, rank, "ranks {} and {} differ")
-    # Exporters join an empty placeholder to real tensors, whatever its other sizes.
+        if piece.rank != rank:
+            ctx.require(dims.equal(piece.shape[axis], 0), "ranks {} and {} differ", piece.rank, rank)
+    pieces = tuple(piece for piece in pieces if piece.rank == rank)
     pieces = tuple(piece for piece in pieces if piece.shape[axis] != 0) or pieces[:1]
-    for piece in pieces:
-        for other in range(rank):
-            if other != axis:
-                ctx.require_equal(piece.shape[other], pieces[0].shape[other], "sizes {} and {} differ")
-    return joined(ctx, pieces, axis)
+    shape = [0 if other == axis else _common_size(ctx, pieces, axis, other) for other in range(rank)]
+    return joined(ctx, pieces, axis, shape)
 
 
-def joined(ctx: Context, pieces: Sequence[Tensor], axis: int) -> Tensor:
+def _common_size(ctx: Context, pieces: Sequence[Tensor], axis: int, other: int) -> Dim:
+    """The size of axis `other` in the pieces that have a length along `axis`, or else in the first."""
+    problem = "sizes {} and {} differ"
+    size, is_settled = pieces[0].shape[other], dims.less(0, pieces[0].shape[axis])
+    for piece in pieces[1:]:
+        own, counts = piece.shape[other], dims.less(0, piece.shape[axis])
+        must_agree = dims.all_of([is_settled, counts])
+        # No valid input departs from a size that the model declares, and kernels gain by knowing it.
+        if must_agree == 1 or ctx.checks.same(own, size) or ctx.run_time.are_declared_equal(own, size):
+            size = ctx.require_equal(own, size, problem)
+        else:
+            ctx.require(dims.select(must_agree, dims.equal(own, size), 1), problem, own, size)
+            if not ctx.checks.assume_equal(own, size) and is_settled != 1:
+                size = dims.select(counts, own, size)
+        is_settled = dims.any_of([is_settled, counts])
+    return size
+
+
+def joined(ctx: Context, pieces: Sequence[Tensor], axis: int, shape: Sequence[Dim] | None = None) -> Tensor:
+    """The other axes have the sizes in `shape`, which is the first piece's by default."""
     if len(pieces) > _MOST_PIECES_IN_ONE_KERNEL:
         starts = range(0, len(pieces), _MOST_PIECES_IN_ONE_KERNEL)
-        parts = (joined(ctx, pieces[start : start + _MOST_PIECES_IN_ONE_KERNEL], axis) for start in starts)
-        return joined(ctx, [stored(part, part.order) for part in parts], axis)
+        parts = (joined(ctx, pieces[start : start + _MOST_PIECES_IN_ONE_KERNEL], axis, shape) for start in starts)
+        return joined(ctx, [stored(part, part.order) for part in parts], axis, shape)
     if (tracked := tracked_join(pieces)) is not None:
         return tracked
     lengths = [piece.shape[axis] for piece in pieces]
@@ -162,6 +186,5 @@ def joined(ctx: Context, pieces: Sequence[Tensor], axis: int) -> Tensor:
         assert value is not None
         return value
 
-    return compute(
-        replaced([*map(ctx.checks.simplest, pieces[0].shape)], axis, total(lengths)), pieces[0].dtype, element
-    )
+    sizes = [*map(ctx.checks.simplest, shape or pieces[0].shape)]
+    return compute(replaced(sizes, axis, total(lengths)), pieces[0].dtype, element)

@@ -72,6 +72,11 @@ class RunTimeValues:
             raise NeedsInputShapesError("The length of an input that holds sizes or axes is not declared.")
         return value if isinstance(value, int) else None
 
+    def are_declared_equal(self, a: Dim, b: Dim) -> bool:
+        """Whether the model's declared shapes fix both sizes at one number."""
+        value = self._as_declared(a)
+        return isinstance(value, int) and value == self._as_declared(b)
+
     def elements(self, tensor: Tensor, shape: tuple[int, ...]) -> tuple[Dim, ...]:
         if math.prod(shape) > _MOST_ELEMENTS:
             raise DeclinedError(f"it takes more than {_MOST_ELEMENTS:,} sizes, axes or the like from one input")

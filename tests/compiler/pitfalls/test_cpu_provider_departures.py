@@ -8,13 +8,6 @@ from tests.support.operators import Builder, known, noise, onnx_reference
 pytestmark = pytest.mark.host_code
 
 
-def test_a_backward_slice_that_ends_at_the_largest_integer_is_empty(device):
-    model = Builder()
-    x = model.input(noise(2, 5), free=[1])
-    outputs = [model.Slice(x, [-1], [end], [1], [-1]) for end in (2**31 - 1, 2**63 - 1)]
-    model.check(device, *outputs, reference=known(*[np.zeros((2, 0), np.float32)] * 2))
-
-
 def test_pooling_windows(device):
     model = Builder()
     x = model.input(np.float32([[[1, 5, 2, 4, 3]]]), free=[2])
