@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, defs
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.functions import FunctionKey, check_expansion, plain_domain
@@ -18,6 +18,13 @@ from rocm_ep._graph.tensors import TensorReader
 from rocm_ep._graph.value_types import read_type
 
 _CONSTANT_DTYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+# ONNX Runtime gives a model the newest version of each domain that it knows, unless the model imports another.
+_IMPLIED_OPSETS = {
+    "": defs.onnx_opset_version(),
+    "ai.onnx.ml": defs.onnx_ml_opset_version(),
+    "com.microsoft": 1,
+    "com.microsoft.nchwc": 1,
+}
 
 
 class EmptyList(tuple[()]):
@@ -47,7 +54,8 @@ class GraphReader:
         self._functions = {(plain_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._calls = itertools.count()
         check_expansion(model.graph.node, self._functions)
-        self._top = _Scope(read_opsets(model.opset_import), {})
+        imported = read_opsets(model.opset_import)
+        self._top = _Scope(_IMPLIED_OPSETS | imported if imported else {}, {})
 
     def read(self, proto: GraphProto, scope: _Scope | None = None) -> Graph:
         constants = {tensor.name: self._tensors.dense(tensor) for tensor in proto.initializer}

@@ -45,8 +45,7 @@ def one_hot(ctx: Context, indices: Tensor, depth: Tensor, values: Tensor, *, axi
 
     def element(index: Index) -> Expression:
         hot = scalar.cast(read(indices, (*index[:axis], *index[axis + 1 :])), INT64)
-        if ctx.node.opset >= 11:
-            hot = scalar.where(scalar.less(hot, 0), scalar.add(hot, scalar.integer(size)), hot)
+        hot = scalar.where(scalar.less(hot, 0), scalar.add(hot, scalar.integer(size)), hot)
         return scalar.where(scalar.equal(hot, scalar.integer(index[axis])), read(values, [1]), read(values, [0]))
 
     return compute((*indices.shape[:axis], size, *indices.shape[axis:]), values.dtype, element)

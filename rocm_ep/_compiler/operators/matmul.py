@@ -3,7 +3,7 @@
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import transposed
+from rocm_ep._compiler.primitives.build import reshaped, transposed
 from rocm_ep._compiler.primitives.contract import contract
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, NUMBERS
 from rocm_ep._compiler.primitives.expression import Expression
@@ -43,6 +43,8 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
+    if ctx.node.opset < 29:
+        a = vector_as_row(a)
     fits = b.rank == 2 and (a.rank == 2 or ctx.node.opset >= 29)
     ctx.require(fits, "its inputs have ranks {} and {}, where it takes matrices", a.rank, b.rank)
     if transA and a.rank > 1:
@@ -52,6 +54,11 @@ def gemm(
         return product if alpha == 1 else ctx.elementwise(lambda value: _weighted_sum((value, alpha)), product)
     ctx.require_broadcast(c.shape, product.shape)
     return ctx.elementwise(lambda value, addend: _weighted_sum((value, alpha), (addend, beta)), product, c)
+
+
+def vector_as_row(a: Tensor) -> Tensor:
+    """ONNX Runtime's Gemm operators take a vector for their first matrix."""
+    return reshaped(a, (1, a.size)) if a.rank == 1 else a
 
 
 def _weighted_sum(*terms: tuple[Expression, float]) -> Expression:

@@ -68,7 +68,7 @@ def standardized_planes(ctx: Context, x: Tensor, axes: Sequence[int], epsilon: f
     return ctx.elementwise(lambda value, centre, g: scalar.multiply(scalar.subtract(value, centre), g), x, mean, gain)
 
 
-@operator("LayerNormalization", types=FLOATS)
+@operator("LayerNormalization", since=17, types=FLOATS)
 def layer_normalization(
     ctx: Context,
     x: Tensor,
@@ -85,6 +85,23 @@ def layer_normalization(
         return [y]
     mean, variance = moments(ctx, x, axes)
     return [y, *(converted(ctx, t, DTYPES[stash_type]) for t in (mean, _inverse_deviation(ctx, variance, epsilon)))]
+
+
+@operator("LayerNormalization", types=FLOATS)
+def layer_normalization_before_onnx(
+    ctx: Context,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> Sequence[Tensor]:
+    """ONNX Runtime's own, whose result has the scale's type."""
+    wide = x if x.dtype == scale.dtype else retyped(x, compute_type(x.dtype))
+    y, *statistics = layer_normalization(ctx, wide, scale, bias, axis=axis, epsilon=epsilon, stash_type=stash_type)
+    return [converted(ctx, y, scale.dtype), *statistics]
 
 
 @operator("RMSNormalization", since=23, types=FLOATS)
@@ -167,13 +184,25 @@ def _blend(momentum: float, old: Expression, new: Expression) -> Expression:
 
 
 @operator("MeanVarianceNormalization", types=FLOATS)
+def mean_variance_normalization_of_images(
+    ctx: Context, x: Tensor, *, across_channels: int = 0, normalize_variance: int = 1
+) -> Tensor:
+    axes = [axis for axis in range(min(x.rank, 4)) if axis != 1 or across_channels]
+    if normalize_variance:
+        return mean_variance_normalization(ctx, x, axes=axes)
+    return ctx.elementwise(scalar.subtract, x, moments(ctx, x, axes)[0])
+
+
+@operator("MeanVarianceNormalization", since=9, types=FLOATS)
 def mean_variance_normalization(
     ctx: Context, x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
 ) -> Tensor:
     def element(value: Expression, mean: Expression, variance: Expression) -> Expression:
         return scalar.divide(scalar.subtract(value, mean), scalar.add(scalar.call(functions.SQRT, variance), epsilon))
 
-    return ctx.elementwise(element, x, *moments(ctx, x, axes or range(x.rank)))
+    # ONNX Runtime ignores the axes that the input lacks, so that the default suits any rank.
+    present = [axis for axis in axes or range(x.rank) if -x.rank <= axis < x.rank]
+    return ctx.elementwise(element, x, *moments(ctx, x, present))
 
 
 @operator("LpNormalization", types=FLOATS, declines=only("p", 1, 2))
@@ -207,3 +236,9 @@ def image_scaler(ctx: Context, x: Tensor, *, bias: Sequence[float], scale: float
     """ONNX has withdrawn it, and ONNX Runtime has kept it."""
     (shift,) = per_channel(ctx, x, from_array(np.array(bias, compute_type(x.dtype))))
     return ctx.elementwise(lambda value, addend: scalar.add(scalar.multiply(value, scale), addend), x, shift)
+
+
+@operator("Scale", types=FLOATS)
+def scale_by_attribute(ctx: Context, x: Tensor, *, scale: float = 1.0) -> Tensor:
+    """Withdrawn and kept, like ImageScaler."""
+    return ctx.elementwise(lambda value: scalar.multiply(value, scale), x)

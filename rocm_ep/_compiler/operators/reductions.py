@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence, Set
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.operators.repeated_axes import named_flags, without_named
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import reshaped, retyped
@@ -29,23 +30,24 @@ def reduce_over(
     term: Callable[[Expression], Expression] = lambda value: value,
 ) -> Tensor:
     """The axes may be known only at run time: each then has an extent of 1 either in the result or among the terms."""
-    flags = ctx.axis_flags(axes, x.rank)
+    flags = named_flags(ctx, axes, x.rank)
     kept = [dims.select(flag, 1, size) for flag, size in zip(flags, x.shape, strict=True)]
     terms = [dims.select(flag, size, 1) for flag, size in zip(flags, x.shape, strict=True)]
     y = reduce(reducer, kept, terms, lambda index, at: term(read(x, [a + b for a, b in zip(index, at, strict=True)])))
-    return y if keepdims else reshaped(y, dims.without_flagged(x.shape, flags, len(axes)))
+    return y if keepdims else reshaped(y, without_named(ctx, x.shape, axes))
 
 
 def mean_over(ctx: Context, x: Tensor, axes: Sequence[Dim], *, keepdims: bool) -> Tensor:
+    """The mean of nothing is 0, as in ONNX Runtime."""
     # A sum of integers may not fit their type, though their mean does.
     widen = (lambda value: value) if x.dtype in FLOATS or x.dtype.itemsize == 8 else (lambda v: scalar.cast(v, INT64))
     sums = reduce_over(ctx, Reducer.SUM, x, axes, keepdims=keepdims, term=widen)
     count = product(
-        dims.select(flag, size, 1) for flag, size in zip(ctx.axis_flags(axes, x.rank), x.shape, strict=True)
+        dims.select(flag, size, 1) for flag, size in zip(named_flags(ctx, axes, x.rank), x.shape, strict=True)
     )
 
     def mean(total: Expression) -> Expression:
-        quotient = scalar.divide(total, scalar.cast(scalar.integer(count), total.dtype))
+        quotient = scalar.divide(total, scalar.cast(scalar.integer(dims.maximum(count, 1)), total.dtype))
         return quotient if x.dtype in FLOATS else scalar.cast(quotient, x.dtype)
 
     return ctx.elementwise(mean, sums, dtype=x.dtype)
@@ -66,6 +68,9 @@ def _declare(name: str, types: Set[DType] = NUMBERS) -> Callable[[_Over], _Over]
             noop_with_empty_axes: int = 0,
         ) -> Tensor:
             named = axes if axes_input is None else ctx.values(axes_input)
+            if named and x.rank == 0:  # as in PyTorch, a scalar has an axis to name
+                named_flags(ctx, named, 1)
+                named = ()
             chosen = named if named or noop_with_empty_axes else range(x.rank)
             return retyped(over(ctx, x, chosen, keepdims=bool(keepdims)), x.dtype)
 
@@ -137,6 +142,8 @@ def arg_min(ctx: Context, x: Tensor, *, axis: int = 0, keepdims: int = 1, select
 
 
 def _position(ctx: Context, reducer: Reducer, x: Tensor, axis: int, keepdims: int) -> Tensor:
+    if x.rank == 0:
+        return _position(ctx, reducer, reshaped(x, (1,)), axis, keepdims=0)
     axis = ctx.axis(axis, x.rank)
     y = reduce_over(ctx, reducer, x, [axis], keepdims=bool(keepdims))
     ctx.require(dims.any_of([dims.less(0, x.shape[axis]), dims.equal(y.size, 0)]), "the axis is empty")

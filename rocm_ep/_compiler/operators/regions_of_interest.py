@@ -4,6 +4,7 @@ import functools
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
+from rocm_ep._compiler.operators.gather import checked_if_used
 from rocm_ep._compiler.operators.interpolation import Tap, fixed, split, weighted_terms
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute
@@ -80,7 +81,7 @@ def roi_align(
         return [Tap(scalar.clamped_lookup(scalar.add(below, i), size), w, near) for i, w in enumerate(weights)]
 
     def term(index: Index, sample: Dim) -> Expression:
-        image, valid = ctx.checked_index(read(images, index[:1]), x.shape[0])
+        image, valid = checked_if_used(ctx, read(images, index[:1]), x.shape[0], images.size)
         row, column = _row_and_column(sample, bin_along(index, 3)[2])
         corners = weighted_terms(
             x, [[Tap(image, None, valid)], *fixed(index[1:2]), taps(index, 2, row), taps(index, 3, column)]
@@ -125,7 +126,7 @@ def max_roi_pool(
         return scalar.multiply(bin_along(index, 2)[1], bin_along(index, 3)[1])
 
     def term(index: Index, sample: Dim) -> Expression:
-        image, valid = ctx.checked_index(scalar.cast(read(boxes, (index[0], 0)), INT64), x.shape[0])
+        image, valid = checked_if_used(ctx, scalar.cast(read(boxes, (index[0], 0)), INT64), x.shape[0], boxes.size)
         steps = _row_and_column(sample, bin_along(index, 3)[1])
         place = (
             scalar.clamped_lookup(scalar.add(bin_along(index, 2 + i)[0], s), x.shape[2 + i])

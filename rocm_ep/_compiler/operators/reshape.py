@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.operators.repeated_axes import named_flags, without_named
 from rocm_ep._compiler.primitives.build import reshaped, transposed
 from rocm_ep._compiler.primitives.dtypes import STORABLE
 from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
@@ -50,6 +50,8 @@ def reshape(ctx: Context, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Te
     rest = dims.exact_quotient(elements, given_elements) or dims.minimum(
         dims.floor_div(elements, given_elements), LARGEST_SIZE
     )
+    if allowzero and 0 in given:  # any size would do for a -1, and ONNX Runtime divides the sizes that are not 0
+        rest = dims.floor_div(*(product(dims.maximum(size, 1) for size in sizes) for sizes in (x.shape, given)))
     result = [dims.select(is_inferred, rest, size) for is_inferred, size in zip(inferred, given, strict=True)]
     ctx.require_equal(elements, product(map(ctx.checks.simplest, result)), "{} elements cannot fill a shape of {}")
     return reshaped(x, result)
@@ -109,12 +111,9 @@ def _squeezed(ctx: Context, x: Tensor, axes: Sequence[Dim]) -> Tensor:
     if not axes:
         is_one = [ctx.checks.decide(dims.equal(_settled(ctx, size), 1)) for size in x.shape]
         return reshaped(x, [size for size, dropped in zip(x.shape, is_one, strict=True) if not dropped])
-    if len(axes) > x.rank:
-        raise DeclinedError("it has more axes than its input")
-    dropped = ctx.axis_flags(axes, x.rank)
-    for flag, size in zip(dropped, x.shape, strict=True):
+    for flag, size in zip(named_flags(ctx, axes, x.rank), x.shape, strict=True):
         ctx.require(dims.select(flag, dims.equal(size, 1), 1), "an axis of size {} cannot be squeezed", size)
-    return reshaped(x, dims.without_flagged(x.shape, dropped, len(axes)))
+    return reshaped(x, without_named(ctx, x.shape, axes))
 
 
 def _settled(ctx: Context, size: Dim) -> Dim:

@@ -11,7 +11,7 @@ from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.resampling import NEAREST_MODES, TRANSFORMATIONS, Axis, Method, resample
 from rocm_ep._compiler.operators.shapes import shape_from
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, from_array
+from rocm_ep._compiler.primitives.build import compute, from_array, reshaped
 from rocm_ep._compiler.primitives.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
@@ -72,8 +72,8 @@ def resize(
     else:
         ctx.require(scales is not None, "it has neither scales nor sizes")
         assert scales is not None
-        ctx.require_shape(scales, (len(named),), "scales")
-        resized = _by_scales(ctx, lengths, scales)
+        ctx.require_equal(scales.size, len(named), "it has {} scales for {} axes")
+        resized = _by_scales(ctx, lengths, scales if scales.rank == 1 else reshaped(scales, (len(named),)))
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size != 0:
         ctx.require_shape(roi, (2 * len(named),), "roi")
         edges = [scalar.cast(read(roi, (i,)), FLOAT64) for i in range(2 * len(named))]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
+from rocm_ep._compiler.operators.gather import checked_if_used
 from rocm_ep._compiler.operators.shapes import shape_from
 from rocm_ep._compiler.operators.windows import per_axis
 from rocm_ep._compiler.primitives import scalar
@@ -104,7 +105,7 @@ def scatter_elements(
             ctx.require(dims.at_least(limit, size), "the indices have size {} where the data has {}", size, limit)
 
     def target(writer: Index) -> tuple[Index, Expression]:
-        position, valid = ctx.checked_index(read(indices, writer), x.shape[axis])
+        position, valid = checked_if_used(ctx, read(indices, writer), x.shape[axis], indices.size)
         return replaced(writer, axis, position), valid
 
     return _scattered(ctx, x, updates, x.rank, target, reduction)
@@ -121,7 +122,7 @@ def scatter_nd(ctx: Context, x: Tensor, indices: Tensor, updates: Tensor, *, red
         ctx.require_equal(size, other, "the updates have size {} instead of {}")
 
     def target(writer: Index) -> tuple[list[Dim], Expression]:
-        checked = [ctx.checked_index(read(indices, (*writer, i)), x.shape[i]) for i in range(length)]
+        checked = [checked_if_used(ctx, read(indices, (*writer, i)), x.shape[i], indices.size) for i in range(length)]
         return [position for position, _ in checked], scalar.all_of(valid for _, valid in checked)
 
     return _scattered(ctx, x, updates, length, target, reduction)

@@ -38,6 +38,7 @@ def taken(x: Tensor, axis: int, positions: Tensor) -> Tensor:
 
 @operator("NonZero", since=9)
 def non_zero(ctx: Context, x: Tensor) -> Tensor:
+    x = x if x.rank else reshaped(x, (1,))  # as in ONNX Runtime
     positions, _ = chosen_positions(ctx, x.size, lambda at: scalar.cast(read(x, unflatten(at, x.shape)), BOOL))
 
     def element(index: Index) -> Expression:
@@ -50,9 +51,8 @@ def non_zero(ctx: Context, x: Tensor) -> Tensor:
 @operator("Compress", since=9)
 def compress(ctx: Context, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     x, axis = (reshaped(x, (x.size,)), 0) if axis is None else (x, ctx.axis(axis, x.rank))
-    ctx.require_equal(condition.rank, 1, "the condition has rank {} instead of {}")
-    length = dims.minimum(condition.size, x.shape[axis])
-    return taken(x, axis, chosen_positions(ctx, length, lambda at: read(condition, (at,)))[0])
+    flat, length = reshaped(condition, (condition.size,)), dims.minimum(condition.size, x.shape[axis])
+    return taken(x, axis, chosen_positions(ctx, length, lambda at: read(flat, (at,)))[0])
 
 
 @operator("Unique", since=11)

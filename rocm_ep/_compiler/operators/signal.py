@@ -105,7 +105,7 @@ def stft(
 ) -> Tensor:
     ctx.require(x.rank in (2, 3), "the signal has rank {}", x.rank)
     x = x if x.rank == 3 else reshaped(x, (*x.shape, 1))
-    _require_parts(ctx, x, real=bool(onesided))
+    _require_parts(ctx, x, real=False)
     step = ctx.value(hop, "frame_step")
     length = ctx.value(frame, "frame_length") if frame else window.size if window else x.shape[1]
     ctx.require_shape(window, (length,), "the window")

@@ -22,7 +22,7 @@ def test_none_some_or_all_are_chosen(device):
 def test_nan_is_not_zero_and_negative_zero_is(device):
     model = Builder()
     outputs = model.NonZero(model.input(np.float16([-0.0, np.nan, 0, 6e-8]))), model.NonZero(model.input(2.5))
-    model.check(device, *outputs, reference=known([[1, 3]], np.zeros((0, 1), np.int64)))
+    model.check(device, *outputs, reference=known([[1, 3]], [[0]]))
 
 
 @pytest.mark.host_code

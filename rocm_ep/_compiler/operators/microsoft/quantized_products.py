@@ -2,12 +2,13 @@
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.operators.matmul import vector_as_row
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.activations import biased
 from rocm_ep._compiler.operators.quantization import dynamic_quantize_linear
 from rocm_ep._compiler.operators.quantized_products import matmul_integer, product_scale, requantized
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import transposed
+from rocm_ep._compiler.primitives.build import reshaped, transposed
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, DType
 from rocm_ep._compiler.primitives.integer_contract import BYTES
 from rocm_ep._compiler.primitives.tensor import Tensor
@@ -29,7 +30,17 @@ def matmul_integer_to_float(
     bias: Tensor | None = None,
 ) -> Tensor:
     sums = matmul_integer(ctx, a, b, a_zero_point, b_zero_point)
-    return biased(ctx, _scaled(ctx, sums, product_scale(ctx, a, a_scale, b, b_scale), a_scale.dtype), bias)
+    # The optimiser fuses any two factors of the product, in either order, and a bias with leading axes of size 1.
+    factors = (_broadcasting_to(ctx, scale, sums) for scale in (a_scale, b_scale))
+    y = _scaled(ctx, sums, ctx.elementwise(scalar.multiply, *factors, dtype=FLOAT32), a_scale.dtype)
+    return biased(ctx, y, bias and reshaped(bias, (bias.size,)))
+
+
+def _broadcasting_to(ctx: Context, factor: Tensor, product: Tensor) -> Tensor:
+    """Without the leading axes that the product lacks."""
+    extra = max(factor.rank - product.rank, 0)
+    ctx.require_broadcast(factor.shape, (*[1] * extra, *product.shape))
+    return reshaped(factor, factor.shape[extra:]) if extra else factor
 
 
 @operator("DynamicQuantizeMatMul", domain=MICROSOFT, types={FLOAT32})
@@ -57,6 +68,7 @@ def quantized_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
+    a = vector_as_row(a)
     ctx.require(a.rank == b.rank == 2, "its inputs have ranks {} and {}, where it takes matrices", a.rank, b.rank)
     ctx.require((y_scale is None) == (y_zero_point is None), "y_scale and y_zero_point must come together")
     a, b = transposed(a, (1, 0)) if transA else a, transposed(b, (1, 0)) if transB else b
