@@ -19,6 +19,7 @@ add_subdirectory(providers/cuda)
 add_subdirectory(providers/rocm)
 add_subdirectory(providers/emulator)
 add_subdirectory(providers/onnxruntime)
+add_subdirectory(providers/mapping)
 
 # An editable install reads these from the checkout.
 if(NOT SKBUILD_STATE STREQUAL "editable")

@@ -70,24 +70,24 @@ size_t position_of(std::string_view target, std::string_view targets) {
 
 }  // namespace
 
-std::string_view find_plan(std::string_view container, std::string_view targets, std::string_view target) {
-  if (container.size() < sizeof(Header) || !container.starts_with("ROCMEPCX")) {
+std::string_view find_plan(const ReadContainer& read, std::string_view targets, std::string_view target) {
+  const std::string_view start = read(0, sizeof(Header));
+  if (start.size() < sizeof(Header) || !start.starts_with("ROCMEPCX")) {
     refuse_container("it does not start as one that rocm-ep wrote");
   }
-  const auto header = read_at<Header>(container, 0);
+  const auto header = read_at<Header>(start, 0);
   if (header.format > kFormat) {
     fail(ROCM_EP_INVALID_BLOB, "The compiled model is in format ", header.format, ", and this rocm-ep reads up to ",
          kFormat, ". Upgrade rocm-ep, or compile the original model with this one.");
   }
   const size_t index = kFirstPlan + position_of(target, targets);
-  if (index >= header.section_count || sizeof(Header) + (index + 1) * sizeof(Section) > container.size()) {
+  const std::string_view row = read(sizeof(Header) + index * sizeof(Section), sizeof(Section));
+  if (index >= header.section_count || row.size() < sizeof(Section)) {
     refuse_container("its table of sections is incomplete");
   }
-  const auto section = read_at<Section>(container, sizeof(Header) + index * sizeof(Section));
-  if (section.offset > container.size() || section.length > container.size() - section.offset) {
-    refuse_container("it is truncated");
-  }
-  const std::string_view plan = container.substr(section.offset, section.length);
+  const auto section = read_at<Section>(row, 0);
+  const std::string_view plan = read(section.offset, section.length);
+  if (plan.size() < section.length) refuse_container("it is truncated");
   if (crc32(plan) != section.checksum) refuse_container("the checksum of its plan is wrong");
   return plan;
 }

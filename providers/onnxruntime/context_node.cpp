@@ -88,6 +88,21 @@ StoredContext::StoredContext(const OrtGraph* graph, const OrtNode* node, const E
   const fs::path path = folder_of(graph, entries, embedded_) / location;
   const std::string failure = join("Put ", path.string(), " beside the compiled model. It cannot be read");
   file_ = File::for_reading(path, failure);
+  path_ = path;
+}
+
+std::string_view StoredContext::read(size_t offset, size_t size) {
+  if (path_.empty()) return std::string_view(embedded_).substr(std::min(offset, embedded_.size()), size);
+  return last_read_ = file_.read(offset, size);
+}
+
+void StoredContext::lend(Question& question) const {
+  if (path_.empty()) {
+    question.json.key("container");
+    return question.attach(embedded_);
+  }
+  question.json.key("file").add(file_.shared_name());
+  question.json.key("path").add(path_);
 }
 
 OrtNode* make_context_node(const OrtGraph* graph, const Wiring& wiring, const OrtNode* fused_node, size_t number,

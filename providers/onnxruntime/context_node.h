@@ -3,6 +3,7 @@
 
 #include "file.h"
 #include "ort.h"
+#include "service.h"
 
 namespace rocm_ep {
 
@@ -13,13 +14,17 @@ class StoredContext {
   // `entries` are the session's, which say where a model that came as bytes has its files.
   StoredContext(const OrtGraph* graph, const OrtNode* node, const Entries& entries);
 
-  std::string_view container() { return file_.descriptor() >= 0 ? file_.content() : embedded_; }
+  // At most `size` bytes of the container. They are valid until the next call.
+  std::string_view read(size_t offset = 0, size_t size = SIZE_MAX);
+  // Adds the container to a question, or else the name of its file.
+  void lend(Question& question) const;
 
   const std::string targets;
 
  private:
   std::string embedded_;
   File file_;
+  std::string path_, last_read_;
 };
 
 // The node that stands for `fused_node` in the model that ep.context_enable writes.

@@ -182,15 +182,11 @@ OrtNode* Ep::compile(const OrtGraph* graph, const OrtNode* fused_node, Partition
 
 OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition) {
   StoredContext stored(graph, node, entries_);
-  const std::string_view container = stored.container();
   const Wiring wiring = wiring_of(node);
   partition.connect(wiring, fused_node);
-  const std::string_view plan = find_plan(container, stored.targets, provider_.info.target);
+  const std::string_view plan = find_plan(std::bind_front(&StoredContext::read, &stored), stored.targets, provider_.info.target);
   if (AttachedService::exists()) {
-    const auto describe = [&](Question& question) {
-      question.json.key("container");
-      question.attach(container);
-    };
+    const auto describe = [&](Question& question) { stored.lend(question); };
     ask("refresh", describe, [&](std::string_view name, std::string_view content) { partition.take(name, content); });
   }
   if (!partition.is_ready()) {
@@ -203,7 +199,7 @@ OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, cons
     }
   }
   if (!writes_contexts_) return nullptr;
-  return make_context_node(graph, wiring, fused_node, partition_count_, container, stored.targets, entries_);
+  return make_context_node(graph, wiring, fused_node, partition_count_, stored.read(), stored.targets, entries_);
 }
 
 template <class AddDetails>

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "portable/error.h"
@@ -40,6 +41,19 @@ void File::append(std::string_view bytes) {
     if (count < 0 && errno != EINTR) fail(ROCM_EP_FAILED, "Cannot write to a file: ", std::strerror(errno), ".");
     if (count > 0) bytes.remove_prefix(count);
   }
+}
+
+std::string File::read(size_t offset, size_t size) const {
+  struct stat status{};
+  const size_t end = fstat(descriptor_, &status) == 0 ? status.st_size : 0;
+  std::string bytes(offset < end ? std::min(size, end - offset) : 0, '\0');
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = pread(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    if (count < 0 && errno != EINTR) fail(ROCM_EP_FAILED, "Cannot read a file: ", std::strerror(errno), ".");
+    if (count == 0) bytes.resize(done);
+    if (count > 0) done += count;
+  }
+  return bytes;
 }
 
 std::string_view File::content() {

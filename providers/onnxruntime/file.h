@@ -23,7 +23,9 @@ class File {
   // A path by which another process can open it, even once it is deleted.
   std::string shared_name() const;
   void append(std::string_view bytes);
-  // As it is at the first call.
+  // Fewer bytes, if it ends sooner.
+  std::string read(size_t offset, size_t size) const;
+  // As it is at the first call. Only for a file in memory: a mapping faults if its file shrinks.
   std::string_view content();
 
  private:

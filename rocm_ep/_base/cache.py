@@ -5,7 +5,6 @@ import fcntl
 import functools
 import hashlib
 import logging
-import mmap
 import os
 import stat
 import struct
@@ -82,13 +81,10 @@ def cache_dir() -> Path:
 
 
 def read_entry(kind: str, key: str) -> memoryview | None:
-    """What was stored, read-only, or None. A large entry is mapped, and stays valid if it is replaced."""
-    with contextlib.suppress(OSError, ValueError):  # mmap's error for a file that has just been emptied
+    """A read-only copy of what was stored, or None."""
+    with contextlib.suppress(OSError):
         if entry := _open_trusted(_entry_path(kind, key)):
-            if entry.status.st_size > _LARGE_BYTES:
-                content = memoryview(mmap.mmap(entry.descriptor, entry.status.st_size, access=mmap.ACCESS_READ))
-            else:
-                content = memoryview(entry.read(0, entry.status.st_size))
+            content = memoryview(entry.read(0, entry.status.st_size))
             if _is_intact(entry, lambda offset, size: content[offset : offset + size], len(content)):
                 _note_use(entry)
                 return content[: entry.size]
@@ -119,10 +115,13 @@ def peek_at_entries(kind: str) -> Iterator[Read]:
                 yield functools.partial(read, entry)
 
 
-def write_entry(kind: str, key: str, *pieces: "ReadableBuffer", replace: bool = True) -> None:
+def write_entry(
+    kind: str, key: str, *pieces: "ReadableBuffer", replace: bool = True, confirm: Callable[[], None] = lambda: None
+) -> None:
     """Stores the pieces as one, if that is within the limit. Readers see the old entry or the new one, never a part.
 
-    Unless `replace`, a sound entry stays, even one that another process finished meanwhile.
+    Unless `replace`, a sound entry stays, even one that another process finished meanwhile. `confirm` raises if
+    the pieces have changed while they were written, as views of a mapped file can.
     """
     folder, path, views = cache_dir(), _entry_path(kind, key), [memoryview(piece).cast("B") for piece in pieces]
     limit, size = upkeep.read_limit(folder), upkeep.size_on_disk(sum(map(len, views)) + _TRAILER.size)
@@ -135,9 +134,11 @@ def write_entry(kind: str, key: str, *pieces: "ReadableBuffer", replace: bool = 
         make_private_folder(path.parent)
         _make_room(folder, size, limit)
         with _written_beside(path, views) as partial:
+            confirm()
             if replace or not open_entry(kind, key):
                 partial.replace(path)
     except OSError as error:
+        confirm()  # the cache may not be at fault
         _warn_once(folder, error.strerror)
 
 

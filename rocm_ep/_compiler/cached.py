@@ -9,6 +9,7 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.tuning_file import Record, read_records
 from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
+from rocm_ep._graph.unchanged import files_of, reading
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.stored import find_plan, store_plan
 from rocm_ep._toolchain.build import toolchain_identity
@@ -48,9 +49,11 @@ def compile_partition(
             return CompiledPartition(blob, 0)
     from rocm_ep._compiler.pipeline import draft_plan
 
-    draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
-    if dumps is not None:  # before the kernels are built, which may be what fails
-        dump_under(dumps, draft, keys[complete])
-    plan, compiled = draft.build(progress)
-    blob = store_plan(keys[complete], plan, draft.tables.weights.digests) if graph.digest else encode_plan(plan)
+    with reading(files_of(graph)) as confirm:  # or other weights would be stored under this digest
+        draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
+        if dumps is not None:  # before the kernels are built, which may be what fails
+            dump_under(dumps, draft, keys[complete])
+        plan, compiled = draft.build(progress)
+        digests = draft.tables.weights.digests
+        blob = store_plan(keys[complete], plan, digests, confirm) if graph.digest else encode_plan(plan)
     return CompiledPartition(blob, compiled)

@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Thread
 from typing import Any
 
 import numpy as np
 
+from rocm_ep._base.threads import start_or_run
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.mapping import release_pages
 from rocm_ep._graph.model import Array, Graph, Node
@@ -81,20 +82,20 @@ def _chunks(data: memoryview) -> list[memoryview]:
 
 
 def _hash_chunks(chunks: list[memoryview]) -> list[bytes]:
-    threads = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
-    if threads <= 1:
-        return _hash_each(chunks)
-    # hashlib releases the GIL. Each thread takes every n-th chunk, since a task per chunk is slow for many.
-    hashes = [b""] * len(chunks)
-    with ThreadPoolExecutor(threads) as pool:
-        for start, share in enumerate(pool.map(_hash_each, (chunks[i::threads] for i in range(threads)))):
-            hashes[start::threads] = share
-    return hashes
+    hashes: dict[int, bytes] = {}
+    numbers = iter(range(len(chunks)))
 
+    def work() -> None:
+        for number in numbers:
+            hashes[number] = hashlib.sha256(chunks[number]).digest()  # which releases the GIL
+            release_pages(chunks[number])  # a warm start never reads them again
 
-def _hash_each(chunks: list[memoryview]) -> list[bytes]:
-    hashes = []
-    for chunk in chunks:
-        hashes.append(hashlib.sha256(chunk).digest())
-        release_pages(chunk)  # a warm start never reads them again
-    return hashes
+    count = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
+    helpers: list[Thread] = []
+    try:
+        start_or_run(work, "rocm-ep-digest", max(count - 1, 0), helpers)
+        work()
+    finally:
+        for thread in filter(Thread.is_alive, helpers):
+            thread.join()
+    return [hashes[number] for number in range(len(chunks))]

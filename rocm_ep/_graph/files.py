@@ -1,13 +1,16 @@
 """The files that a model is read from: its own, and the ones beside it that hold external data."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from rocm_ep._base.errors import ModelError
-from rocm_ep._graph.mapping import map_file
+from rocm_ep._graph.mapping import MappedFile, find_file, map_file
+from rocm_ep._graph.unchanged import reading
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -47,12 +50,12 @@ class ModelFolder:
             self._roots.append(model_path.resolve().parent)
         self._mapped: dict[str, memoryview] = {}
         self._paths: dict[str, Path] = {}
-        self._stamps: dict[Path, os.stat_result] = {}
+        self._files: list[MappedFile] = []
 
     @property
     def paths(self) -> tuple[Path, ...]:
         """The files mapped so far."""
-        return tuple(self._stamps)
+        return tuple(dict.fromkeys(self._paths.values()))
 
     @property
     def locations(self) -> tuple[str, ...]:
@@ -68,15 +71,14 @@ class ModelFolder:
         """The file that `read` has mapped for it."""
         return self._paths[location]
 
-    def check_unchanged(self) -> None:
-        """Call before a late read: a mapping shows what its file holds now, and faults if that has shrunk."""
-        for path, before in self._stamps.items():
-            try:
-                now = path.stat()
-            except OSError:
-                continue  # a mapping outlives its file's name
-            if os.path.samestat(now, before) and (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-                raise ModelError(f"{path} was overwritten after the model was loaded. Create a new session.")
+    def reading(self) -> AbstractContextManager[Callable[[], None]]:
+        """Goes around whatever reads the model's weights. It raises ModelError if one of their files has changed."""
+        return reading(self._files)
+
+    def watch(self, data: memoryview) -> None:
+        """`reading` then covers the file that `data` is mapped from."""
+        if file := find_file(data):
+            self._files.append(file)
 
     def _map(self, location: str) -> memoryview:
         if self._folder is None:
@@ -95,15 +97,15 @@ class ModelFolder:
             if path.exists() and not path.is_file():
                 raise OSError("it is not a regular file")
             with path.open("rb") as file:
-                stamp = os.fstat(file.fileno())
-                data = map_file(file.fileno()) if stamp.st_size else memoryview(b"")
+                data = map_file(file.fileno(), path)
         except (OSError, ValueError) as error:
             raise ModelError(
                 f"Cannot read the model's external data {location!r} in {self._folder}: {_cause(error)}. "
                 "Put that file beside the model."
             ) from None
         refuse_lfs_pointer(data, str(path))
-        self._paths[location], self._stamps[path] = path, stamp
+        self._paths[location] = path
+        self.watch(data)
         return data
 
 

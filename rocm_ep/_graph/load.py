@@ -53,11 +53,13 @@ def parse_model(
     proto = parsed.proto
     for value in proto.graph.input:
         _fix_dimensions(value, sizes_by_name, sizes_by_denotation)
-    graph = _read(parsed, folder)
+    with folder.reading():
+        graph = _read(parsed, folder)
+        typed = infer_types(graph)
     may_override = proto.ir_version >= _IR_WITH_OVERRIDABLE_INITIALIZERS
     return Model(
         graph,
-        infer_types(graph),
+        typed,
         read_opsets(proto.opset_import),
         read_metadata(proto),
         tuple((node.name, node.op_type, tuple(node.output)) for node in proto.graph.node),

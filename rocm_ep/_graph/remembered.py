@@ -17,20 +17,22 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._base import identity
-from rocm_ep._base.cache import read_entry, write_entry
+from rocm_ep._base.cache import OpenEntry, open_entry, write_entry
 from rocm_ep._base.errors import reporting_exhaustion
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import digest_bytes
 from rocm_ep._graph.files import ModelFolder, read_model_file
 from rocm_ep._graph.loaded import Model
-from rocm_ep._graph.mapping import address_of
+from rocm_ep._graph.mapping import address_of, map_file
 from rocm_ep._graph.model import Array
 from rocm_ep._graph.raw import array_bytes
+from rocm_ep._graph.unchanged import digest_file
 
 _KIND = "graphs"
 _DECODED_SIZE = struct.Struct("<Q")  # an entry is the decoded weights, the pickles, and this
 _DECODED = -1  # the number of the "file" that they are in
 _LARGE_BYTES = 4096
+_FEWEST_MAPPED_BYTES = 4 << 20
 _ALIGNMENT = 64
 
 
@@ -50,13 +52,14 @@ def open_model(
     folder = ModelFolder(path, Path(data_folder) if data_folder else None)
     signatures = [(name, custom.inputs, custom.outputs) for name, custom in sorted(REGISTERED.items())]
     key = ascii((_reader_identity(), signatures, digest_bytes(encoded), dict(sizes_by_name), dict(sizes_by_denotation)))
-    if (entry := read_entry(_KIND, key)) and (recalled := _recall(entry, encoded, folder)):
+    if (entry := open_entry(_KIND, key)) and (recalled := _recall(entry, encoded, folder)):
         return recalled
 
     from rocm_ep._graph.load import parse_model
 
     model = parse_model(encoded, f"The model {path}", folder, sizes_by_name, sizes_by_denotation)
-    write_entry(_KIND, key, *_remember(model, encoded))
+    with folder.reading() as confirm:
+        write_entry(_KIND, key, *_remember(model, encoded), confirm=confirm)
     return model
 
 
@@ -64,20 +67,26 @@ def _remember(model: Model, encoded: memoryview) -> list[bytes | memoryview]:
     model.digester.stamp(model.typed)
     files = {location: model.folder.read(location) for location in model.folder.locations}
     stream = io.BytesIO()
-    pickle.dump({location: digest_bytes(data) for location, data in files.items()}, stream)
+    pickle.dump({location: digest_file(data) for location, data in files.items()}, stream)
     writer = _Writer(stream, model.folder, [encoded, *files.values()])
     writer.dump(model)
     return [*writer.decoded, stream.getvalue(), _DECODED_SIZE.pack(writer.decoded_size)]
 
 
-def _recall(entry: memoryview, encoded: memoryview, folder: ModelFolder) -> Model | None:
-    # The cache is the user's own, and is checked: it also holds the code that we run.
-    (decoded_size,) = _DECODED_SIZE.unpack(entry[-_DECODED_SIZE.size :])
-    stream = io.BytesIO(entry[decoded_size:])
-    digests: dict[str, str] = pickle.load(stream)
-    if any(digest_bytes(folder.read(location)) != digest for location, digest in digests.items()):
+def _recall(entry: OpenEntry, encoded: memoryview, folder: ModelFolder) -> Model | None:
+    try:
+        (decoded_size,) = _DECODED_SIZE.unpack(entry.read(entry.size - _DECODED_SIZE.size, _DECODED_SIZE.size))
+        is_mapped = decoded_size >= _FEWEST_MAPPED_BYTES
+        decoded = map_file(entry.descriptor, entry.path) if is_mapped else memoryview(entry.read(0, decoded_size))
+        stream = io.BytesIO(entry.read(decoded_size, entry.size - decoded_size))  # which fails if it has changed
+    except OSError:
         return None
-    model: Model = _Reader(stream, folder, [encoded, *map(folder.read, digests), entry]).load()
+    # The cache is the user's own, and is checked: it also holds the code that we run.
+    digests: dict[str, str] = pickle.load(stream)
+    if any(digest_file(folder.read(location)) != digest for location, digest in digests.items()):
+        return None
+    folder.watch(decoded)
+    model: Model = _Reader(stream, folder, [encoded, *map(folder.read, digests), decoded]).load()
     return model
 
 

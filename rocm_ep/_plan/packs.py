@@ -6,7 +6,7 @@ weights, the SHA-256 and the size of each, and then the weights. Its key is the 
 
 import hashlib
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocm_ep._base import cache
@@ -36,7 +36,9 @@ def open_weights(keys: Sequence[str], extents: Sequence[Extent]) -> StoredWeight
     return StoredWeights(packs, extents)
 
 
-def store_weights(digests: Sequence[bytes], contents: Sequence[memoryview], other_bytes: int) -> StoredWeights | None:
+def store_weights(
+    digests: Sequence[bytes], contents: Sequence[memoryview], other_bytes: int, confirm: Callable[[], None]
+) -> StoredWeights | None:
     """Writes those that no pack holds yet. None if the cache cannot keep them all, and `other_bytes` too."""
     packs: dict[str, cache.OpenEntry] = {}
     places: dict[bytes, Extent] = {}
@@ -61,7 +63,7 @@ def store_weights(digests: Sequence[bytes], contents: Sequence[memoryview], othe
         return None
     for group in list(_grouped(missing)):
         table = _COUNT.pack(len(group)) + b"".join(_ROW.pack(digest, len(missing[digest])) for digest in group)
-        cache.write_entry(_KIND, _key(table), table, *map(missing.__getitem__, group), replace=False)
+        cache.write_entry(_KIND, _key(table), table, *map(missing.__getitem__, group), replace=False, confirm=confirm)
         if (pack := cache.open_entry(_KIND, _key(table))) is None:
             return None
         use(table, pack)

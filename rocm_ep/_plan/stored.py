@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError
@@ -38,8 +38,11 @@ def find_plan(key: str) -> bytes | None:
     return None if weights is None else _link(rest[:body_size], rest[body_size:], weights)
 
 
-def store_plan(key: str, plan: Plan, digests: Sequence[bytes]) -> bytes:
-    """Returns the blob, which holds its weights if the cache cannot. `digests` has the SHA-256 of each constant."""
+def store_plan(key: str, plan: Plan, digests: Sequence[bytes], confirm: Callable[[], None]) -> bytes:
+    """Returns the blob, which holds its weights if the cache cannot. `digests` has the SHA-256 of each constant.
+
+    `confirm` is as in `cache.write_entry`.
+    """
     parts = split_plan(plan)
     large = list(parts.large.values())
     weights: StoredWeights | None = None
@@ -48,10 +51,12 @@ def store_plan(key: str, plan: Plan, digests: Sequence[bytes]) -> bytes:
     else:
         constants = b"".join(padded(parts.small))
         if cache.is_storing(_KIND):
-            weights = store_weights([digests[n] for n in parts.large], large, len(parts.body) + len(constants))
+            weights = store_weights([digests[n] for n in parts.large], large, len(parts.body) + len(constants), confirm)
     if weights is not None:
         index = json.dumps([list(weights.packs), weights.extents]).encode()
-        cache.write_entry(_KIND, key, _SIZES.pack(len(index), len(parts.body)), index, parts.body, constants)
+        cache.write_entry(
+            _KIND, key, _SIZES.pack(len(index), len(parts.body)), index, parts.body, constants, confirm=confirm
+        )
         if all(pack.path.exists() for pack in weights.packs.values()):  # making room for one may evict another
             return _link(parts.body, constants, weights)
     return join_plan(parts.body, padded([*parts.small, *large]))

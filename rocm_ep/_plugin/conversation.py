@@ -29,14 +29,16 @@ from rocm_ep._base.process import command_for
 from rocm_ep._base.targets import find_target
 from rocm_ep._graph.custom_operators import REGISTERED
 from rocm_ep._graph.digest import Digester
+from rocm_ep._graph.mapping import find_file
 from rocm_ep._graph.model import DeclaredDim, Graph
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text, encode_text
+from rocm_ep._graph.unchanged import reading
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
 from rocm_ep._plugin.graph import read_graph
 from rocm_ep._plugin.groups import find_groups
 from rocm_ep._plugin.loan import Loan
-from rocm_ep._plugin.source import Source, SourceReader, write_source
+from rocm_ep._plugin.source import Source, SourceReader, map_lent_file, write_source
 from rocm_ep._plugin.tensors import Attachments, QuestionTensors
 from rocm_ep._runtime.compiled_model.container import Container, Piece
 from rocm_ep._runtime.compiled_model.contexts import read_container
@@ -83,9 +85,14 @@ class Conversation:
     def _capability(self, question: Question, attachments: Attachments) -> Items:
         self._lowered = None
         tensors = QuestionTensors(attachments, question["graph"]["model_path"])
-        graph, settled, target = read_graph(question["graph"], tensors), set(question["settled"]), question["target"]
-        loan = Loan(Digester().stamp(_in_standard_order(graph)), lambda array: not tensors.find_external(array))
-        capability = self._service.get_capability(loan.graph, target, question["options"])
+        with tensors.folder.reading():
+            graph, settled, target = (
+                read_graph(question["graph"], tensors),
+                set(question["settled"]),
+                question["target"],
+            )
+            loan = Loan(Digester().stamp(_in_standard_order(graph)), lambda array: not tensors.find_external(array))
+            capability = self._service.get_capability(loan.graph, target, question["options"])
         groups, reasons = find_groups(
             graph, ["settled" if i in settled else r for i, r in enumerate(capability.reasons)]
         )
@@ -102,19 +109,30 @@ class Conversation:
 
     def _compile(self, question: Question, attachments: Attachments) -> Items:
         tensors = QuestionTensors(attachments, question["graph"]["model_path"])
-        graph = _in_standard_order(read_graph(question["graph"], tensors))
-        known = {
-            name: replace(graph.types[name], shape=self._shapes[name]) for name in graph.inputs if name in self._shapes
-        }
-        graph = replace(graph, types={**graph.types, **known})
-        yield from (("input", encode_text(name)) for name in graph.inputs)
-        yield from (("output", encode_text(name)) for name in graph.outputs)
-        yield from self._compile_graph(
-            graph, tensors, question["target"], question["options"], bool(question["writes_contexts"])
-        )
+        with tensors.folder.reading():
+            graph = _in_standard_order(read_graph(question["graph"], tensors))
+            known = {
+                name: replace(graph.types[name], shape=self._shapes[name])
+                for name in graph.inputs
+                if name in self._shapes
+            }
+            graph = replace(graph, types={**graph.types, **known})
+            yield from (("input", encode_text(name)) for name in graph.inputs)
+            yield from (("output", encode_text(name)) for name in graph.outputs)
+            yield from self._compile_graph(
+                graph, tensors, question["target"], question["options"], bool(question["writes_contexts"])
+            )
 
     def _refresh(self, question: Question, attachments: Attachments) -> Items:
-        context = read_container(Container(attachments[question["container"]]))
+        if "file" in question:
+            data = map_lent_file(question["file"], Path(question["path"]))
+        else:
+            data = attachments[question["container"]]
+        with reading(list(filter(None, [find_file(data)]))):
+            yield from self._refresh_container(question, attachments, Container(data))
+
+    def _refresh_container(self, question: Question, attachments: Attachments, container: Container) -> Items:
+        context = read_container(container)
         given = {key: value for key, value in question["options"].items() if key in question["given"]}
         options = {**question["options"], **context.options, **given}
         if context.is_stale(question["target"], options):
@@ -141,7 +159,6 @@ class Conversation:
                     "the lengths of those that hold shapes, are known only at run time. Declare them in the model."
                 ) from None
         else:
-            tensors.folder.check_unchanged()
             yield from _plan_items(() if writes_context else declared_patterns(graph), plan)
         if writes_context:
             from rocm_ep._runtime.compiled_model.pack import pack_container
@@ -157,17 +174,17 @@ class Conversation:
 
     def _compile_for_inputs(self, question: Question, attachments: Attachments) -> Items:
         reader = SourceReader(attachments[question["source"]], question["files"])
-        source: Source = reader.load()
-        REGISTERED.update(source.operators)
         digester, complete = Digester(), bool(question["complete"])
-        reader.check_digest(source.graph, digester.stamp(source.graph))
+        with reading(reader.mapped):
+            source: Source = reader.load()
+            REGISTERED.update(source.operators)
+            reader.check_digest(source.graph, digester.stamp(source.graph))
 
         def compile_graph(graph: Graph) -> Piece:
             return self._service.compile(digester.stamp(graph), source.target, source.options, complete=complete).blob
 
         dtypes, shapes = [DTYPES[code] for code in question["element_types"]], list(map(tuple, question["shapes"]))
         patterns, plan = compile_for_inputs(source.graph, dtypes, shapes, compile_graph)
-        reader.check_unchanged()
         return _plan_items(patterns, plan)
 
 

@@ -58,6 +58,20 @@ def count_launches() -> int:
     return int(_load().rocm_ep_count_launches())
 
 
+class _Attachment:
+    """The library outlives the interpreter, so the compiler must be detached, but any exit handler may still need it.
+
+    atexit drops its handlers' arguments once all of them have run.
+    """
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._attach = library.rocm_ep_attach_compiler
+        self._attach(_answer)
+
+    def __del__(self) -> None:
+        self._attach(None)
+
+
 @functools.cache
 def _load() -> ctypes.CDLL:
     path = paths.library_dir() / "librocm_ep_onnxruntime.so"
@@ -66,6 +80,5 @@ def _load() -> ctypes.CDLL:
     except OSError as error:
         raise ProviderError(f"The plugin could not be loaded: {error}. Reinstall rocm-ep.") from error
     library.rocm_ep_count_launches.restype = ctypes.c_uint64
-    library.rocm_ep_attach_compiler(_answer)
-    atexit.register(library.rocm_ep_attach_compiler, None)  # the library outlives the interpreter
+    atexit.register(id, _Attachment(library))
     return library

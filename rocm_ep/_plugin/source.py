@@ -14,8 +14,9 @@ from typing import Any
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._graph.custom_operators import CustomOperator
-from rocm_ep._graph.mapping import map_file
+from rocm_ep._graph.mapping import MappedFile, find_file, map_file
 from rocm_ep._graph.model import Array, Graph
+from rocm_ep._graph.unchanged import overwritten
 from rocm_ep._plugin.tensors import ExternalTensor, QuestionTensors
 
 
@@ -48,33 +49,30 @@ class SourceReader(pickle.Unpickler):
         super().__init__(io.BufferedReader(_Stream(data)))
         self._names = names
         self._files: dict[Path, memoryview] = {}
-        self._stamps: dict[Path, tuple[int, int]] = {}
+        self.mapped: list[MappedFile] = []
 
     def persistent_load(self, reference: tuple[int, ExternalTensor]) -> Array:
         number, tensor = reference
         if tensor.path not in self._files:
-            self._files[tensor.path] = self._map(self._names[number], tensor.path)
+            data = self._files[tensor.path] = map_lent_file(self._names[number], tensor.path)
+            self.mapped += filter(None, [find_file(data)])
         if tensor.offset + tensor.size > len(self._files[tensor.path]):
-            raise _overwritten([tensor.path])
+            raise overwritten(tensor.path)
         return tensor.read(self._files[tensor.path])
 
     def check_digest(self, stored: Graph, read: Graph) -> None:
         if self._files and stored.digest != read.digest:
-            raise _overwritten(list(self._files))
+            raise overwritten(" or ".join(map(str, self._files)))
 
-    def check_unchanged(self) -> None:
-        """Since they were mapped."""
-        if any(_stamp(file.stat()) != stamp for file, stamp in self._stamps.items()):
-            raise _overwritten(list(self._files))
 
-    def _map(self, name: str, path: Path) -> memoryview:
-        readable = Path(name) if os.access(name, os.R_OK) else path  # a process that changed its user hides its own
-        try:
-            with readable.open("rb") as file:
-                self._stamps[readable] = _stamp(status := os.fstat(file.fileno()))
-                return map_file(file.fileno()) if status.st_size else memoryview(b"")
-        except OSError as error:
-            raise ModelError(f"Cannot read {path} again: {error.strerror}. Create a new session.") from None
+def map_lent_file(name: str, path: Path) -> memoryview:
+    """`name` opens the plugin's descriptor of the file that was at `path`."""
+    readable = Path(name) if os.access(name, os.R_OK) else path  # a process that changed its user hides its own
+    try:
+        with readable.open("rb") as file:
+            return map_file(file.fileno(), path)
+    except OSError as error:
+        raise ModelError(f"Cannot read {path} again: {error.strerror}. Create a new session.") from None
 
 
 class _Stream(io.RawIOBase):
@@ -90,13 +88,3 @@ class _Stream(io.RawIOBase):
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
         return count
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
-
-
-def _overwritten(paths: Sequence[Path]) -> ModelError:
-    return ModelError(
-        f"{' or '.join(map(str, paths))} was overwritten after the model was loaded. Create a new session."
-    )

@@ -41,7 +41,8 @@ class Engine:
         self._model, self._contexts, self._signature, self._settings = model, contexts, signature, settings
         self._supervision = supervision
         self.opened, self._failures = open_requested(with_compiled_options(requests, contexts))
-        built = self._build_first(survives_failure)
+        with model.folder.reading():
+            built = self._build_first(survives_failure)
         self.gpus = [item.provider for name, item in self.opened.items() if name in GPU_PROVIDERS]
         self.placement = built.placement
         self.options = {name: dict(item.options) for name, item in self.opened.items()} | {CPU: requests.get(CPU, {})}
@@ -129,8 +130,9 @@ class Engine:
         key = frozenset(changed)
         with self._lock:
             if key not in self._pipelines:
-                self._model.folder.check_unchanged()
-                self._pipelines[key] = self._build(self._model.with_inputs(key)).pipeline
+                with self._model.folder.reading():
+                    built = self._build(self._model.with_inputs(key))
+                self._pipelines[key] = built.pipeline
             return self._pipelines[key]
 
     def _prepare_direct_runs(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._base.errors import ProviderError
+from rocm_ep._graph.mapping import private_copy
 from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.profile.recorder import Recording
 from rocm_ep._runtime.registry import DeviceArray, Memory, Provider
@@ -20,7 +21,9 @@ Destination = np.ndarray[Any, Any] | DeviceArray | Provider | None
 class Pipeline:
     def __init__(self, graph: Graph, runners: Sequence[Runner]) -> None:
         self.runners = self.last_runners = tuple(runners)
-        self._constants = {name: graph.constants[name] for name in graph.outputs if name in graph.constants}
+        self._constants = {
+            name: private_copy(graph.constants[name]) for name in graph.outputs if name in graph.constants
+        }
         self._computed = {name for runner in runners for name in runner.outputs}
         self._outputs = frozenset(graph.outputs)
         self._resident = _resident_values(graph, runners)

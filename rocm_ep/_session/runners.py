@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from rocm_ep._base.errors import NeedsInputShapesError
 from rocm_ep._graph.loaded import Model
+from rocm_ep._graph.mapping import private_copy
 from rocm_ep._graph.model import Graph, ValueType
+from rocm_ep._graph.unchanged import files_of, reading
 from rocm_ep._runtime.profile.recorder import Recording, recording_partition
 from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, Provider
 from rocm_ep._runtime.registry.host import wants_tuning
 from rocm_ep._runtime.service import CompileService, InputPattern, compile_for_inputs, declared_patterns, fits
-from rocm_ep._session.providers import CPU
+from rocm_ep._session.providers import CPU, GPU_PROVIDERS
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.supervision import Supervision
 from rocm_ep._session.value import to_host
@@ -85,12 +87,16 @@ class ProviderRunner:
     def _compile_for(self, inputs: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> Executable:
         with self._lock:
             if (executable := self._find(shapes)) is None:
-                dtypes, stamp = [value.dtype for value in inputs], self._model.digester.stamp
-                patterns, executable = compile_for_inputs(
-                    self._graph, dtypes, shapes, lambda graph: self._compile(stamp(graph))
-                )
+                dtypes = [value.dtype for value in inputs]
+                patterns, executable = compile_for_inputs(self._graph, dtypes, shapes, self._compile_narrowed)
                 self._plans.append((patterns, executable))
             return executable
+
+    def _compile_narrowed(self, graph: Graph) -> Executable:
+        graph = self._model.digester.stamp(graph)
+        if graph.digest == self._graph.digest:  # `compile` has tried it, and the cache keeps no refusals
+            raise NeedsInputShapesError
+        return self._compile(graph)
 
     def _compile(self, graph: Graph, lowered: "Lowered | None" = None) -> Executable:
         # The executable must keep neither this runner nor the lowering alive.
@@ -98,8 +104,9 @@ class ProviderRunner:
         progress = self._supervision.progress
 
         def compile_graph(complete: bool = True, lowered: "Lowered | None" = None) -> Compiled:
-            folder.check_unchanged()
-            return provider.compile(graph, service, complete=complete, progress=progress, lowered=lowered)
+            # Our compiler looks at the files itself, and only if the cache has no plan.
+            with nullcontext() if provider.name in GPU_PROVIDERS else folder.reading():
+                return provider.compile(graph, service, complete=complete, progress=progress, lowered=lowered)
 
         compiled = compile_graph(False, lowered)
         if wants_tuning(provider.options):
@@ -117,6 +124,8 @@ class CpuRunner:
         self._graph, self._settings, self._model, self._shares_model = graph, settings, model, shares_model
         self._lock = threading.Lock()
         untyped = [name for name in graph.inputs if not graph.types[name].description]
+        if untyped:  # their file may change before that run
+            self._graph = replace(graph, constants={name: private_copy(a) for name, a in graph.constants.items()})
         self._partition = None if untyped else self._open({})
 
     def run(self, inputs: Sequence[Any], run_options: Any, recording: Recording | None) -> list[Any]:
@@ -131,13 +140,13 @@ class CpuRunner:
         from rocm_ep._graph.value_types import describe_value
         from rocm_ep._runtime.cpu import CpuPartition
 
-        self._model.folder.check_unchanged()
         types = dict(self._graph.types)
         for name, value in values.items():
             if not types[name].description:
                 types[name] = ValueType(getattr(value, "dtype", None), None, describe_value(value))
         options = self._settings.for_cpu(shares_model=self._shares_model)
-        return CpuPartition(replace(self._graph, types=types), options, self._model.declared.inputs)
+        with reading(files_of(self._graph)):
+            return CpuPartition(replace(self._graph, types=types), options, self._model.declared.inputs)
 
 
 Runner = ProviderRunner | CpuRunner

@@ -3,12 +3,12 @@
 import copy
 import logging
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rocm_ep._base.errors import Error, InputError
+from rocm_ep._base.threads import start_or_run
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.metadata import Metadata
 from rocm_ep._graph.remembered import open_model
@@ -61,7 +61,8 @@ class InferenceSession:
             _log.warning("SessionOptions.%s has no effect in rocm-ep.", name)
         folder = settings.entries.get(DATA_FOLDER)
         model = open_model(path_or_bytes, folder, settings.sizes_by_name, settings.sizes_by_denotation)
-        self._loaded_model, self._contexts = read_contexts(model)
+        with model.folder.reading():
+            self._loaded_model, self._contexts = read_contexts(model)
         self._signature = _read_signature(self._loaded_model)
         self._compiled_earlier = 0
         self._start_engine(providers, provider_options)
@@ -100,7 +101,7 @@ class InferenceSession:
                 outputs, message = [], str(error) or type(error).__name__
             callback(outputs, user_data, message)
 
-        threading.Thread(target=work, name="rocm-ep run_async").start()
+        start_or_run(work, "rocm-ep run_async", 1, [])
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -140,7 +141,6 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: Sequence[dict[Any, Any]] | None = None
     ) -> None:
         """Places the model anew. If that fails, the session stays as it was."""
-        self._loaded_model.folder.check_unchanged()
         compiled = self.get_stats()["kernels_compiled"]
         self._start_engine(providers, provider_options)
         self._compiled_earlier = compiled

@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from rocm_ep._base import cache, paths
 from rocm_ep._base.errors import CompileError
 from rocm_ep._base.targets import Target
+from rocm_ep._base.threads import start_or_run
 from rocm_ep._toolchain.compilers import Compiler, Unit, find_compiler
 from rocm_ep._toolchain.headers import Header, HeaderTree, digest_folder
 from rocm_ep._toolchain.source import BuiltKernels, KernelSource, Progress
@@ -111,13 +112,11 @@ def _compile(jobs: Sequence[_Job], compiler: Compiler, target: Target, progress:
                 finished.put(error)
                 return
 
-    # Not a ThreadPoolExecutor, which refuses work once the main thread has ended, as a server's may have.
-    threads = [threading.Thread(target=work, name="rocm-ep-compile") for _ in groups[:cores]]
+    threads: list[threading.Thread] = []
     images: dict[KernelSource, bytes] = {}
     progress(0, len(jobs))
     try:
-        for thread in threads:
-            thread.start()
+        start_or_run(work, "rocm-ep-compile", min(len(groups), cores), threads)
         for _ in groups:
             if isinstance(outcome := finished.get(), BaseException):
                 raise outcome

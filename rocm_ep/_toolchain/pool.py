@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rocm_ep._base.process import POLL_SECONDS, ChildProcess
+from rocm_ep._base.threads import try_to_start
 
 if TYPE_CHECKING:
     from rocm_ep._toolchain.worker import Reply, Request
@@ -143,7 +144,8 @@ class _Pool:
             delay = self._idle[0].idle_since + _IDLE_SECONDS - time.monotonic()
             self._timer = threading.Timer(delay, self.stop_idle, [_IDLE_SECONDS])
             self._timer.daemon = True
-            self._timer.start()
+            if not try_to_start(self._timer):  # then the workers stay until the next attempt, or until we exit
+                self._timer = None
 
 
 _pool = _Pool()

@@ -111,7 +111,7 @@ def test_a_large_entry_is_read_in_full_only_once_it_was_touched(folder, monkeypa
     assert checked[-1] == LARGE
 
 
-def test_a_mapped_entry_outlives_its_replacement():
+def test_a_large_entry_outlives_its_replacement():
     write_entry("plans", "key", b"a" * LARGE)
     first = read_entry("plans", "key")
     write_entry("plans", "key", b"b")

@@ -3,9 +3,11 @@
 import signal
 import time
 
+import numpy as np
+import onnx
 import pytest
 
-from tests.support.small_models import WHOLE, encoded, on_device
+from tests.support.small_models import WHOLE, encoded, on_device, parse
 
 pytestmark = [pytest.mark.ci, pytest.mark.host_code]
 
@@ -72,3 +74,36 @@ def test_ctrl_c_ends_the_command_inside_an_endless_loop(application, device, tmp
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=20)[1]
     assert process.returncode == 130
+
+
+# Python 3.12 and later start no thread in an exit handler.
+NO_THREADS = """
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+        threading.Thread.start = refuse"""
+LATE_STARTS = {
+    "after the main thread": "threading.Thread(target=lambda: (threading.main_thread().join(), serve())).start()",
+    "in an exit handler": "atexit.register(serve); rocm_ep.get_library_path()" + NO_THREADS,
+}
+
+
+@pytest.mark.parametrize("start", LATE_STARTS)
+def test_a_first_session_may_start_while_python_ends(application, device, tmp_path, monkeypatch, start):
+    """With an empty cache, so that it imports, hashes, self-tests and compiles."""
+    monkeypatch.setenv("ROCM_EP_CACHE_DIR", str(tmp_path / "cache"))
+    model, weights = parse("g (float[1] x) => (float[m] y) { y = Add(x, w) }"), np.arange(3e6, dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    process = application(f"""
+        import atexit, queue
+        def serve():
+            feeds, results = dict(x=np.ones(1, "f")), queue.Queue()
+            open_session().run_async(None, feeds, lambda outputs, *_: results.put(outputs[0]), None)
+            import onnxruntime
+            providers = [(rocm_ep.register(), {device.options!r})]
+            session = onnxruntime.InferenceSession("m.onnx", providers=providers, enable_fallback=0)
+            print(int(results.get()[-1]), int(session.run(None, feeds)[0][-1]),
+                  rocm_ep._plugin.library.count_launches())
+        {LATE_STARTS[start]}
+    """)
+    assert (process.communicate(timeout=180), process.returncode) == (("3000000 3000000 1\n", ""), 0)

@@ -9,6 +9,7 @@ from threading import Thread
 
 import numpy as np
 
+from rocm_ep._base.threads import start_or_run
 from rocm_ep._compiler.primitives.fold import fold
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._graph.model import Array
@@ -56,12 +57,10 @@ class Weights:
             self.digests = [digests[tensor] for tensor in self._numbers]
             return [by_digest[digest] for digest in self.digests]
 
-        # Not a ThreadPoolExecutor, which refuses work once the main thread has ended, as a server's may have.
         count = min(len(os.sched_getaffinity(0)), _MOST_THREADS, len(pending))
-        threads = [Thread(target=work, name="rocm-ep-weights") for _ in range(count)]
+        threads: list[Thread] = []
         try:
-            for thread in threads:
-                thread.start()
+            start_or_run(work, "rocm-ep-weights", count, threads)
             yield result
         finally:
             pending.clear()

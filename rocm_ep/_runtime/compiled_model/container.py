@@ -5,7 +5,10 @@ import zlib
 from collections.abc import Sequence
 from enum import IntEnum
 
+import numpy as np
+
 from rocm_ep._base.errors import ModelError
+from rocm_ep._graph.mapping import private_copy
 
 MAGIC = b"ROCMEPCX"
 VERSION = 1
@@ -65,6 +68,8 @@ class Container:
             raise damaged("its table of sections is incomplete")
         offset, length, checksum = self._entries[section + number]
         data = self._data[offset : offset + length]
+        if section != Section.WEIGHTS:  # what is parsed must stay what was checked, though its file changes
+            data = private_copy(np.frombuffer(data, np.uint8)).data
         if zlib.crc32(data) != checksum:
             raise damaged(f"the checksum of its {section.name.lower()} is wrong")
         return data

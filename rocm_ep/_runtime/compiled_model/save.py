@@ -1,7 +1,7 @@
 """Writes a compiled model: as one file, unless that would be too large for protobuf."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,18 +69,19 @@ def save(graph: Graph, containers: Mapping[tuple[str, ...], list[Piece]], model:
     files[path] = [proto.SerializeToString()]
     for file in files:
         check_destination(file, model.folder.paths)
-    model.folder.check_unchanged()
-    for file, pieces in files.items():
-        _replace_file(file, pieces)
+    with model.folder.reading() as confirm:
+        for file, pieces in files.items():
+            _replace_file(file, pieces, confirm)
     return (path, *(file for file in files if file != path))
 
 
-def _replace_file(path: Path, pieces: Iterable[Piece]) -> None:
+def _replace_file(path: Path, pieces: Iterable[Piece], confirm: Callable[[], None]) -> None:
     """A reader sees the old file or the new one, and a session that has mapped the old one keeps it."""
     partial = path.with_name(f".partial-{os.urandom(8).hex()}")
     try:
         with partial.open("xb") as file:
             file.writelines(pieces)
+        confirm()
         partial.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None

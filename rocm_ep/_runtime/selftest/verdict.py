@@ -12,6 +12,7 @@ from typing import TypeVar
 from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError, ProviderError
 from rocm_ep._base.targets import Target, scalar_target
+from rocm_ep._base.threads import try_to_start
 from rocm_ep._toolchain.build import toolchain_identity
 
 _KIND = "self-tests"
@@ -65,13 +66,14 @@ def build_trusted(target: Target, device_id: int, build: Callable[[Target], _Bui
 
 
 def start_examining(target: Target, device_id: int) -> bool:
-    """Starts a first self-test in the background. False if the verdict is in already."""
+    """Starts a first self-test in the background. False if the verdict is in already, or no thread starts."""
     key = _key(target)
     if key in _known or _recall(key) is not None:
         return False
     if not _lock.locked():
         examiner = threading.Thread(target=_examine_quietly, args=(target, device_id), daemon=True)
-        examiner.start()
+        if not try_to_start(examiner):
+            return False
         examiner.join(_HEAD_START_SECONDS)
     return True
 

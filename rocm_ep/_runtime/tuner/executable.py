@@ -9,6 +9,7 @@ import numpy as np
 
 from rocm_ep._base.errors import Error, InputError
 from rocm_ep._graph.model import Array, Graph
+from rocm_ep._graph.unchanged import files_of, reading
 from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, Provider
 from rocm_ep._runtime.registry.executable import AnyArray
 from rocm_ep._runtime.registry.timing import TimedLaunch
@@ -43,6 +44,7 @@ class TuningExecutable(Executable):
         self._tuner: Tuner | None = Tuner(provider, graph)
         self._compile_again, self._progress, self._campaign = compile_again, progress, campaign
         self._seen: set[tuple[tuple[int, ...], ...]] = set()
+        self._files = files_of(graph)
         self._turn = threading.Lock()
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -71,7 +73,10 @@ class TuningExecutable(Executable):
             arrays = [array.numpy() if isinstance(array, DeviceArray) else np.asarray(array) for array in inputs]
             tuner, compiled_before = self._tuner, self._tuner.kernels_compiled
             try:
-                outcome = tuner.tune(arrays, self._progress, again=bool(campaign and campaign.again))
+                with reading(self._files):
+                    outcome = tuner.tune(arrays, self._progress, again=bool(campaign and campaign.again))
+                if outcome.changes_plans:
+                    self.reload(self._compile_again)
             except Error as error:
                 if campaign:
                     raise
@@ -86,5 +91,3 @@ class TuningExecutable(Executable):
             self._seen.add(shapes)
             if campaign:
                 campaign.outcomes.append(outcome)
-            if outcome.changes_plans:
-                self.reload(self._compile_again)
