@@ -34,21 +34,28 @@ _SAME_SHAPE, _SAME_RANK, _PRODUCT = _ShapeOf(0), _RankOf((0,)), _RankOf((0, 1), 
 # A rule for each output. A number is a rank.
 _RULES: dict[tuple[_ShapeOf | _RankOf | int, ...], str] = {
     (_SAME_SHAPE,): """
-        BiasAdd BiasGelu BiasSoftmax DequantizeLinear FastGelu Gelu GroupNorm GroupNormalization Imputer Normalizer
-        QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding Scaler Trilu""",
-    (_SAME_RANK,): "BiasSplitGelu FusedConv MatMulNBits NhwcConv QLinearAveragePool QLinearGlobalAveragePool",
+        BiasAdd BiasGelu BiasSoftmax DequantizeLinear FastGelu Gelu GroupNorm GroupNormalization Imputer Inverse
+        Normalizer QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding Scale
+        Scaler Trilu""",
+    (_SAME_RANK,): """
+        BiasSplitGelu ConvTransposeWithDynamicPads FusedConv MatMulBnb4 MatMulNBits NhwcConv NhwcFusedConv NhwcMaxPool
+        QLinearAveragePool QLinearConv QLinearGlobalAveragePool""",
     (_PRODUCT,): "DynamicQuantizeMatMul FusedMatMul GemmFastGelu MatMulIntegerToFloat TransposeMatMul",
-    (_SAME_SHAPE, _SAME_SHAPE): "SkipGroupNorm",
+    (_SAME_SHAPE, _SAME_SHAPE): "BiasDropout SkipGroupNorm",
     (_SAME_SHAPE, _SAME_RANK, _SAME_RANK): "LayerNormalization SimplifiedLayerNormalization",
     (_SAME_SHAPE, _SAME_RANK, _SAME_RANK, _SAME_SHAPE): "SkipLayerNormalization SkipSimplifiedLayerNormalization",
+    (_RankOf((0, 1), "Add"),): "ComplexMul ComplexMulConj",
     (_RankOf((0, 3), "Add"),): "QLinearAdd QLinearMul",
     (_RankOf((0, 1, 4), "Sum"),): "QLinearWhere",
     (_RankOf((0, 1), "Gather"),): "GatherBlockQuantized",
     (_RankOf((2,)),): "QLinearConcat",
-    (2,): "FusedGemm QGemm",
-    (4,): "GridSample",
+    (1,): "Range",
+    (2,): "CDist FusedGemm PackedAttention PackedMultiHeadAttention QGemm",
+    (3,): "RestorePadding",
+    (4,): "GatedRelativePositionBias GridSample RelativePositionBias",
+    (2, 2, 1, 1): "RemovePadding",
     (3, 5): "Attention QAttention",
-    (3, 1, 3): "EmbedLayerNormalization",
+    (3, 1, 3): "EmbedLayerNormalization QEmbedLayerNormalization",
     (4, 3, 3): "DynamicQuantizeLSTM",
     (3, 4, 4, 4): "GroupQueryAttention MultiHeadAttention",
 }

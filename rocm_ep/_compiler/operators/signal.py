@@ -47,7 +47,7 @@ def _require_parts(ctx: Context, x: Tensor, *, real: bool) -> None:
 def dft_by_attribute(
     ctx: Context, x: Tensor, length: Tensor | None = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0
 ) -> Tensor:
-    return _dft(ctx, x, length, axis, inverse=bool(inverse), onesided=bool(onesided))
+    return dft_along(ctx, x, length, axis, inverse=bool(inverse), onesided=bool(onesided))
 
 
 @operator("DFT", since=20, types=FLOATS)
@@ -60,12 +60,12 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> Tensor:
-    return _dft(
+    return dft_along(
         ctx, x, length, -2 if axis is None else ctx.value(axis, "axis"), inverse=bool(inverse), onesided=bool(onesided)
     )
 
 
-def _dft(ctx: Context, x: Tensor, wanted: Tensor | None, axis: Dim, *, inverse: bool, onesided: bool) -> Tensor:
+def dft_along(ctx: Context, x: Tensor, wanted: Tensor | None, axis: Dim, *, inverse: bool, onesided: bool) -> Tensor:
     ctx.require(x.rank >= 2, "the input has rank {}, and needs two axes or more", x.rank)
     _require_parts(ctx, x, real=onesided and not inverse)
     *flags, is_last = ctx.axis_flags([axis], x.rank)

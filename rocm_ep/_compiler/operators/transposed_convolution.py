@@ -31,7 +31,7 @@ def conv_transpose(
     kernel_shape: Sequence[int] | None = None,
     output_padding: Sequence[int] | None = None,
     output_shape: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
+    pads: Sequence[Dim] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
     require_filters(ctx, x, w, kernel_shape, group)
@@ -45,7 +45,7 @@ def conv_transpose(
         zip(x.shape[2:], w.shape[2:], strides, dilations, strict=True)
     ):
         full = (size - 1) * stride + extra[axis] + (taps - 1) * dilation + 1
-        before: Dim = pads[axis]
+        before = dims.maximum(pads[axis], 0)
         outputs = full - before - pads[rank + axis]
         if wanted or auto_pad.startswith("SAME"):
             outputs = wanted[axis] if wanted else size * stride

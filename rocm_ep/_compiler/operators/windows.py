@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only
@@ -10,6 +11,8 @@ from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim
+
+_Value = TypeVar("_Value", bound=Dim)
 
 known_auto_pad = only("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
 
@@ -30,11 +33,14 @@ class Window:
         return output * self.stride + tap * self.dilation - self.before
 
 
-def per_axis(ctx: Context, name: str, values: Sequence[int] | None, length: int, least: int) -> Sequence[int]:
+def per_axis(
+    ctx: Context, name: str, values: Sequence[_Value] | None, length: int, least: int
+) -> Sequence[_Value | int]:
     """An attribute with a value for each axis, which defaults to the least that is valid."""
-    values = values or [least] * length
+    if not values:
+        return [least] * length
     ctx.require_equal(len(values), length, name + " has {} values instead of {}")
-    ctx.require(all(value >= least for value in values), name + " has a value below {}", least)
+    ctx.require(dims.all_of(dims.at_least(value, least) for value in values), name + " has a value below {}", least)
     return values
 
 

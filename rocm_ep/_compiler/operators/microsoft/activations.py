@@ -1,9 +1,12 @@
 """Activations, most of them fused with the bias before them."""
 
+from collections.abc import Sequence
+
 from rocm_ep._compiler.operators.activations import exact_gelu, swish, tanh_gelu
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
+from rocm_ep._compiler.operators.random import dropout
 from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, retyped
@@ -62,6 +65,23 @@ def bias_split_gelu(ctx: Context, x: Tensor, bias: Tensor) -> Tensor:
 def bias_add(ctx: Context, x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
     ctx.require_shape(skip, x.shape, "skip")
     return ctx.elementwise(scalar.add, biased(ctx, x, bias), skip)
+
+
+@operator("BiasDropout", domain=MICROSOFT, types=FLOATS)
+def bias_dropout(
+    ctx: Context,
+    x: Tensor,
+    bias: Tensor,
+    residual: Tensor | None = None,
+    ratio: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    seed: int | None = None,
+) -> Sequence[Tensor]:
+    ctx.require_shape(bias, x.shape[-1:] if bias.rank == 1 else x.shape, "the bias")
+    ctx.require_shape(residual, x.shape, "the residual")
+    y, kept = dropout(ctx, ctx.elementwise(scalar.add, x, bias), ratio, training_mode, seed=seed)
+    return y if residual is None else ctx.elementwise(scalar.add, y, residual), kept
 
 
 @operator("BiasSoftmax", domain=MICROSOFT, types=FLOATS)

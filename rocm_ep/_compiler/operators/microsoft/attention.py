@@ -58,7 +58,7 @@ def attention(
     unidirectional: int = 0,
 ) -> Sequence[Tensor | None]:
     ctx.require_equal(weights.rank, 2, "the weights have rank {} instead of {}")
-    qkv = _split_projection(ctx, biased(ctx, matmul(ctx, x, weights), bias), qkv_hidden_sizes, num_heads)
+    qkv = split_projection(ctx, biased(ctx, matmul(ctx, x, weights), bias), qkv_hidden_sizes, num_heads)
     rotary = rotary_embedding_dim if do_rotary else None
     return _self_attention(ctx, qkv, past, mask, attention_bias, rotary, mask_filter_value, scale, unidirectional)
 
@@ -84,11 +84,11 @@ def quantized_attention(
     unidirectional: int = 0,
 ) -> Sequence[Tensor | None]:
     projected = matmul_integer_to_float(ctx, x, weights, x_scale, weight_scale, x_zero_point, weight_zero_point, bias)
-    qkv, rotary = _split_projection(ctx, projected, (), num_heads), 0 if do_rotary else None
+    qkv, rotary = split_projection(ctx, projected, (), num_heads), 0 if do_rotary else None
     return _self_attention(ctx, qkv, past, mask, None, rotary, mask_filter_value, scale, unidirectional)
 
 
-def _split_projection(ctx: Context, x: Tensor, sizes: Sequence[Dim], heads: int) -> list[Tensor]:
+def split_projection(ctx: Context, x: Tensor, sizes: Sequence[Dim], heads: int) -> list[Tensor]:
     ctx.require_equal(x.rank, 3, "the input has rank {} instead of {}")
     sizes = sizes or [dims.floor_div(x.shape[2], 3)] * 3
     ctx.require_equal(len(sizes), 3, "qkv_hidden_sizes has {} values instead of {}")
@@ -157,20 +157,28 @@ def multi_head_attention(
     unidirectional: int = 0,
 ) -> Sequence[Tensor]:
     ctx.require((past_key is None) == (past_value is None), "past_key and past_value must come together")
-    parts = _unpacked(ctx, query, key, value, num_heads)
-    if bias is not None:
-        widths = [num_heads * part.shape[3] for part in parts]
-        ctx.require_shape(bias, [total(widths)], "the bias")
-        # Keys and values that are already in heads come from a cache, and have had their bias.
-        for i in range(1 if key is not None and key.rank == 4 else 3):
-            own = reshaped(narrowed(bias, 0, total(widths[:i]), widths[i]), (num_heads, 1, parts[i].shape[3]))
-            parts[i] = ctx.elementwise(scalar.add, parts[i], own)
+    parts = projected_heads(ctx, query, key, value, bias, num_heads)
     k, v = appended(ctx, past_key, parts[1], "past_key"), appended(ctx, past_value, parts[2], "past_value")
     cached = 0 if past_key is None else past_key.shape[2]
     result = _masked_attention(
         ctx, parts[0], k, v, mask, attention_bias, mask_filter_value, scale, unidirectional, cached
     )
     return merged_heads(result.output), k, v, result.masked
+
+
+def projected_heads(
+    ctx: Context, query: Tensor, key: Tensor | None, value: Tensor | None, bias: Tensor | None, heads: int
+) -> list[Tensor]:
+    """Q, K and V, with their projection's bias."""
+    parts = _unpacked(ctx, query, key, value, heads)
+    if bias is not None:
+        widths = [heads * part.shape[3] for part in parts]
+        ctx.require_shape(bias, [total(widths)], "the bias")
+        # Keys and values that are already in heads come from a cache, and have had their bias.
+        for i in range(1 if key is not None and key.rank == 4 else 3):
+            own = reshaped(narrowed(bias, 0, total(widths[:i]), widths[i]), (heads, 1, parts[i].shape[3]))
+            parts[i] = ctx.elementwise(scalar.add, parts[i], own)
+    return parts
 
 
 def _unpacked(ctx: Context, query: Tensor, key: Tensor | None, value: Tensor | None, heads: int) -> list[Tensor]:

@@ -1,5 +1,7 @@
 """Weights of a few bits each, quantised in blocks. They stay packed in memory."""
 
+import numpy as np
+
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.matmul import matmul
@@ -8,16 +10,21 @@ from rocm_ep._compiler.operators.microsoft.activations import biased
 from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read
 from rocm_ep._compiler.operators.quantization import from_code
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped
+from rocm_ep._compiler.primitives.build import compute, from_array, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT32, INT64, STORABLE, UINT8
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.indexing import Index, Shape, replaced
+from rocm_ep._compiler.symbolic.indexing import Index, Shape, flatten, replaced
 from rocm_ep._graph.model import Node
 
 _known_bits = only("bits", 4, 2, 8)
+# What the codes of bitsandbytes stand for, by quant_type: 4-bit floats, and the quantiles of a normal distribution.
+_FP4_MAGNITUDES = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+_NF4_BELOW_ZERO = (-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036)
+_NF4_ABOVE_ZERO = (0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1)
+_BNB4_LEVELS = ((*_FP4_MAGNITUDES, *-_FP4_MAGNITUDES), (*_NF4_BELOW_ZERO, 0, *_NF4_ABOVE_ZERO))
 
 
 def _known_layout(node: Node) -> str | None:
@@ -81,6 +88,36 @@ def matmul_n_bits(
         return from_code(code, read(scales, (column, block), valid), zero)
 
     return biased(ctx, matmul(ctx, a, decoded_on_read((K, N), a.dtype, weight)), bias)
+
+
+@operator("MatMulBnb4", domain=MICROSOFT, types=FLOATS, declines=only("quant_type", 0, 1))
+def matmul_bnb4(
+    ctx: Context,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    training_mode: int = 0,  # only affects gradients
+    transB: int = 1,
+) -> Tensor:
+    """The blocks run through the whole (N, K) matrix, across its rows. A byte's first code is in its high bits."""
+    ctx.require(min(K, N) >= 0 and block_size > 0, "K, N or block_size is out of range")
+    for x, needed, what in ((b, -(-K * N // 2), "B"), (scales, -(-K * N // block_size), "absmax")):
+        ctx.require(dims.at_least(x.size, needed), what + " has {} elements instead of {}", x.size, needed)
+    b, scales = reshaped(b, (b.size,)), reshaped(scales, (scales.size,))
+    levels = from_array(np.array(_BNB4_LEVELS[quant_type], np.float32))
+
+    def weight(index: Index) -> Expression:
+        place = flatten(index[::-1] if transB else index, (N, K))
+        code = bit_field(read(b, (dims.floor_div(place, 2),)), 4 - 4 * dims.mod(place, 2), 4)
+        level = read(levels, (scalar.lookup(scalar.cast(code, INT64), levels.size),))
+        return scalar.multiply(level, read(scales, (dims.floor_div(place, block_size),)))
+
+    return matmul(ctx, a, decoded_on_read((K, N) if transB else (N, K), a.dtype, weight))
 
 
 @operator("GatherBlockQuantized", domain=MICROSOFT, types=STORABLE, declines=_known_bits)

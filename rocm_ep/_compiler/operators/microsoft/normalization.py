@@ -15,6 +15,8 @@ from rocm_ep._compiler.operators.normalization import (
     rms_normalization,
     scaled_and_shifted,
 )
+from rocm_ep._compiler.operators.packed import decoded_on_read
+from rocm_ep._compiler.operators.quantization import from_code
 from rocm_ep._compiler.operators.reductions import mean_over, square
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped, retyped, transposed
@@ -137,6 +139,51 @@ def embed_layer_normalization(
         lambda row, token: scalar.cast(scalar.equal(read(mask, row + token), 1), INT32),
     )
     return y, lengths, total
+
+
+@operator("QEmbedLayerNormalization", domain=MICROSOFT, types={INT32})
+def quantized_embed_layer_normalization(
+    ctx: Context,
+    words: Tensor,
+    segments: Tensor | None = None,
+    word_table: Tensor | None = None,
+    position_table: Tensor | None = None,
+    segment_table: Tensor | None = None,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    mask: Tensor | None = None,
+    word_scale: Tensor | None = None,
+    position_scale: Tensor | None = None,
+    segment_scale: Tensor | None = None,
+    gamma_scale: Tensor | None = None,
+    beta_scale: Tensor | None = None,
+    word_zero_point: Tensor | None = None,
+    position_zero_point: Tensor | None = None,
+    segment_zero_point: Tensor | None = None,
+    gamma_zero_point: Tensor | None = None,
+    beta_zero_point: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> Sequence[Tensor]:
+    def real(codes: Tensor | None, *parameters: Tensor | None) -> Tensor | None:
+        if codes is None:
+            return None
+        what = "a scale or a zero point"
+        scale, zero_point = (read(ctx.scalar(ctx.given(x, what), what), ()) for x in parameters)
+        return decoded_on_read(codes.shape, FLOAT32, lambda index: from_code(read(codes, index), scale, zero_point))
+
+    return embed_layer_normalization(
+        ctx,
+        words,
+        segments,
+        real(word_table, word_scale, word_zero_point),
+        real(position_table, position_scale, position_zero_point),
+        real(segment_table, segment_scale, segment_zero_point),
+        real(gamma, gamma_scale, gamma_zero_point),
+        real(beta, beta_scale, beta_zero_point),
+        mask,
+        epsilon=epsilon,
+    )
 
 
 @operator("GroupNorm", domain=MICROSOFT, types=FLOATS, declines=_known_activation)

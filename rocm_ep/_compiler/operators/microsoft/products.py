@@ -10,11 +10,14 @@ from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.matmul import gemm, matmul
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.activations import fast_gelu
+from rocm_ep._compiler.operators.transposed_convolution import conv_transpose
 from rocm_ep._compiler.operators.windows import known_auto_pad
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import transposed
 from rocm_ep._compiler.primitives.dtypes import FLOATS
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
 from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._graph.model import Node
 
 _known_activation = only("activation", "", "Clip", *ACTIVATIONS)
@@ -112,6 +115,75 @@ def nhwc_conv(
         strides=strides,
     )
     return channels_at_end(y)
+
+
+@operator("NhwcFusedConv", domain=MICROSOFT, types=FLOATS, declines=_known_conv_attributes)
+def nhwc_fused_conv(
+    ctx: Context,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    addend: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    """Unlike NhwcConv's, its weights are laid out as Conv's."""
+    x, addend = channels_first(ctx, x), addend and channels_first(ctx, addend)
+    y = fused_conv(
+        ctx,
+        x,
+        w,
+        bias,
+        addend,
+        activation=activation,
+        activation_params=activation_params,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return channels_at_end(y)
+
+
+@operator("ConvTransposeWithDynamicPads", domain=MICROSOFT, types=FLOATS, declines=known_auto_pad)
+def conv_transpose_with_dynamic_pads(
+    ctx: Context,
+    x: Tensor,
+    w: Tensor,
+    pads: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    output_padding: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    # A pad beyond the largest size leaves no output either way, and its bounds must not overflow.
+    given = None if pads is None else [dims.clamp(pad, -1, LARGEST_SIZE) for pad in ctx.values(pads)]
+    return conv_transpose(
+        ctx,
+        x,
+        w,
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        output_padding=output_padding,
+        pads=given,
+        strides=strides,
+    )
 
 
 @operator("FusedMatMul", domain=MICROSOFT, types=FLOATS)

@@ -7,8 +7,9 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.products import channels_at_end, channels_first
-from rocm_ep._compiler.operators.pooling import global_average_pool, overhang_as_padding, window_means
+from rocm_ep._compiler.operators.pooling import global_average_pool, max_pool, overhang_as_padding, window_means
 from rocm_ep._compiler.operators.quantization import dequantize_linear, quantize_linear
+from rocm_ep._compiler.operators.quantized_products import qlinear_conv
 from rocm_ep._compiler.operators.slicing import concat
 from rocm_ep._compiler.operators.windows import known_auto_pad, slide
 from rocm_ep._compiler.primitives import scalar
@@ -131,6 +132,74 @@ def qlinear_average_pool(
     # Unlike AveragePool, ONNX Runtime's own operator divides by the whole kernel whenever it counts padding.
     y = window_means(real, overhang_as_padding(windows), include_padding=bool(count_include_pad))
     return _codes(ctx, channels_at_end(y) if channels_last else y, y_scale, y_zero_point, x)
+
+
+@operator("QLinearConv", domain=MICROSOFT, types=BYTES, declines=known_auto_pad)
+def qlinear_conv_in_either_layout(
+    ctx: Context,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero_point: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    bias: Tensor | None = None,
+    *,
+    channels_last: int = 0,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] | None = None,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    x = channels_first(ctx, x) if channels_last else x
+    y = qlinear_conv(
+        ctx,
+        x,
+        x_scale,
+        x_zero_point,
+        w,
+        w_scale,
+        w_zero_point,
+        y_scale,
+        y_zero_point,
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return channels_at_end(y) if channels_last else y
+
+
+@operator("NhwcMaxPool", domain=MICROSOFT, types=BYTES, declines=known_auto_pad)
+def nhwc_max_pool(
+    ctx: Context,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    (y,) = max_pool(
+        ctx,
+        channels_first(ctx, x),
+        kernel_shape=kernel_shape,
+        auto_pad=auto_pad,
+        ceil_mode=ceil_mode,
+        dilations=dilations,
+        pads=pads,
+        strides=strides,
+    )
+    return channels_at_end(y)
 
 
 @operator("QLinearConcat", domain=MICROSOFT, types={FLOAT32})

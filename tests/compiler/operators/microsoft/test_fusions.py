@@ -3,7 +3,7 @@ import pytest
 
 import rocm_ep
 from tests.support.microsoft import MicrosoftBuilder, computed_by
-from tests.support.operators import gpu_session, noise
+from tests.support.operators import assert_close, gpu_session, noise
 
 
 @pytest.mark.full
@@ -176,3 +176,24 @@ def test_nodes_that_break_their_schema_are_declined(device, inputs, attributes, 
     y = model.contrib("Attention", model.random(1, 2, 8), *inputs, **attributes)
     with pytest.raises(rocm_ep.Error, match=reason):
         gpu_session(model.proto(y), device)
+
+
+@pytest.mark.host_code
+def test_a_fused_convolution_with_its_channels_last(device):
+    model = MicrosoftBuilder()
+    x, addend, weights, bias = model.random(1, 5, 6, 4), model.random(1, 4, 4, 3), noise(3, 4, 2, 3), noise(3)
+    planes = model.Conv(model.Transpose(x, perm=[0, 3, 1, 2]), weights, bias)
+    twin = model.Relu(model.Add(model.Transpose(planes, perm=[0, 2, 3, 1]), addend))
+    y = model.contrib("NhwcFusedConv", x, weights, bias, addend, activation="Relu")
+    model.check(device, y, reference=computed_by(model, twin))
+
+
+@pytest.mark.host_code
+def test_dropout_between_a_bias_and_a_residual(device):
+    model, (x, bias, residual) = MicrosoftBuilder(), (noise(50, 8), noise(8), noise(50, 8, seed=1))
+    inputs = model.input(x), bias, model.input(residual), 0.25, model.input(False)
+    session = gpu_session(model.proto(*model.contrib("BiasDropout", *inputs, seed=1, outputs=2)), device)
+    for is_training, share in ((False, 1), (True, 0.75)):
+        y, kept = session.run(None, model.feeds | {inputs[-1]: np.array(is_training)})
+        assert kept.mean() == pytest.approx(share, abs=0.07 * is_training)
+        assert_close(y, (x + bias) * kept / np.float32(share) + residual)

@@ -7,7 +7,7 @@ from rocm_ep._base.targets import find_target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._graph.load import load_model
-from tests.support.microsoft import MicrosoftBuilder
+from tests.support.microsoft import MicrosoftBuilder, computed_by
 from tests.support.operators import gpu_session, noise
 from tests.support.quantized import codes, scales
 
@@ -144,3 +144,53 @@ def test_quantized_lstm(device, direction, count, per_gate):
         outputs=3,
     )
     model.check(device, *outputs, also=[[noise(1, 2, 10), noise(count, 2, 6)]])
+
+
+@pytest.mark.host_code
+def test_the_weights_of_bitsandbytes(device):
+    model, (columns, depth) = MicrosoftBuilder(), (7, 21)  # so that bytes and blocks straddle rows
+    x = model.random(2, 3, depth, free=[0, 1])
+    outputs = [
+        model.contrib("MatMulBnb4", x, codes(74), scales(10), K=depth, N=columns, block_size=16, quant_type=kind)
+        for kind in (0, 1)
+    ]
+    model.check(device, *outputs, also=[[noise(1, 1, depth)]])
+
+
+@pytest.mark.host_code
+def test_bitsandbytes_weights_that_are_not_transposed(device):
+    model, options = MicrosoftBuilder(), {"K": 8, "N": 6, "block_size": 16, "quant_type": 1}
+    x, weights = model.random(3, 6), (codes(24), scales(3))
+    decoded = model.contrib("MatMulBnb4", np.eye(8, dtype=np.float32), *weights, **options)
+    y = model.contrib("MatMulBnb4", x, *weights, transB=0, **options)
+    model.check(device, y, reference=computed_by(model, model.Gemm(x, decoded, transB=1)))
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("has_segments", [True, False])
+def test_quantised_embeddings(device, has_segments):
+    model = MicrosoftBuilder()
+    words, mask = (
+        model.input(np.int32([[3, 0, 8], [1, 1, 2]]), free=True),
+        model.input(np.int32([[1, 1, 0], [1, 0, 0]])),
+    )
+    segments = mask if has_segments else None
+    shapes = (9, 16), (4, 16), (2, 16) if has_segments else None, (16,), (16,)
+    tables = [shape and codes(*shape, seed=i) for i, shape in enumerate(shapes)]
+    steps = [shape and scales(around=0.01 * (i + 1)) for i, shape in enumerate(shapes)]
+    zero_points = [shape and codes(seed=i) for i, shape in enumerate(shapes)]
+    inputs = words, segments, *tables, mask, *steps, *zero_points
+    model.check(device, *model.contrib("QEmbedLayerNormalization", *inputs, epsilon=1e-5, outputs=2))
+
+
+@pytest.mark.host_code
+def test_quantised_images_with_their_channels_last(device):
+    model = MicrosoftBuilder()
+    x = model.input(codes(1, 5, 6, 4), free=[1])
+    weights = codes(3, 4, 2, 2), scales(3), np.uint8([128] * 3)
+    inputs = x, scales(), codes(), *weights, scales(around=0.05), np.uint8(120), np.int32([900, -40, 0])
+    model.check(
+        device,
+        model.contrib("QLinearConv", *inputs, channels_last=1, pads=[1, 0, 0, 1]),
+        model.contrib("NhwcMaxPool", x, kernel_shape=[2, 3], strides=[2, 2], pads=[1, 1, 0, 0], ceil_mode=1),
+    )
