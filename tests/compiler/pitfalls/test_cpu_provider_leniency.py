@@ -99,6 +99,11 @@ def test_a_size_is_inferred_beside_a_zero(device):
     model.check(device, y, reference=known(np.zeros((3, 0, 2), np.float32)))
 
 
+def test_fast_gelu_broadcasts_its_bias(device):
+    model = MicrosoftBuilder()
+    model.check(device, model.contrib("FastGelu", model.random(2, 3, dtype=np.float16), noise(2, 1, dtype=np.float16)))
+
+
 def test_old_versions(device):
     model = Builder(8)
     x = model.input(noise(2, 3, 4, 2), free=[0])

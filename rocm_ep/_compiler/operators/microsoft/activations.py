@@ -41,7 +41,8 @@ def bias_gelu(ctx: Context, x: Tensor, bias: Tensor) -> Tensor:
 
 @operator("FastGelu", domain=MICROSOFT, types=FLOATS)
 def fast_gelu(ctx: Context, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return ctx.elementwise(tanh_gelu, biased(ctx, x, bias))
+    """For the types that it has no kernel for, the CPU provider broadcasts any bias."""
+    return ctx.elementwise(tanh_gelu, x if bias is None else ctx.elementwise(scalar.add, x, bias))
 
 
 @operator("QuickGelu", domain=MICROSOFT, types=FLOATS)

@@ -11,6 +11,7 @@ from rocm_ep._compiler.operators.heads import Attended, PerScore, appended, atte
 from rocm_ep._compiler.operators.matmul import matmul
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.activations import biased
+from rocm_ep._compiler.operators.microsoft.fixed_cache import FixedCache
 from rocm_ep._compiler.operators.microsoft.quantized_products import matmul_integer_to_float
 from rocm_ep._compiler.operators.rotary import rotated
 from rocm_ep._compiler.operators.slicing import joined, narrowed
@@ -24,17 +25,12 @@ from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, Shape
 from rocm_ep._compiler.symbolic.polynomial import Dim, total
-from rocm_ep._graph.model import Node
 
 _FILTER_VALUE = -10000.0
 _ROTARY_BASE = 10000.0
 _SINUSOIDS = (functions.real_function("cos", np.cos), functions.real_function("sin", np.sin))
 # A cache that is updated in place serves only the subgraphs of ONNX Runtime's search operators.
 _own_cache = only("past_present_share_buffer", 0)
-
-
-def _no_shared_cache(node: Node) -> str | None:
-    return "past_sequence_length and cache_indirection are not supported" if any(node.inputs[8:]) else None
 
 
 @operator("Attention", domain=MICROSOFT, types=FLOATS, declines=_own_cache)
@@ -137,7 +133,7 @@ def _turned(ctx: Context, parts: Sequence[Tensor], start: Dim, width: Dim) -> li
     return [rotated(ctx, x, cos, sin, lambda _, token: ((token,), scalar.TRUE), width, interleaved=0) for x in parts]
 
 
-@operator("MultiHeadAttention", domain=MICROSOFT, types=FLOATS, declines=_no_shared_cache)
+@operator("MultiHeadAttention", domain=MICROSOFT, types=FLOATS)
 def multi_head_attention(
     ctx: Context,
     query: Tensor,
@@ -158,12 +154,19 @@ def multi_head_attention(
 ) -> Sequence[Tensor]:
     ctx.require((past_key is None) == (past_value is None), "past_key and past_value must come together")
     parts = projected_heads(ctx, query, key, value, bias, num_heads)
-    k, v = appended(ctx, past_key, parts[1], "past_key"), appended(ctx, past_value, parts[2], "past_value")
-    cached = 0 if past_key is None else past_key.shape[2]
+    if past_key is not None and past_value is not None and past_length is not None:
+        cache = FixedCache(ctx, past_key, past_length, cache_indirection)
+        k, present_key = cache.extended(past_key, parts[1], "past_key")
+        v, present_value = cache.extended(past_value, parts[2], "past_value")
+        cached = cache.length
+    else:
+        k = present_key = appended(ctx, past_key, parts[1], "past_key")
+        v = present_value = appended(ctx, past_value, parts[2], "past_value")
+        cached = 0 if past_key is None else past_key.shape[2]
     result = _masked_attention(
         ctx, parts[0], k, v, mask, attention_bias, mask_filter_value, scale, unidirectional, cached
     )
-    return merged_heads(result.output), k, v, result.masked
+    return merged_heads(result.output), present_key, present_value, result.masked
 
 
 def projected_heads(

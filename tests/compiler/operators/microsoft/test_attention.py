@@ -137,3 +137,24 @@ def test_rotary_embedding(device):
         model.contrib("RotaryEmbedding", heads, each, *whole, interleaved=1),
         model.contrib("RotaryEmbedding", merged, each, *part, num_heads=4, rotary_embedding_dim=4),
     )
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("has_beams", [False, True])
+def test_a_cache_of_fixed_capacity(device, has_beams):
+    def step(tokens, cached):
+        beams = np.random.default_rng(cached).integers(0, 2, (2, 2, 6), np.int32)
+        new, past = (
+            [noise(4, *shape, seed=i) for i in seeds]
+            for shape, seeds in (((tokens, 16), (0, 1, 2)), ((2, 6, 8), (3, 4)))
+        )
+        return [*new, *past, np.int32([cached]), *[beams] * has_beams]
+
+    model = MicrosoftBuilder()
+    inputs = [model.input(array, free=[1] if i < 3 else ()) for i, array in enumerate(step(3, 0))]
+    outputs = model.contrib(
+        "MultiHeadAttention", *inputs[:3], noise(48), None, None, *inputs[3:], num_heads=2, unidirectional=1, outputs=3
+    )
+    session = model.check(device, *outputs, also=[step(1, 3), step(2, 2), step(1, 5)])
+    with pytest.raises(rocm_ep.Error, match="7 positions overflow a cache of 6"):
+        session.run(None, dict(zip(inputs, step(2, 5), strict=True)))
