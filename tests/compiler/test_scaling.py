@@ -1,13 +1,26 @@
+import gc
+import inspect
+import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 
 from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels, get_capability
+from rocm_ep._compiler.codegen.assemble import PlanTables
+from rocm_ep._compiler.collector import collector_paused
+from rocm_ep._compiler.dump.files import stage_texts
+from rocm_ep._compiler.lowering.lower import lower
 from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.pipeline import Draft, draft_variant
+from rocm_ep._compiler.selection.tuning import Tuning
+from rocm_ep._compiler.simplify import simplify
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.partition import CPU, assign, place, split, without_dead_nodes
+from tests.support.graph_families import FAMILIES, family_model
 from tests.support.large_models import stacked_blocks
+from tests.support.operators import noise
 
 TARGET, OPTIONS = find_target("gfx1100"), CompileOptions()
 
@@ -33,3 +46,83 @@ def test_ten_times_the_nodes_take_at_most_fifteen_times_as_long(declined_every):
     small, large = (seconds_to_plan(nodes, declined_every) for nodes in (6000, 60_000))
     print(f"6,000 nodes: {small:.1f} s, 60,000 nodes: {large:.1f} s, ratio {large / small:.1f}")
     assert large <= 15 * small
+
+
+def family_graph(name, steps):
+    model, outputs = family_model(name, steps)
+    return load_model(model.proto(*outputs).SerializeToString()).typed
+
+
+@collector_paused()
+def one_variant(graph, optimistic):
+    simplified, tables = simplify(graph), PlanTables()
+    [dataflow] = lower(simplified, optimistic=optimistic)
+    return Draft(simplified, TARGET, (draft_variant(dataflow, TARGET, OPTIONS, Tuning({}), tables),), tables)
+
+
+def seconds_to_draft(graph, optimistic):
+    gc.collect()
+    start = time.process_time()
+    one_variant(graph, optimistic)
+    return time.process_time() - start
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("optimistic", [True, False], ids=["optimistic", "general"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_ten_times_a_family_takes_at_most_fifteen_times_as_long(name, optimistic):
+    seconds_to_draft(family_graph(name, 2), optimistic)  # imports the stages
+    graphs = [family_graph(name, steps) for steps in (100, 1000)]
+    small = large = float("inf")
+    for _ in range(3):  # a busy machine only ever adds time
+        small, large = (
+            min(best, seconds_to_draft(graph, optimistic)) for best, graph in zip((small, large), graphs, strict=True)
+        )
+        if large <= 15 * small:
+            break
+    print(f"100 steps: {small:.2f} s, 1,000 steps: {large:.2f} s, ratio {large / small:.1f}")
+    assert large <= 15 * small
+
+
+def quick_and_slow(quick, slow):
+    return [*quick, *(pytest.param(name, marks=pytest.mark.ci) for name in slow if name not in quick)]
+
+
+@contextmanager
+def stack_of(frames):
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(inspect.stack(0)) + frames)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@pytest.mark.parametrize("name", quick_and_slow(["size arithmetic", "slices"], ["rolls", "shuffles", "squarings"]))
+def test_a_deep_model_compiles_and_dumps_on_a_short_stack(name):
+    graph = family_graph(name, 200)
+    one_variant(family_graph(name, 2), False)  # imports the stages
+    with stack_of(250):
+        texts = stage_texts(one_variant(graph, False))
+    assert len(texts["2-primitives.txt"]) < 2000 * 200
+
+
+def test_a_deep_size_is_shown_briefly():
+    model, [x] = family_model("rolls", 100)
+    y = model.MatMul(x, noise(7, 2))
+    dataflow = one_variant(load_model(model.proto(x, y).SerializeToString()).typed, False).variants[0].lowered
+    assert 0 < max(len(repr(check)) for check in dataflow.region.checks.items) < 5000
+    assert len(repr(dataflow.region.results[0].primitive)) < 20_000
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("name", quick_and_slow(["rolls", "wide Sum"], FAMILIES))
+def test_a_family_gives_the_right_answer_in_both_variants(device, name):
+    """It is long enough for sizes to get brackets, and for views to be stored."""
+    model, outputs = family_model(name, 45)
+    given = list(model.feeds.values())
+    # The optimistic variant takes these two for equal, so the second run is the general variant's.
+    switch = model.Add(model.input(noise(2), free=True), model.input(noise(2), free=True))
+    if name in ("wide Sum", "chain of broadcasts", "chain of expansions"):
+        given = [x[:1] if place % 5 == 0 else x[:, :1] if place < 9 else x for place, x in enumerate(given)]
+    model.check(device, *outputs, switch, also=[[*given, noise(1), noise(2)]])

@@ -32,7 +32,7 @@ def _with_new_inputs(step):
 
 
 def _diamond(model, x):
-    return model.Mul(model.Tanh(x), model.Sub(x, model.ReduceMean(x, [1])))
+    return model.Add(model.Tanh(x), model.Sub(x, model.ReduceMean(x, [1])))
 
 
 def _shuffle(model, x):
@@ -57,6 +57,33 @@ def _branch(model, x):
     )
 
 
+def _loop(model, x):
+    body = model.body()
+    _, again, carried = body.parameter(np.int64, []), body.parameter(bool, []), body.parameter(np.float32)
+    return model.Loop(2, True, x, body=body.graph(again, body.Pad(body.Neg(carried), [0, 1, 0, 0])))
+
+
+def _lookups(model, steps):
+    [x], order = _inputs(model, 1, 2, 5), model.input([3, 0, -1, 1, 2], free=True)
+    for _ in range(steps):
+        x, order = model.Gather(x, order, axis=1), model.Gather(order, order)
+    return [x]
+
+
+def _strides(model, steps):
+    [x], stride = _inputs(model, 1, 2, 5), model.input([1])
+    for _ in range(steps):
+        x = model.Slice(x, [0], [_END], [1], stride)
+    return [x]
+
+
+def _constant_shuffles(model, steps):
+    weights = noise(2, 60)
+    for _ in range(steps):
+        weights = _shuffle(model, weights)
+    return [model.Mul(*_inputs(model, 1, 2, 60), weights)]
+
+
 def _size_arithmetic(model, steps):
     x, *others = _inputs(model, steps + 1, 3)
     size = model.Shape(x)
@@ -71,7 +98,7 @@ def _wide_split(model, steps):
 
 
 FAMILIES = {
-    "chain": _repeated(lambda model, x: model.Tanh(model.Add(x, 0.25)), 2, 7),
+    "chain": _repeated(lambda model, x: model.Mul(model.Add(x, 0.25), -1.001), 2, 7),
     "chain of broadcasts": _with_new_inputs(lambda model, x, other: model.Add(x, other)),
     "chain of expansions": _with_new_inputs(lambda model, x, other: model.Expand(x, model.Shape(other))),
     "chain of joins": _with_new_inputs(lambda model, x, other: model.Concat(x, other, axis=1)),
@@ -86,6 +113,12 @@ FAMILIES = {
     "reflections": _repeated(lambda model, x: model.Pad(x, [0, 2, 0, 1], mode="reflect"), 2, 7),
     "selections": _repeated(lambda model, x: model.Compress(x, model.Greater(x, -1.0)), 20),
     "branches": _repeated(_branch, 2, 7),
+    "loops": _repeated(_loop, 2, 7),
+    "lookups": _lookups,
+    "strides": _strides,
+    "shuffles of a constant": _constant_shuffles,
+    "squarings": _repeated(lambda model, x: model.Tile(x, model.Shape(x)), 1),
+    "convolutions": _repeated(lambda model, x: model.Conv(x, noise(2, 2, 2), strides=[2], pads=[2, 2]), 1, 2, 9),
     "size arithmetic": _size_arithmetic,
     "wide Sum": lambda model, steps: [model.Sum(*_inputs(model, steps, 2, 3))],
     "wide Concat": lambda model, steps: [model.Concat(*_inputs(model, steps, 2, 3), axis=1)],

@@ -9,7 +9,7 @@ from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, wa
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
 from rocm_ep._compiler.primitives.tensor import Constant, MultiOutput, Packed, Tensor, next_serial
 from rocm_ep._compiler.schedule.steps import Group, Store
-from rocm_ep._compiler.symbolic.operations import Operation
+from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import (
     Dim,
     Factor,
@@ -28,7 +28,7 @@ _MOST_LANES = 16
 class _Outline:
     """A group with numbers in place of its tensors, symbols and variables.
 
-    A deep size stands for itself, since it may be made of all the sizes before it. So then do the symbols, which it
+    A large size stands for itself, since it may be made of all the sizes before it. So then do the symbols, which it
     may hold.
     """
 
@@ -39,14 +39,14 @@ class _Outline:
         self._expressions: dict[Expression, int] = {}
         self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
-        self._has_deep_size = False
+        self._has_large_size = False
         attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive) if item.compare)
         whole = self._of((group.root, attributes, group.stores))
         self.key = (
             type(group.primitive),
             whole,
             tuple(self._parts),
-            tuple(self.symbols) if self._has_deep_size else (),
+            tuple(self.symbols) if self._has_large_size else (),
         )
 
     def _of(self, item: object) -> object:
@@ -96,8 +96,8 @@ class _Outline:
             if isinstance(factor, Symbol):
                 self.symbols.append(factor)
             parts: tuple[object, ...] = ()
-            if factor.is_deep and not factor.variables:
-                self._has_deep_size, parts = True, (factor,)
+            if _is_large_size(factor):
+                self._has_large_size, parts = True, (factor,)
             elif isinstance(factor, Operation):
                 for part in deep_parts(factor, lambda part: not part.variables or part in self._factors):
                     self._factor(part)
@@ -106,6 +106,11 @@ class _Outline:
                 parts = (factor.extent, factor.expression if isinstance(factor, Lookup) else None)
             self._factors[factor] = self._add((type(factor), factor.low, factor.high, self._of(parts)))
         return self._factors[factor]
+
+
+def _is_large_size(factor: Factor) -> bool:
+    is_bracket = isinstance(factor, Operation) and factor.kind is Kind.BRACKET
+    return not factor.variables and (factor.is_deep or is_bracket)
 
 
 def outline_of(environment: Environment, group: Group) -> object:

@@ -13,8 +13,8 @@ import numpy as np
 from rocm_ep._compiler.primitives.dtypes import DType
 from rocm_ep._compiler.symbolic.polynomial import Dim, Leaf, Polynomial, bounds, variables, walk_factors
 
-# An index costs nothing up to this bulk, which leaves room for a few reshapes.
-_FREE_BULK = 256
+# An index costs nothing up to this bulk and this depth, which leave room for a few reshapes.
+_FREE_BULK, _FREE_DEPTH = 256, 16
 _BULK_PER_INSTRUCTION = 4
 _MOST_SHOWN_DEPTH = 4
 
@@ -154,9 +154,16 @@ def loads(roots: Iterable[Expression]) -> list[Expression]:
 def cost(roots: Iterable[Expression]) -> int:
     """Roughly, the instructions that one evaluation takes.
 
-    The bulkiest index counts too, so a limit on cost also limits how many changes of index pile up in one expression.
+    The costliest index counts too, so a limit on cost also limits how many changes of index pile up in one expression.
     """
     free, parts = (Form.CONSTANT, Form.RESULT), walk(roots)
-    bulk = max((dim.bulk for part in parts for dim in part.dims if isinstance(dim, Polynomial)), default=0)
+    indices = [_index_cost(dim) for part in parts for dim in part.dims if isinstance(dim, Polynomial)]
     instructions = sum(part.detail.cost if part.form is Form.CALL else part.form not in free for part in parts)
-    return instructions + max(bulk - _FREE_BULK, 0) // _BULK_PER_INSTRUCTION
+    return instructions + max(indices, default=0)
+
+
+def _index_cost(dim: Polynomial) -> int:
+    if dim.bulk <= _FREE_DEPTH:  # each level adds to the bulk
+        return 0
+    depth = max(factor.varying_depth for factor in dim.factors)
+    return max((dim.bulk - _FREE_BULK) // _BULK_PER_INSTRUCTION, depth - _FREE_DEPTH, 0)

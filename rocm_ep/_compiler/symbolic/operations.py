@@ -62,6 +62,7 @@ class Operation(Factor):
         self.from_data = any(part.from_data for part in self.parts)
         self.depth = 1 + max(part.depth for part in self.parts)
         if self.variables:
+            self.varying_depth = 1 + max(part.varying_depth for part in self.parts)
             self.bulk = sum(operand.bulk for operand in operands if isinstance(operand, Polynomial))
 
     @cached_property

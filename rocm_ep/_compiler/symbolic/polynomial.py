@@ -39,6 +39,7 @@ class Factor:
     from_data = False  # one of its symbols is a tensor's element, not an input's size
     parts: tuple[Factor, ...] = ()  # the factors of its operands, which are all older
     depth = 0
+    varying_depth = 0  # through the parts that have variables
     bulk = 0  # as for a polynomial
 
     def __init__(self, low: int, high: int) -> None:
