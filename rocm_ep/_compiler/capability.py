@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rocm_ep._base import cache
 from rocm_ep._compiler.collector import collector_paused
+from rocm_ep._compiler.containment import keep_containers_inside
 from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 
@@ -36,7 +37,8 @@ def _examine(graph: Graph) -> Capability:
     from rocm_ep._compiler.lowered import lower_graph
     from rocm_ep._compiler.lowering.capability import is_declared, reasons_to_decline
 
+    reasons = keep_containers_inside(graph, [None] * len(graph.nodes))
     with contextlib.suppress(Exception):  # going node by node finds the one to blame
-        if is_declared(graph) and (lowered := lower_graph(graph)).optimistic:
-            return Capability((None,) * len(graph.nodes), lowered)
-    return Capability(reasons_to_decline(graph))
+        if not any(reasons) and is_declared(graph) and (lowered := lower_graph(graph)).optimistic:
+            return Capability(reasons, lowered)
+    return Capability(keep_containers_inside(graph, reasons_to_decline(graph)))

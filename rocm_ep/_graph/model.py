@@ -31,6 +31,11 @@ class ValueType:
     shape: tuple[DeclaredDim, ...] | None  # None where even the rank is unknown
     description: str = ""  # for messages, as ONNX spells it: "tensor(float)", "seq(tensor(int64))"
 
+    @property
+    def is_container(self) -> bool:
+        """Whether it is a sequence or an optional."""
+        return self.description.startswith(("seq(", "optional("))
+
 
 @dataclass(frozen=True)
 class Node:

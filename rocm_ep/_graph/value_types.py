@@ -1,6 +1,7 @@
 """Converts between ONNX's TypeProto and ValueType."""
 
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ UNKNOWN = ValueType(None, None)
 
 _NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items() if code}
 _CODES = {name: code for code, name in _NAMES.items()}
+_HELD_TENSOR = re.compile(r"(?:optional\()?(?:seq\()?tensor\((\w+)\)")
 DTYPES: dict[int, np.dtype[Any]] = {code: np.dtype(helper.tensor_dtype_to_np_dtype(code)) for code in _NAMES}
 ELEMENT_TYPES: dict[np.dtype[Any], int] = {dtype: code for code, dtype in DTYPES.items()}
 
@@ -26,6 +28,14 @@ def tensor_type(element_type: int, shape: tuple[DeclaredDim, ...] | None) -> Val
 
 def type_of_array(array: Array) -> ValueType:
     return tensor_type(ELEMENT_TYPES[array.dtype], array.shape)
+
+
+def held_dtype(value_type: ValueType) -> np.dtype[Any] | None:
+    """The element type of a tensor, of a sequence of tensors, or of an optional of either. None for strings."""
+    if not value_type.is_container:
+        return value_type.dtype
+    found = _HELD_TENSOR.match(value_type.description)
+    return tensor_type(_CODES.get(found[1], 0), None).dtype if found else None
 
 
 def describe_value(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Strings, sequences, maps and optionals run on the CPU provider, between parts that run on the GPU."""
+"""Strings and maps, and sequences and optionals that a model takes or gives, run on the CPU beside the GPU's parts."""
 
 import numpy as np
 import pytest

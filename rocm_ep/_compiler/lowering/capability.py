@@ -17,6 +17,7 @@ from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.infer import infer_types
 from rocm_ep._graph.model import Graph, Node, ValueType
 from rocm_ep._graph.splice import subgraphs
+from rocm_ep._graph.value_types import held_dtype
 
 _MOST_AXES = 32  # the provider ABI's
 _WITHIN = "within it, "
@@ -73,7 +74,7 @@ def _mismatch(node: Node, types: Mapping[str, ValueType]) -> str | None:
 def _inner_mismatch(graph: Graph) -> str | None:
     for name in graph.inputs + graph.outputs:
         known = graph.types.get(name)
-        if known is not None and known.description and known.dtype is None:
+        if known is not None and known.description and held_dtype(known) is None:
             return f"type {known.description} of {name!r} is not supported"
     return next(
         (_WITHIN + reason.removeprefix(_WITHIN) for node in graph.nodes if (reason := _mismatch(node, graph.types))),
@@ -136,7 +137,8 @@ def _type_mismatch(node: Node, operator: Operator, types: Mapping[str, ValueType
         value = types[name]
         if len(value.shape or ()) > _MOST_AXES:
             return f"{name!r} has more than {_MOST_AXES} axes"
-        if value.dtype is None or value.dtype not in (operator.other_types if position else operator.types):
+        dtype = held_dtype(value) if operator.containers else value.dtype
+        if dtype is None or dtype not in (operator.other_types if position else operator.types):
             return f"type {value.description or value.dtype or 'unknown'} of {name!r} is not supported"
     return None
 

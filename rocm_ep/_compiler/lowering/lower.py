@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 from rocm_ep._base.errors import CompileError, DeclinedError, ModelError, NeedsInputShapesError
 from rocm_ep._compiler.lowering.custom import lower_custom
@@ -10,10 +11,12 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import find_operator
 from rocm_ep._compiler.operators.values import RunTimeValues
 from rocm_ep._compiler.primitives.build import from_array, stored
+from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dataflow import Dataflow, Region
+from rocm_ep._compiler.primitives.late_guards import guard_early_requirements
 from rocm_ep._compiler.primitives.origins import Origin, Origins
 from rocm_ep._compiler.primitives.tensor import Tensor, Update
-from rocm_ep._compiler.symbolic.checks import Checks, Requirement, UndecidedError
+from rocm_ep._compiler.symbolic.checks import Checks, Guard, Requirement, UndecidedError
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
 from rocm_ep._graph.value_types import ELEMENT_TYPES, tensor_type
@@ -22,42 +25,47 @@ _MOST_LOWERINGS = 200
 
 
 class _Namespace:
-    """The tensors that one graph's names stand for."""
+    """The values that one graph's names stand for."""
 
     def __init__(self, constants: Mapping[str, Array], outer: "_Namespace | None" = None) -> None:
-        self.tensors: dict[str, Tensor] = {}
+        self.values: dict[str, Value] = {}
         self._constants, self._outer = constants, outer
 
     def knows(self, name: str) -> bool:
-        return name in self.tensors or name in self._constants
+        return name in self.values or name in self._constants
+
+    def value(self, name: str) -> Value:
+        if self._outer is not None and not self.knows(name):
+            return self._outer.value(name)
+        if name not in self.values:
+            self.values[name] = from_array(self._constants[name])
+        return self.values[name]
 
     def tensor(self, name: str) -> Tensor:
-        if self._outer is not None and not self.knows(name):
-            return self._outer.tensor(name)
-        if name not in self.tensors:
-            self.tensors[name] = from_array(self._constants[name])
-        return self.tensors[name]
+        if not isinstance(value := self.value(name), Tensor):
+            raise DeclinedError(f"{name!r} is not a tensor")
+        return value
 
-    def lower_node(self, ctx: Context) -> Sequence[Tensor | None]:
+    def lower_node(self, ctx: Context) -> Sequence[Value | None]:
         node = ctx.node
-        inputs = [self.tensor(name) if name else None for name in node.inputs]
-        outputs: Sequence[Tensor | None]
+        outputs: Sequence[Value | None]
         if custom := find_custom(node):
-            outputs = lower_custom(ctx, custom, [tensor for tensor in inputs if tensor])
+            outputs = lower_custom(ctx, custom, [self.tensor(name) for name in node.inputs if name])
         elif (operator := find_operator(node)) is None:
-            body = expand(node, [_type_of(tensor) if tensor else None for tensor in inputs])
-            named = iter(self.lower_graph(ctx, body, [tensor for tensor in inputs if tensor]))
+            body = expand(node, [_type_of(self.tensor(name)) if name else None for name in node.inputs])
+            named = iter(self.lower_graph(ctx, body, [self.tensor(name) for name in node.inputs if name]))
             outputs = [next(named) if name else None for name in node.outputs]
         else:
+            inputs = [self.value(name) if name else None for name in node.inputs]
             while inputs and inputs[-1] is None:
                 inputs.pop()
             results = operator.lower(ctx, *inputs, **node.attributes)
-            outputs = [results] if isinstance(results, Tensor) else results
+            outputs = [results] if isinstance(results, Value) else results
         for position, name in enumerate(node.outputs):
             if name:
                 if position >= len(outputs) or (output := outputs[position]) is None:
                     raise DeclinedError(f"output {position} is not supported")
-                self.tensors[name] = output
+                self.values[name] = output
         return outputs
 
     def lower_traced(self, ctx: Context, origin: Origin) -> None:
@@ -66,7 +74,7 @@ class _Namespace:
 
     def lower_graph(self, ctx: Context, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         inner = _Namespace(graph.constants, self)
-        inner.tensors.update(zip(graph.inputs, inputs, strict=True))
+        inner.values.update(zip(graph.inputs, inputs, strict=True))
         # The nodes of a function's body are not the model's, so their work counts as their caller's.
         parent = ctx.origins.current
         origins = parent and parent.inner(graph)
@@ -76,7 +84,8 @@ class _Namespace:
                 inner.lower_traced(context, origins[position])
             else:
                 inner.lower_node(context)
-        return [inner.tensor(name) for name in graph.outputs]
+        # Only the operators that can take sequences and optionals ask for them, through `inline_body`.
+        return cast(list[Tensor], [inner.value(name) for name in graph.outputs])
 
 
 def _type_of(tensor: Tensor) -> ValueType:
@@ -96,8 +105,8 @@ class Lowerer:
         self._copies: dict[tuple[Tensor, int], Tensor] = {}
 
     def add_input(self, name: str, declared: ValueType) -> None:
-        self.namespace.tensors[name] = self.run_time.new_input(len(self.inputs), name, declared)
-        self.inputs.append(self.namespace.tensors[name])
+        self.inputs.append(self.run_time.new_input(len(self.inputs), name, declared))
+        self.namespace.values[name] = self.inputs[-1]
 
     def add_node(self, node: Node) -> None:
         context = Context(node, self.checks, self.run_time, self.origins, self._copies, self.namespace.lower_graph)
@@ -121,7 +130,13 @@ def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:
 
     There is one dataflow, unless ranks depend on an If or on a size. Then there is one for each valid way.
     """
-    dataflows = _Explorer(graph, graph.types, optimistic).explore(())
+    for name in graph.inputs + graph.outputs:
+        if name in graph.types and graph.types[name].is_container:
+            raise CompileError(
+                f"{name!r} is a {graph.types[name].description}, and only tensors can enter or leave the GPU. "
+                "Keep all the nodes that use it on the CPU, with the option cpu_nodes."
+            )
+    dataflows = _Explorer(graph, graph.types, optimistic).lower_all()
     if not optimistic or len(dataflows) > 1:
         return dataflows
     # A free size that the operators fix, such as a number of channels, is worth knowing from the start.
@@ -130,7 +145,7 @@ def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:
         sizes = tuple(map(dataflows[0].region.checks.simplest, tensor.shape))
         if any(isinstance(size, int) and size != old for size, old in zip(sizes, tensor.shape, strict=True)):
             types[name] = replace(types[name], shape=tuple(size if isinstance(size, int) else None for size in sizes))
-    return dataflows if types == graph.types else _Explorer(graph, types, optimistic).explore(())
+    return dataflows if types == graph.types else _Explorer(graph, types, optimistic).lower_all()
 
 
 class _Explorer:
@@ -140,7 +155,20 @@ class _Explorer:
         self._graph, self._types, self._optimistic = graph, types, optimistic
         self._lowerings = 0
 
-    def explore(self, answers: tuple[bool, ...]) -> list[Dataflow]:
+    def lower_all(self) -> list[Dataflow]:
+        dataflows = self._explore(())
+        guessing = dataflows if self._optimistic else dataflows[:-1]
+        rules = [rule for dataflow in guessing for rule in guard_early_requirements(dataflow.region)]
+        if rules and not self._optimistic:  # an input that breaks one of those rules ends up in the last variant
+            listed = "; or ".join(dict.fromkeys(rule.message.replace("{}", "?") for rule in rules))
+            checks = dataflows[-1].region.checks
+            for place in checks.decisions:
+                if isinstance(guard := checks.items[place], Guard):
+                    message = f"The inputs do not suit the branch that is taken: {listed}"
+                    checks.items[place] = Requirement(guard.condition, message, ())
+        return dataflows
+
+    def _explore(self, answers: tuple[bool, ...]) -> list[Dataflow]:
         self._lowerings += 1
         if self._lowerings > _MOST_LOWERINGS:
             raise CompileError(
@@ -154,12 +182,13 @@ class _Explorer:
         dataflows, errors = [], []
         for answer in (True, False):
             try:
-                dataflows += self.explore((*answers, answer))
+                dataflows += self._explore((*answers, answer))
             except ModelError as error:
                 errors.append(error)
         if not dataflows:
             raise errors[0]
-        for dataflow in dataflows if errors else ():  # an input that goes the other way is invalid
+        # An input that goes the other way is invalid, unless a guess is to blame.
+        for dataflow in dataflows if errors and not self._optimistic else ():
             checks = dataflow.region.checks
             place = checks.decisions[len(answers)]
             checks.items[place] = Requirement(checks.items[place].condition, str(errors[0]), ())

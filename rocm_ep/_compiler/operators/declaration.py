@@ -2,6 +2,7 @@
 
 The function takes a Context, then the node's inputs as tensors (None where omitted), then its attributes as
 keywords. It returns a tensor, or a sequence of them with None for outputs that the node does not ask for.
+One that is declared with `containers` may take and give sequences and optionals too.
 """
 
 import inspect
@@ -10,11 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dtypes import ELEMENTS, DType
-from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._graph.model import Node
 
-Lowering = Callable[..., Tensor | Sequence[Tensor | None]]
+Lowering = Callable[..., Value | Sequence[Value | None]]
 _Function = TypeVar("_Function", bound=Lowering)
 
 INTERNAL = "rocm_ep.internal"  # the domain of operators that only our own rewrites make
@@ -32,6 +33,7 @@ class Operator:
     # A reason to decline that the node alone shows. A lowering may raise DeclinedError too, but a graph
     # whose ranks are unknown is lowered only when it first runs, which is too late to fall back.
     declines: Callable[[Node], str | None]
+    containers: bool  # it takes sequences and optionals, and its types are then those of their tensors
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -55,13 +57,14 @@ def operator(
     other_types: Set[DType] = ELEMENTS,
     domain: str = "",
     declines: Callable[[Node], str | None] = lambda node: None,
+    containers: bool = False,
 ) -> Callable[[_Function], _Function]:
     """The declaration holds from opset `since` up to the next declaration of that name."""
 
     def declare(lower: _Function) -> _Function:
         versions = OPERATORS.setdefault((domain, name), [])
         assert all(other.since != since for other in versions), f"{name} is declared twice"
-        versions.append(Operator(domain, name, since, types, other_types | types, lower, declines))
+        versions.append(Operator(domain, name, since, types, other_types | types, lower, declines, containers))
         versions.sort(key=lambda version: -version.since)
         return lower
 

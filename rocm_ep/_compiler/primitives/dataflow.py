@@ -52,6 +52,7 @@ class Region:
     results: tuple[Tensor, ...]  # each is stored, and is no other result
     barriers: tuple["Barrier", ...]
     checks: Checks
+    outer_checks: int = 0  # during lowering: how many checks of the region around it come before it
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rocm_ep._compiler.primitives.build import is_constant, stored
+from rocm_ep._compiler.primitives.containers import Value, tensors_in
 from rocm_ep._compiler.primitives.tensor import Map, Tensor, next_serial
 from rocm_ep._graph.labels import NodeName, name_node, write_label
 from rocm_ep._graph.model import Graph, Node
@@ -25,14 +26,16 @@ class Origin:
     subgraph: str = ""  # as in NodeName
     holds_data: bool = False  # not just shapes and constants, which are settled before any kernel runs
     bodies: dict[str, list["Origin"]] = field(default_factory=dict)  # by attribute, of the subgraphs that can run
+    # A body may be lowered several times, and each time its work belongs to the same nodes.
+    _inner: dict[str, list["Origin"]] = field(default_factory=dict, init=False)
 
     @property
     def names(self) -> list[NodeName]:
         """Of the nodes in the model's file that it stands for."""
         return [name_node(node, self.subgraph) for node in self.node.stands_for or (self.node,)]
 
-    def note_results(self, results: Iterable[Tensor | None]) -> None:
-        self.holds_data = any(tensor and _holds_data(tensor) for tensor in results)
+    def note_results(self, results: Iterable[Value | None]) -> None:
+        self.holds_data = any(_holds_data(tensor) for value in results for tensor in tensors_in(value))
 
     def inner(self, graph: Graph) -> list["Origin"] | None:
         """One for each node of `graph`, if that is one of this node's subgraphs."""
@@ -42,7 +45,9 @@ class Origin:
         way = name_node(self.node, self.subgraph).way_into(attribute)
         if attribute in self.bodies:  # the lowering starts afresh, and may now take only this branch
             self.bodies.clear()
-        self.bodies[attribute] = [Origin(node, self, way) for node in graph.nodes]
+        if attribute not in self._inner:
+            self._inner[attribute] = [Origin(node, self, way) for node in graph.nodes]
+        self.bodies[attribute] = self._inner[attribute]
         return self.bodies[attribute]
 
 

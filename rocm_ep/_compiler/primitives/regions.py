@@ -7,6 +7,7 @@ from typing import Protocol, Self, TypeVar
 from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.primitives.build import compute, row_major, stored
 from rocm_ep._compiler.primitives.dataflow import Barrier, Branch, Carried, Counter, Region, Repeat, Stack
+from rocm_ep._compiler.primitives.late_guards import guard_early_requirements
 from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Provided, Tensor, next_serial
@@ -16,6 +17,7 @@ from rocm_ep._compiler.symbolic.indexing import flatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, leaves, product
 
 LARGEST_SIZE = 1 << 48
+CHANGED_SHAPE = "a scan output changes its shape from one iteration to the next"
 _ROW_ALIGNMENT = 16  # bytes: the widest access
 
 
@@ -62,20 +64,28 @@ def _require(scope: Scope, holds: bool, problem: str) -> None:
     scope.checks.require(int(holds), scope.describe(problem))
 
 
-def _is_older(dim: Dim, mark: Symbol) -> bool:
+def new_mark() -> Symbol:
+    """For `is_older`: what is older than a mark made before a region is known outside that region."""
+    return _size("mark")
+
+
+def is_older(dim: Dim, mark: Symbol) -> bool:
     return all(leaf.serial < mark.serial for leaf in leaves(dim))
 
 
-def _region(inner: Scope, first_serial: int, results: Sequence[Tensor]) -> Region:
-    return Region(first_serial, tuple(results), tuple(inner.barriers), inner.checks)
+def _region(scope: Scope, inner: Scope, first_serial: int, results: Sequence[Tensor]) -> Region:
+    region = Region(first_serial, tuple(results), tuple(inner.barriers), inner.checks, len(scope.checks.items))
+    if region.checks.optimistic:
+        guard_early_requirements(region)
+    return region
 
 
 def branch(scope: _Scope, condition: Dim, sides: Sequence[Callable[[_Scope], Sequence[Tensor]]]) -> list[Tensor]:
     """What the first of the two sides gives if the condition holds, and else what the second gives."""
-    mark, regions = _size("mark"), []
+    mark, regions = new_mark(), []
     for side in sides:
         inner, first_serial = scope.nested(), next_serial()
-        regions.append(_region(inner, first_serial, list(map(scope.origins.stored, side(inner)))))
+        regions.append(_region(scope, inner, first_serial, list(map(scope.origins.stored, side(inner)))))
     then, otherwise = regions
     scope.checks.require_equal(
         len(then.results), len(otherwise.results), scope.describe("the branches have {} and {} outputs")
@@ -83,7 +93,7 @@ def branch(scope: _Scope, condition: Dim, sides: Sequence[Callable[[_Scope], Seq
     sizes: list[tuple[Symbol, tuple[Dim, Dim]]] = []
 
     def merged(a: Dim, b: Dim) -> Dim:
-        if _is_older(a, mark) and _is_older(b, mark):
+        if is_older(a, mark) and is_older(b, mark):
             return a if scope.checks.same(a, b) else dims.select(condition, a, b)
         sizes.append((_size("size"), (a, b)))
         return sizes[-1][0].dim
@@ -136,9 +146,7 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
     else:
         counters.append(Counter(_size("proceeds", 1), first.proceeds, taken.state.proceeds))
         proceeds = counters[-1].symbol.dim
-    turns = (
-        dims.select(proceeds, dims.maximum(limit, 0), 0) if limit is not None and _is_older(proceeds, turn) else None
-    )
+    turns = dims.select(proceeds, dims.maximum(limit, 0), 0) if limit is not None and is_older(proceeds, turn) else None
     if limit is not None:
         proceeds = dims.all_of([proceeds, dims.less(turn.dim, limit)])
 
@@ -151,8 +159,8 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
         Carried(old, now, replace(now, serial=next_serial())) for old, now in zip(originals, current, strict=True)
     ]
     stacks = [_stack(row, turn, turn.dim if turns is None else turns) for row in taken.yielded]
-    region = _region(inner, first_serial, results)
-    message = scope.describe("a scan output changes its shape from one iteration to the next")
+    region = _region(scope, inner, first_serial, results)
+    message = scope.describe(CHANGED_SHAPE)
     scope.barriers.append(
         Repeat(
             serial, turn, proceeds, turns, region, tuple(counters), tuple(carried), tuple(s for s, _ in stacks), message
@@ -175,7 +183,7 @@ def _take_turn(inner: _Scope, body: Callable[[_Scope, Dim, State], Turn], turn: 
 
 def _stack(row: Tensor, turn: Symbol, turns: Dim) -> tuple[Stack, Tensor]:
     """Also gives the rows without their padding."""
-    learnt = {size: _size("size") for size in row.shape if not _is_older(size, turn)}
+    learnt = {size: _size("size") for size in row.shape if not is_older(size, turn)}
     shape = [learnt[size].dim if size in learnt else size for size in row.shape]
     unit = _ROW_ALIGNMENT // row.dtype.itemsize
     length_within, length = (dims.ceil_div(product(sizes), unit) * unit for sizes in (row.shape, shape))

@@ -28,12 +28,7 @@ def operator_rows() -> Iterator[tuple[str, str, int, str]]:
             yield domain, name, versions[-1].since, _describe(versions[0].types)
     for schema in defs.get_all_schemas():
         node = Node("", schema.name, "", NEWEST_OPSET, (), ())
-        if (
-            not schema.domain
-            and ("", schema.name) not in OPERATORS
-            and has_body(node)
-            and "Sequence" not in schema.name
-        ):
+        if not schema.domain and ("", schema.name) not in OPERATORS and has_body(node):
             older = (
                 other
                 for other in defs.get_all_schemas_with_history()
