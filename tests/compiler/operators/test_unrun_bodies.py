@@ -25,10 +25,11 @@ def looping(step, outputs="y", turns="n"):
         on = Identity(go)  {step} }}>"""
 
 
-def test_a_loop_with_no_condition_is_left_by_its_body(device):
+@pytest.mark.parametrize("tested", ["ReduceMax<keepdims = 0>(w)", "Identity(w)"], ids=["scalar", "vector"])
+def test_a_loop_with_no_condition_is_left_by_its_body(device, tested):
     model = from_text(
-        """(float[n] x) => (y, turns) { y, turns = Loop(ten, , x) <body = b (int64 i, bool c, float[n] v) => (d, w, j) {
-        w = Mul(v, half)  m = ReduceMax<keepdims = 0>(w)  d = GreaterOrEqual(m, half)  j = Identity(i) }> }""",
+        f"""(float[n] x) => (y, js) {{ y, js = Loop(ten, , x) <body = b (int64 i, bool c, float[n] v) => (d, w, j) {{
+        w = Mul(v, half)  m = {tested}  d = GreaterOrEqual(m, half)  j = Identity(i) }}> }}""",
         ten=10,
         half=0.5,
     )

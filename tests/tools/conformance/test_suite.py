@@ -20,8 +20,11 @@ from tests.support.compilers import require_target
 ALLOWED = {
     r"bernoulli|training_dropout(_default)?(_mask)?$": Grade.RANDOM,
     r"dft_inverse(_opset19)?$": Grade.INEXACT,
-    r"ai_onnx_ml_|equal_string|regex_|string_|strnormalizer_": Grade.FALLBACK,
-    r"sequence_|split_to_sequence|optional_|identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq": Grade.FALLBACK,
+    r"ai_onnx_ml_(tree_ensemble|label_encoder_(string|tensor))": Grade.FALLBACK,
+    r"equal_string|regex_|string_|strnormalizer_": Grade.FALLBACK,
+    # These take or give a sequence or an optional.
+    r"sequence_|split_to_sequence|identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq": Grade.FALLBACK,
+    r"optional_(get_element_(optional|sequence)|has_element_(empty_optional|optional|tensor))": Grade.FALLBACK,
     r"adagrad|adam|(nesterov_)?momentum|image_decoder_": Grade.REFUSED,
     r"flexattention_(causal_mask|prob_mod|relative_positional|score_mod|soft_cap)$": Grade.REFUSED,
 }

@@ -26,8 +26,7 @@ def split_to_sequence(
 ) -> Listed | Stacked:
     axis = ctx.axis(axis, x.rank)
     if split is not None and split.rank > 0 and split.size != 0:
-        ctx.require_equal(split.rank, 1, "the rank of split is {} instead of {}")
-        count = ctx.checks.simplest(split.size)
+        split, count = reshaped(split, (split.size,)), ctx.checks.simplest(split.size)
         is_short = isinstance(count, int) and count <= _MOST_LISTED_PIECES
         return _listed_pieces(ctx, x, axis, split) if is_short else _stacked_pieces(ctx, x, axis, split)
     each = 1 if split is None or split.rank > 0 else ctx.value(split, "split")

@@ -46,7 +46,7 @@ def loop(
         results = inline_body(inner, body, [*shaped, *values])
         again, *yielded = only_tensors(inner, [results[0], *results[1 + len(initial) :]])
         # ONNX Runtime heeds the body's condition even if the node has none, and that is how exporters write `break`.
-        return Iteration(results[1 : 1 + len(initial)], inner.value(again, "the condition"), yielded)
+        return Iteration(results[1 : 1 + len(initial)], _first_element(inner, again), yielded)
 
     most = None if limit is None else ctx.value(limit, "the trip count")
     first = Iteration(initial, 1 if condition is None else ctx.value(condition, "the condition"))
@@ -55,6 +55,12 @@ def loop(
     is_plain = (body.types.get(name, UNKNOWN).description.startswith(("tensor(", "seq(")) for name in carried)
     last = [optional_get_element(ctx, value) if plain else value for value, plain in zip(last, is_plain, strict=True)]
     return [*last, *(_empty_stacks(body, scanned) if stacks is None else stacks)]
+
+
+def _first_element(ctx: Context, condition: Tensor) -> Dim:
+    """Of a body's condition, ONNX Runtime looks at no more."""
+    ctx.require(dims.at_least(condition.size, 1), "the body's condition is empty")
+    return ctx.values(compute((), condition.dtype, lambda index: read(condition, [0] * condition.rank)))[0]
 
 
 def _empty_stacks(body: Graph, names: Sequence[str]) -> list[Tensor]:
