@@ -84,9 +84,9 @@ ROCM_EP_INLINE i64 quotient(i64 index, i64 divisor, u64 reciprocal) {
 }
 
 // Exact, and wrapping round on overflow. A negative exponent truncates towards zero.
-template <class T>
-ROCM_EP_INLINE T integer_power(T base, T exponent) {
-  if (exponent < 0) return base == 1 ? T(1) : base == T(-1) ? T(exponent & 1 ? -1 : 1) : T(0);
+template <class T, class Exponent>
+ROCM_EP_INLINE T integer_power(T base, Exponent exponent) {
+  if (exponent < Exponent(0)) return base == 1 ? T(1) : T(-1) < T(0) && base == T(-1) ? T(exponent & 1 ? -1 : 1) : T(0);
   u64 result = 1;
   for (u64 square = base, bits = exponent; bits != 0; bits >>= 1, square *= square)
     if (bits & 1) result *= square;

@@ -14,6 +14,7 @@ from rocm_ep._compiler.codegen.vectors import Vector, coalesce
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.dtypes import BOOL, C_NAMES, FLOAT32, FLOATS, SMALL_INTEGERS, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, loads
+from rocm_ep._compiler.primitives.rounding import as_loaded
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.steps import Store
 from rocm_ep._compiler.symbolic.polynomial import Variable
@@ -40,6 +41,7 @@ class Body(IndexWriter):
         self._values: dict[Expression, str] = {}
 
     def value(self, expression: Expression) -> str:
+        expression = as_loaded(expression)
         if expression not in self._values:
             self._values[expression] = self._write(expression)
         return self._values[expression]

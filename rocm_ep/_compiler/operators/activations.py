@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Set
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,11 +11,14 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.unary import declare_unary
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, NUMBERS, DType
+from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, NUMBERS, DType, highest, lowest
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Tensor
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
+# Not a step function, so a half needs no rounding for it: the two sides that it chooses from meet at zero.
+_LESS_AT_A_KINK = replace(functions.LESS)
 _Function = TypeVar("_Function", bound=Callable[..., Expression])
 
 # What each makes of one value. Recurrent operators name them too. The keywords are the operator's attributes.
@@ -67,7 +71,7 @@ def thresholded_relu(x: Expression, *, alpha: float = 1.0) -> Expression:
 
 @_activation("Elu", 6)
 def elu(x: Expression, *, alpha: float = 1.0) -> Expression:
-    return scalar.where(scalar.less(x, 0), scalar.multiply(scalar.call(functions.EXPM1, x), alpha), x)
+    return _below_zero(x, scalar.multiply(scalar.call(functions.EXPM1, x), alpha))
 
 
 @_activation("Selu", 6)
@@ -77,8 +81,7 @@ def selu(x: Expression, *, alpha: float = 1.6732631921768188, gamma: float = 1.0
 
 @_activation("Celu", 12)
 def celu(x: Expression, *, alpha: float = 1.0) -> Expression:
-    below = scalar.multiply(scalar.call(functions.EXPM1, scalar.divide(x, alpha)), alpha)
-    return scalar.where(scalar.less(x, 0), below, x)
+    return _below_zero(x, scalar.multiply(scalar.call(functions.EXPM1, scalar.divide(x, alpha)), alpha))
 
 
 @_activation("Softplus", 1)
@@ -104,10 +107,33 @@ def swish(x: Expression, *, alpha: float = 1.0) -> Expression:
 
 @_activation("Shrink", 9, NUMBERS)
 def shrink(x: Expression, *, bias: float = 0.0, lambd: float = 0.5) -> Expression:
-    real = x if x.dtype in FLOATS else scalar.cast(x, FLOAT64)
-    exact = x if bias.is_integer() else real  # float64 cannot hold every 64-bit integer
-    above = scalar.where(scalar.less(lambd, real), scalar.subtract(exact, bias), 0)
-    return scalar.cast(scalar.where(scalar.less(real, -lambd), scalar.add(exact, bias), above), x.dtype)
+    x = as_stored(x)
+    above = scalar.where(_is_above(x, lambd), _shifted(x, -bias), 0)
+    return scalar.where(_is_below(x, -lambd), _shifted(x, bias), above)
+
+
+# These three keep an integer from passing through a float, which cannot hold all of its digits.
+def _is_above(x: Expression, limit: float) -> Expression:
+    if x.dtype in FLOATS:
+        return scalar.less(limit, x)
+    if lowest(x.dtype) <= limit < highest(x.dtype):
+        return scalar.less(math.floor(limit), x)
+    return scalar.constant(limit < lowest(x.dtype), BOOL)
+
+
+def _is_below(x: Expression, limit: float) -> Expression:
+    if x.dtype in FLOATS:
+        return scalar.less(x, limit)
+    if lowest(x.dtype) < limit <= highest(x.dtype):
+        return scalar.less(x, math.ceil(limit))
+    return scalar.constant(limit > highest(x.dtype), BOOL)
+
+
+def _shifted(x: Expression, amount: float) -> Expression:
+    """An integer's sum is truncated."""
+    if x.dtype in FLOATS or amount.is_integer() or not math.isfinite(amount):
+        return scalar.add(x, amount)
+    return scalar.add(scalar.add(x, math.floor(amount)), scalar.cast(_is_below(x, -amount), x.dtype))
 
 
 # ONNX has withdrawn the next three as operators, and ONNX Runtime has kept them.
@@ -132,7 +158,12 @@ def prelu(ctx: Context, x: Tensor, slope: Tensor) -> Tensor:
 
 
 def _leaking(x: Expression, slope: scalar.Operand) -> Expression:
-    return scalar.where(scalar.less(x, 0), scalar.multiply(x, slope), x)
+    return _below_zero(x, scalar.multiply(x, slope))
+
+
+def _below_zero(x: Expression, value: Expression) -> Expression:
+    """`value` where `x` is negative, and else `x`."""
+    return scalar.where(scalar.call(_LESS_AT_A_KINK, x, 0, dtype=BOOL), value, x)
 
 
 @operator("Clip", since=6, types=FLOATS)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
+from rocm_ep._compiler.operators.shapes import as_plain_sizes
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import (
     BOOL,
@@ -16,6 +17,7 @@ from rocm_ep._compiler.primitives.dtypes import (
     FLOAT8S,
     FLOAT32,
     FLOAT64,
+    HALVES,
     STORABLE,
     UINT8,
     UINT32,
@@ -89,7 +91,12 @@ def _bit_cast(source: DType, dtype: DType) -> Function:
 def _cast(ctx: Context, x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tensor:
     if x.dtype == dtype:
         return x
-    return ctx.elementwise(lambda v: rounded(v, dtype, saturate=saturate, round_mode=round_mode), x, dtype=dtype)
+
+    def element(value: Expression) -> Expression:
+        held = scalar.cast(value, x.dtype) if x.dtype in HALVES else value
+        return rounded(held, dtype, saturate=saturate, round_mode=round_mode)
+
+    return as_plain_sizes(ctx, ctx.elementwise(element, as_plain_sizes(ctx, x), dtype=dtype))
 
 
 @operator("Cast", since=6, types=STORABLE, declines=_known_round_mode)

@@ -1,21 +1,40 @@
 """Operators that report a shape, or make a tensor from one."""
 
+import math
+
 import numpy as np
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, from_dims, from_elements
-from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT64, NUMBERS, STORABLE
+from rocm_ep._compiler.primitives.build import compute, from_dims, from_elements, is_constant, static_shape
+from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64, NUMBERS, STORABLE
 from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.size_arithmetic import assuming_no_wrap
+from rocm_ep._compiler.primitives.tensor import Map, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Shape
 from rocm_ep._graph.model import Array
 
+_LONGEST_SHAPE = 32
+
 
 def shape_from(ctx: Context, sizes: Tensor) -> Shape:
     return tuple(ctx.extent(size, "size {} is negative") for size in ctx.values(sizes))
+
+
+def as_plain_sizes(ctx: Context, x: Tensor) -> Tensor:
+    """The same elements. If they are int32 sizes, the optimistic variant guesses that they have not wrapped."""
+    primitive, shape = x.primitive, static_shape(x.shape)
+    if x.dtype != INT32 or shape is None or math.prod(shape) > _LONGEST_SHAPE or is_constant(x):
+        return x
+    if not isinstance(primitive, Map) or primitive.loads:
+        return x
+    found = [scalar.as_dim(read(x, index)) for index in np.ndindex(*shape)]
+    sizes = [size for size in found if size is not None]
+    if len(sizes) < len(found) or (plain := [assuming_no_wrap(size, ctx.checks) for size in sizes]) == sizes:
+        return x
+    return from_elements([scalar.integer(size, INT32) for size in plain], shape, INT32)
 
 
 @operator("Shape", types=STORABLE)
@@ -45,7 +64,7 @@ def expand(ctx: Context, x: Tensor, sizes: Tensor) -> Tensor:
 def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     start, limit, delta = (ctx.scalar(x, "an input") for x in (start, limit, delta))
     if start.dtype not in FLOATS:
-        (first,), (end,), (step,) = map(ctx.values, (start, limit, delta))
+        (first,), (end,), (step,) = (ctx.values(as_plain_sizes(ctx, x)) for x in (start, limit, delta))
         ctx.require(1 - dims.equal(step, 0), "delta is zero")
         length = dims.maximum(-dims.floor_div(first - end, step), 0)
         return compute(

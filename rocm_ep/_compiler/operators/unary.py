@@ -12,6 +12,7 @@ from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import FLOATS, NUMBERS, UNSIGNED, DType
 from rocm_ep._compiler.primitives.expression import Expression, Function
 from rocm_ep._compiler.primitives.functions import real_function
+from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Tensor
 
 _REAL_FUNCTIONS: tuple[tuple[str, int, Function], ...] = (
@@ -62,6 +63,7 @@ def absolute(x: Expression) -> Expression:
 
 def _sign(x: Expression) -> Expression:
     """Zero and NaN are their own signs."""
+    x = as_stored(x)
     return scalar.where(scalar.less(0, x), 1, x if x.dtype in UNSIGNED else scalar.where(scalar.less(x, 0), -1, x))
 
 

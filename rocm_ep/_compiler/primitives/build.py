@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.dtypes import DType, compute_type
+from rocm_ep._compiler.primitives.dtypes import HALVES, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, cost, loads, walk
 from rocm_ep._compiler.primitives.fold_budget import is_affordable
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
+from rocm_ep._compiler.primitives.rounding import as_loaded
 from rocm_ep._compiler.primitives.tensor import Constant, Evaluation, Loop, Map, Packed, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, extents, flatten, index_of, new_variables, reshaped_index
@@ -33,6 +34,8 @@ def from_array(array: Array) -> Tensor:
 
 def from_elements(elements: Sequence[Expression], shape: Sequence[int], dtype: DType) -> Tensor:
     """A small tensor whose row-major elements need nothing from memory."""
+    if dtype in HALVES:
+        elements = [scalar.cast(element, dtype) for element in elements]
     values = [scalar.constant_value(element) for element in elements]
     if all(value is not None for value in values):
         return from_array(scalar.convert(np.array(values, compute_type(dtype)), dtype).reshape(shape))
@@ -57,7 +60,10 @@ def compute(shape: Sequence[Dim], dtype: DType, element: Callable[[Index], Expre
         raise TypeError(f"a {value.dtype} expression cannot fill a {dtype} tensor")
     if (tracked := _tracked(loop, value, dtype)) is not None:
         return tracked
-    return Tensor(shape, dtype, Map(loop, value, _evaluation(loop, value)), natural_order(loop, [value]))
+    evaluation = _evaluation(loop, value, dtype)
+    if evaluation is Evaluation.VIEW and dtype in HALVES and not loads([value]):
+        value = scalar.cast(value, dtype)  # its readers never see its type
+    return Tensor(shape, dtype, Map(loop, value, evaluation), natural_order(loop, [value]))
 
 
 def stored(tensor: Tensor, order: Sequence[int] | None = None) -> Tensor:
@@ -148,9 +154,12 @@ def _if_settled(elements: Sequence[Expression], shape: Sequence[int], dtype: DTy
     return from_elements(elements, shape, dtype)
 
 
-def _evaluation(loop: Loop, value: Expression) -> Evaluation:
-    operands = loads([value])
-    if value.detail is functions.DECODED or (operands in ([], [value]) and cost([value]) <= _MOST_VIEW_COST):
+def _evaluation(loop: Loop, value: Expression, dtype: DType) -> Evaluation:
+    operands, loaded = loads([value]), as_loaded(value)
+    # A view leaves no trace in its readers, so one that narrows a load would never be rounded.
+    is_copy = operands == [loaded] and (dtype not in HALVES or loaded.detail.dtype == dtype)
+    decoded = value.operands[0] if value.form is Form.CAST and value.detail in HALVES else value
+    if decoded.detail is functions.DECODED or ((is_copy or not operands) and cost([value]) <= _MOST_VIEW_COST):
         return Evaluation.VIEW
     size = product(extents(loop))
     if isinstance(size, int) and is_foldable(value):

@@ -19,7 +19,8 @@ FLOAT6_E2M3, FLOAT6_E3M2 = np.dtype(ml_dtypes.float6_e2m3fn), np.dtype(ml_dtypes
 FLOAT4_E2M1 = np.dtype(ml_dtypes.float4_e2m1fn)
 INT4, UINT4, INT2, UINT2 = map(np.dtype, (ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2))
 
-FLOATS = frozenset({FLOAT16, BFLOAT16, FLOAT32, FLOAT64})
+HALVES = frozenset({FLOAT16, BFLOAT16})
+FLOATS = HALVES | {FLOAT32, FLOAT64}
 SIGNED = frozenset({INT8, INT16, INT32, INT64})
 UNSIGNED = frozenset({UINT8, UINT16, UINT32, UINT64})
 INTEGERS = SIGNED | UNSIGNED
@@ -64,7 +65,7 @@ _COMPUTED_IN: dict[DType, DType] = {
 
 
 def compute_type(dtype: DType) -> DType:
-    """Short floats and integers exist only in memory: a kernel widens them on load, and rounds once, on store."""
+    """A kernel widens short floats and integers on load. `rounding.py` says where it rounds them again."""
     return _COMPUTED_IN.get(dtype, dtype)
 
 

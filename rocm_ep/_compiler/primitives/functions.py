@@ -7,7 +7,7 @@ import numpy as np
 
 from rocm_ep._compiler.primitives.expression import Function
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, is_from_data
 from rocm_ep._graph.model import Array
 
 
@@ -16,7 +16,10 @@ def _fold_truncated_div(a: Array, b: Array) -> Any:
     return np.where(b == 0, np.zeros_like(a), (a - np.fmod(a, safe)) // safe)
 
 
-def _symbolic_truncated_div(a: Dim, b: Dim) -> Dim:
+def symbolic_truncated_div(a: Dim, b: Dim) -> Dim:
+    if any(is_from_data(dim) and bounds(dim)[0] <= -(1 << 63) for dim in (a, b)):  # which has no absolute value
+        is_negative = 1 - dims.equal(dims.at_least(a, 0), dims.at_least(b, 0))
+        return dims.floor_div(a, b) + dims.select(dims.equal(dims.mod(a, b), 0), 0, is_negative)
     size = dims.floor_div(dims.absolute(a), dims.absolute(b))
     return dims.select(dims.equal(dims.less(a, 0), dims.less(b, 0)), size, -size)
 
@@ -32,9 +35,11 @@ MULTIPLY = Function("multiply", "{0} * {1}", np.multiply, symbolic=lambda a, b: 
 NEGATE = Function("negate", "-{0}", np.negative, symbolic=lambda a: -a, wraps=True)
 DIVIDE = Function("divide", "{0} / {1}", np.divide, cost=8)
 TRUNCATED_DIV = Function(
-    "truncated_div", "truncated_div<{T}>({0}, {1})", _fold_truncated_div, 20, symbolic=_symbolic_truncated_div
+    "truncated_div", "truncated_div<{T}>({0}, {1})", _fold_truncated_div, 20, symbolic=symbolic_truncated_div
 )
 FLOOR_MOD = Function("floor_mod", "floor_mod<{T}>({0}, {1})", np.mod, 20, symbolic=dims.mod)
+REAL_MOD = Function("fmod", "fmod{f}({0}, {1})", np.fmod, 40)
+REAL_FLOOR_MOD = Function("real_floor_mod", "real_floor_mod({0}, {1})", np.mod, 40)
 MAXIMUM = Function("maximum", "maximum<{T}>({0}, {1})", np.maximum, symbolic=dims.maximum)
 MINIMUM = Function("minimum", "minimum<{T}>({0}, {1})", np.minimum, symbolic=dims.minimum)
 
@@ -62,6 +67,10 @@ POWER = Function("power", "pow{f}({0}, {1})", np.power, 40, overflows=True)
 EXPM1 = real_function("expm1", np.expm1, overflows=True)
 LOG1P = real_function("log1p", np.log1p)
 SIGMOID = Function("sigmoid", "1 / (1 + exponential(-{0}))", lambda x: 1 / (1 + np.exp(-x)), 16)
+
+COMPARISONS = frozenset({LESS, AT_LEAST, EQUAL})
+# The last bit of an operand can move their results by a whole step.
+STEP_FUNCTIONS = COMPARISONS | {FLOOR, CEIL, ROUND, REAL_MOD, REAL_FLOOR_MOD}
 
 # Marks a value that is decoded from compressed weights wherever it is read. The host cannot evaluate it, so neither
 # constant folding nor a kernel's packing of its operands expands them.

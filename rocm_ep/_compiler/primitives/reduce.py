@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.build import compute, natural_order, static_sh
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT64, DType, compute_type, highest, lowest
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
+from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Loop, Normalization, Normalizer, Reducer, Reduction, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index, extents, index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, product
@@ -40,7 +41,7 @@ def reduce(
     loop, positions = new_variables(shape), new_variables(terms)
     value = term(index_of(loop), index_of(positions))
     if reducer not in COMBINERS:
-        return reduction(reducer, loop, positions, value, INT64)
+        return reduction(reducer, loop, positions, as_stored(value), INT64)
     known = static_shape(terms)
     if known is not None and bounds(product(known))[1] <= (1 if value.dtype in FLOATS else _MOST_UNROLLED_TERMS):
         return _unrolled(reducer, loop, positions, value, known)

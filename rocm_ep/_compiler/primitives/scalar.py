@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._compiler.primitives import functions
+from rocm_ep._compiler.primitives import functions, size_arithmetic
 from rocm_ep._compiler.primitives.dtypes import (
     BOOL,
+    FLOAT64,
     FLOATS,
-    INT32,
     INT64,
     INTEGERS,
     SMALL_INTEGERS,
@@ -19,19 +19,19 @@ from rocm_ep._compiler.primitives.dtypes import (
     lowest,
 )
 from rocm_ep._compiler.primitives.expression import Expression, Form, Function, Lookup, make
+from rocm_ep._compiler.primitives.rounding import as_stored, is_rounded
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, bounds, leaves, terms, variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, variables
 from rocm_ep._graph.model import Array
 
 # A plain number takes the type of the expression beside it.
 Operand = Expression | int | float
 
-_SYMBOLIC_TYPES = (INT64, INT32, BOOL)
-_LARGEST_POLYNOMIAL = 200  # in terms and factors; each product can square that, so a kernel takes over from here
-
 
 def constant(value: Any, dtype: DType) -> Expression:
     dtype = compute_type(dtype)
+    if isinstance(value, int) and dtype in INTEGERS:
+        value %= 1 << 64  # NumPy has no wider integer
     return make(Form.CONSTANT, dtype, convert(np.asarray(value), dtype).tobytes())
 
 
@@ -80,22 +80,13 @@ def call(function: Function, *operands: Operand, dtype: DType | None = None) -> 
     if function.fold is not None and all(value.form is Form.CONSTANT for value in values):
         with np.errstate(all="ignore"):
             return constant(function.fold(*map(constant_value, values)), dtype)
-    if function.symbolic is not None and all(value.dtype in _SYMBOLIC_TYPES for value in values):
+    if function.symbolic is not None and all(value.dtype in size_arithmetic.SYMBOLIC_TYPES for value in values):
         known = [dim for value in values if (dim := as_dim(value)) is not None]
-        if len(known) == len(values) and (dim := _symbolic_call(function, known, dtype)) is not None:
+        if len(known) == len(values) and (dim := size_arithmetic.call(function, known, dtype)) is not None:
             return integer(dim, dtype)
+    if function in functions.STEP_FUNCTIONS:
+        values = tuple(map(as_stored, values))
     return make(Form.CALL, dtype, function, values)
-
-
-def _symbolic_call(function: Function, operands: list[Dim], dtype: DType) -> Dim | None:
-    assert function.symbolic is not None
-    if any(sum(1 + len(monomial) for monomial, _ in terms(dim)) > _LARGEST_POLYNOMIAL for dim in operands):
-        return None
-    if not any(map(variables, operands)):
-        return function.symbolic(*operands)
-    # A kernel's index arithmetic may be only 32 bits wide, so only a comparison that is already decided folds.
-    decided = function.symbolic(*operands) if dtype == BOOL else None
-    return decided if isinstance(decided, int) else None
 
 
 def _shortcut(function: Function, operands: tuple[Expression, ...]) -> Expression | None:
@@ -128,18 +119,18 @@ def convert(array: Array, dtype: DType) -> Array:
 
 
 def cast(value: Expression, dtype: DType) -> Expression:
-    """The value as `dtype` would hold it."""
-    if value.dtype == dtype:
+    """The value as `dtype` would hold it. As float32 or float64, a half keeps any digits that fusion leaves it."""
+    if value.dtype == dtype or is_rounded(value, dtype):
         return value
     if (known := constant_value(value)) is not None:
         return constant(convert(known, dtype), dtype)
-    if value.form is Form.INTEGER and dtype in _SYMBOLIC_TYPES and not variables(value.dims[0]):
-        dim = value.dims[0]
-        if dtype == BOOL:
-            return condition(1 - dims.equal(dim, 0))
-        is_size = not any(isinstance(leaf, Symbol) and leaf.from_data for leaf in leaves(dim))
-        if dtype == INT64 or is_size or max(map(abs, bounds(dim))) < 2**31:
-            return integer(dim, dtype)
+    is_symbolic = (
+        value.form is Form.INTEGER and dtype in size_arithmetic.SYMBOLIC_TYPES and not variables(value.dims[0])
+    )
+    if is_symbolic and (dim := size_arithmetic.cast(value.dims[0], dtype)) is not None:
+        return integer(dim, dtype)
+    if dtype != FLOAT64 and not is_rounded(stored := as_stored(value), dtype):
+        value = stored
     return make(Form.CAST, compute_type(dtype), dtype, (value,))
 
 

@@ -5,13 +5,14 @@ one to one. Failing that it is absorbed by its only reader, and failing that it 
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.dataflow import Readback, Region
-from rocm_ep._compiler.primitives.expression import Expression, cost, loads
+from rocm_ep._compiler.primitives.dtypes import HALVES
+from rocm_ep._compiler.primitives.expression import Expression, Form, cost, loads
 from rocm_ep._compiler.primitives.rewrite import inline, rewrite
 from rocm_ep._compiler.primitives.tensor import (
     Evaluation,
@@ -45,6 +46,32 @@ class _OpenGroup:
     primitive: Primitive
     members: dict[Tensor, Store] = field(default_factory=dict)
     fused: list[Tensor] = field(default_factory=list)
+    joined: dict[Tensor, Map] = field(default_factory=dict)  # the members after the root, which still load the others
+
+    def stores(self, needed: Container[Tensor]) -> tuple[Store, ...]:
+        """A half that is stored is rounded for its readers here too, so that they agree with those elsewhere."""
+        members = dict(self.members)
+        originals = {tensor: tensor for tensor in members if tensor.dtype in HALVES}  # an output, say, is a copy
+        for tensor, primitive in self.joined.items():
+            if tensor in originals and primitive.value.form is Form.LOAD:
+                originals[tensor] = originals.get(primitive.value.detail, tensor)
+        stored = {original for tensor, original in originals.items() if tensor in needed}
+        rounded = {tensor for tensor, original in originals.items() if original in stored}
+        for tensor, primitive in self.joined.items() if rounded else ():
+            index, is_copy = members[tensor].index, originals.get(tensor, tensor) is not tensor
+            members[tensor] = Store(tensor, index, _joined_value(primitive, index, members, () if is_copy else rounded))
+        return tuple(store for tensor, store in members.items() if tensor in needed)
+
+
+def _joined_value(
+    primitive: Map, index: Index, members: Mapping[Tensor, Store], rounded: Container[Tensor] = ()
+) -> Expression:
+    def on_load(load: Expression, *_: object) -> Expression | None:
+        if (member := members.get(load.detail)) is None:
+            return None
+        return scalar.cast(member.value, member.tensor.dtype) if member.tensor in rounded else member.value
+
+    return rewrite(primitive.value, dict(zip(primitive.loop, index, strict=True)), on_load=on_load)
 
 
 def fuse(region: Region, barriers: Sequence[Readback | Control]) -> tuple[tuple[Step, ...], list[Tensor]]:
@@ -143,14 +170,10 @@ class _Fuser:
         }
         if len(places) != 1 or (index := places.pop()) is None:
             return False
-        value = rewrite(
-            primitive.value,
-            dict(zip(primitive.loop, index, strict=True)),
-            on_load=lambda load, *_: members[load.detail].value if load.detail in members else None,
-        )
+        value = _joined_value(primitive, index, members)
         if cost([value, *(store.value for store in members.values())]) > _MOST_GROUP_COST:
             return False
-        members[tensor] = Store(tensor, index, value)
+        members[tensor], group.joined[tensor] = Store(tensor, index, value), primitive
         self._group_of[tensor] = group
         return True
 
@@ -183,8 +206,7 @@ def _with_needed_stores(steps: list[_OpenGroup | Readback | Control], roots: Ite
         if not isinstance(step, _OpenGroup):
             result.append(step)
             continue
-        stores = tuple(store for tensor, store in step.members.items() if tensor in needed)
-        group = Group(step.root, step.primitive, stores, tuple(step.fused))
+        group = Group(step.root, step.primitive, step.stores(needed), tuple(step.fused))
         if not needed.isdisjoint(group.written):
             result.append(group)
             needed.update(group.reads)

@@ -7,18 +7,21 @@ import functools
 from collections.abc import Callable
 
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, natural_order
+from rocm_ep._compiler.primitives.build import compute, is_constant, natural_order
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
-from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOATS, DType
+from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOAT64, DType
 from rocm_ep._compiler.primitives.expression import Expression, Form, loads
 from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
+from rocm_ep._compiler.primitives.rounding import as_loaded
 from rocm_ep._compiler.primitives.tensor import (
     Contraction,
     Evaluation,
+    Input,
     Loop,
     Map,
     Normalization,
     Normalizer,
+    Provided,
     Tensor,
 )
 from rocm_ep._compiler.selection.attention import Attention, attention_tiles
@@ -29,6 +32,7 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, variabl
 
 _LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
 _MOST_MAPS_BETWEEN = 8
+_LARGEST_MOVED_SCALE = 16  # which takes in one over the root of any head's size
 
 
 def recognise_attention(criteria: Criteria, tensor: Tensor, contraction: Contraction) -> Tensor | None:
@@ -50,7 +54,7 @@ def _recognise(
     (key_index,), (column,) = depth, columns
     if (hidden := _hidden_rows(weights, key_index)) is not None:
         return _with_zero_rows(loop, _recognise(criteria, loop, depth, hidden[1], value, dtype), hidden[0])
-    if (softmax := _softmax_over(weights, key_index)) is None:
+    if (softmax := _softmax_over(weights, key_index, dtype)) is None:
         return None
     score, zero_undefined_rows = softmax
     if (found := _expose(score, lambda load: _is_gemm_of_heads(load, key_index, dtype))) is None:
@@ -63,7 +67,9 @@ def _recognise(
     if key_index in query.leaves or key_index not in key.leaves:
         return None
 
-    (query, query_scale), (key, key_scale) = _without_scale(query), _without_scale(key)
+    unit, (head,) = matrix_unit(criteria, dtype), contraction.depth
+    is_narrowed = unit.dtype.itemsize < dtype.itemsize
+    (query, query_scale), (key, key_scale) = (_without_scale(x, is_narrowed=is_narrowed) for x in (query, key))
     scaled = scalar.multiply(scalar.result(FLOAT32), query_scale * key_scale)
     score = rewrite(score, on_load=lambda load, index, mask: scaled if load is product else None)
     # Laid out like the queries, the heads usually need no copy to be merged again.
@@ -72,7 +78,6 @@ def _recognise(
     outer = [loop[axis] for axis in order[:-1]]
     batch = tuple(v for v in outer if v in key.leaves or v in value.leaves)
     queries = tuple(v for v in outer if v not in batch)
-    unit, (head,) = matrix_unit(criteria, dtype), contraction.depth
     tiles = attention_tiles(criteria, unit, count(batch), count(queries), head.high + 1, column.high + 1)
     primitive = Attention(
         loop, batch, queries, column, key_index, head, query, key, value, score, zero_undefined_rows, unit, tiles
@@ -139,7 +144,7 @@ def _is_gemm_of_heads(load: Expression, key_index: Variable, dtype: DType) -> bo
     )
 
 
-def _softmax_over(weights: Expression, key_index: Variable) -> tuple[Expression, bool] | None:
+def _softmax_over(weights: Expression, key_index: Variable, dtype: DType) -> tuple[Expression, bool] | None:
     """What the weights are the softmax of, and whether NaN among them is replaced by zero."""
     if (found := _expose(weights, lambda load: isinstance(load.detail.primitive, Normalization))) is None:
         return None
@@ -153,37 +158,56 @@ def _softmax_over(weights: Expression, key_index: Variable) -> tuple[Expression,
         return None
     if any(key_index in variables(bindings[row]) for row in softmax.rows):
         return None
-    weights = _without_casts(weights)
+    weights = _without_casts(weights, dtype)
     zero_undefined_rows = weights.detail is functions.WHERE
     if zero_undefined_rows:
-        test, replacement, weights = map(_without_casts, weights.operands)
-        if test.detail is not functions.IS_NAN or _without_casts(test.operands[0]) is not load:
+        test, replacement, weights = (_without_casts(operand, dtype) for operand in weights.operands)
+        if test.detail is not functions.IS_NAN or _without_casts(test.operands[0], dtype) is not load:
             return None
         if scalar.constant_value(replacement) != 0:
             return None
     return (rewrite(softmax.value, bindings), zero_undefined_rows) if weights is load else None
 
 
-def _without_casts(value: Expression) -> Expression:
-    while value.form is Form.CAST and value.detail in FLOATS:
+def _without_casts(value: Expression, dtype: DType) -> Expression:
+    """Drops those that are exact, and those to the product's own type: the kernel rounds its weights itself."""
+    while value.form is Form.CAST and value.detail in (dtype, FLOAT32, FLOAT64):
         value = value.operands[0]
     return value
 
 
-def _without_scale(operand: Expression) -> tuple[Expression, float]:
-    """Moves a constant factor out of an operand, which then needs no kernel of its own."""
+def _without_scale(operand: Expression, *, is_narrowed: bool) -> tuple[Expression, float]:
+    """Takes a constant factor out of an operand, or into its load, so that it needs no kernel of its own.
+
+    A model scales Q and K first to keep them in range, so only a modest factor may move past their product. Where the
+    operand `is_narrowed` to float16, it moves only from a part of a wider result, such as Q's of a merged QKV.
+    """
     scale = 1.0
     while operand.form is Form.LOAD and _is_fused(operand.detail):
         value = inline_maps(operand, _is_fused)
-        if value.detail not in (functions.MULTIPLY, functions.DIVIDE, functions.ADD):
+        if (found := _scaled_load(value)) is None:
             break
-        inner, other = value.operands
-        if inner.form is Form.CONSTANT and value.detail is not functions.DIVIDE:
-            inner, other = other, inner
-        number = scalar.constant_value(other)
-        if number is None or inner.form is not Form.LOAD or (number == 0) != (value.detail is functions.ADD):
-            break
-        if value.detail is not functions.ADD:
-            scale *= float(number) if value.detail is functions.MULTIPLY else 1 / float(number)
-        operand = inner
+        inner, factor = found
+        source: Tensor = as_loaded(inner).detail
+        is_given = isinstance(source.primitive, Input | Provided) or is_constant(source)
+        joins_its_producer = not is_given and source.size == operand.detail.size
+        is_modest = 1 / _LARGEST_MOVED_SCALE <= abs(scale * factor) <= _LARGEST_MOVED_SCALE
+        if factor != 1 and (not is_modest or (is_narrowed and (is_given or joins_its_producer))):
+            return operand if joins_its_producer else value, scale
+        operand, scale = inner, scale * factor
     return operand, scale
+
+
+def _scaled_load(value: Expression) -> tuple[Expression, float] | None:
+    """The load and the constant whose product the value is."""
+    if value.detail not in (functions.MULTIPLY, functions.DIVIDE, functions.ADD):
+        return None
+    inner, other = value.operands
+    if inner.form is Form.CONSTANT and value.detail is not functions.DIVIDE:
+        inner, other = other, inner
+    number = scalar.constant_value(other)
+    if number is None or as_loaded(inner).form is not Form.LOAD or (number == 0) != (value.detail is functions.ADD):
+        return None
+    if value.detail is functions.ADD:
+        return inner, 1.0
+    return inner, float(number) if value.detail is functions.MULTIPLY else 1 / float(number)

@@ -70,3 +70,49 @@ def test_duplicates_keep_their_names_for_outputs_and_subgraphs(device):
     outputs = first, second, model.Elu(x, alpha=0.25), model.If(model.input(True), **sides), model.Identity(x), x
     assert remaining(model, outputs, "Elu") == 2
     model.check(device, *outputs)
+
+
+@pytest.mark.parametrize(("size", "variance", "is_folded"), [(1, 1, True), (1e-3, 1e-12, False), (1e4, 1e16, False)])
+def test_batch_normalisation_does_not_fold_weights_out_of_float16s_range(device, size, variance, is_folded):
+    """The last channel is switched off, so its filter may vanish."""
+    model, zeros = Builder(), np.zeros(4, np.float32)
+    y = model.Conv(model.input(noise(1, 4, 3, 3) * np.float32(size)), noise(4, 4, 1, 1))
+    y = model.BatchNormalization(y, np.float32([1, 1, 1, 1e-9]), zeros, zeros, zeros + variance, epsilon=0.0)
+    assert remaining(model, [y], "BatchNormalization") == (not is_folded)
+    model.check(device, y, fp16_enable=1)
+
+
+def test_log_softmax(device):
+    model = Builder()
+    x, other = model.input(noise(4, 4)), model.input(noise(4, 4, seed=1))
+
+    def pattern(peak_of=x, peak_axes=(1,), axes=(1,), keepdims=1):
+        shifted = model.Sub(x, model.ReduceMax(peak_of, list(peak_axes)))
+        return model.Sub(shifted, model.Log(model.ReduceSum(model.Exp(shifted), list(axes), keepdims=keepdims)))
+
+    outputs = pattern(), pattern(peak_of=other), pattern(peak_axes=[0]), pattern(keepdims=0)
+    assert remaining(model, outputs, "LogSoftmax") == 1
+    model.check(device, *outputs)
+
+
+def test_no_pattern_reaches_across_a_cast(device):
+    model = Builder()
+    x = model.input(noise(4, 8))
+
+    def rounded(value):
+        return model.Cast(model.Cast(value, to=10), to=1)
+
+    square, step = rounded(model.Mul(x, x)), model.Add(model.Erf(model.Div(x, 2**0.5)), 1.0)
+    outputs = [
+        model.Div(x, model.Sqrt(model.Add(model.ReduceMean(square, [1]), 0.1))),
+        model.Mul(model.Mul(rounded(x), 0.5), step),
+    ]
+    assert [remaining(model, outputs, op_type) for op_type in ("Standardize", "Gelu")] == [0, 0]
+    model.check(device, *outputs)
+
+
+def test_constants_are_duplicates_only_if_every_bit_is(device):
+    model = Builder()
+    x, n = model.input(np.float32([1])), model.input(np.int64([1]))
+    outputs = [model.Div(x, zero) for zero in (0.0, -0.0)] + [model.Add(n, np.int64(2**60 + i)) for i in (0, 1)]
+    model.check(device, *outputs)

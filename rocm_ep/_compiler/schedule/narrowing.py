@@ -1,0 +1,85 @@
+"""Which float32 tensors `fp16_enable` stores as float16.
+
+The matrix unit rounds its operands anyway. Other readers of an operand, such as a residual connection, share the
+rounded copy, unless that could cost them more than its last digits.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rocm_ep._compiler.primitives import functions
+from rocm_ep._compiler.primitives.dataflow import Region
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, DType
+from rocm_ep._compiler.primitives.expression import SKELETON_RESULT, Expression, Form, loads, walk
+from rocm_ep._compiler.primitives.reduce import COMBINERS
+from rocm_ep._compiler.primitives.rounding import steps_in
+from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Reduction, Tensor, Update
+from rocm_ep._compiler.schedule.fusion import takes_a_kernel
+from rocm_ep._compiler.schedule.steps import Control, Group, Step
+from rocm_ep._compiler.symbolic.polynomial import bounds
+
+
+def narrowed_operands(region: Region, steps: Sequence[Step]) -> dict[Tensor, DType]:
+    readers = _Readers()
+    readers.exact.update(tensor for step in steps if isinstance(step, Control) for tensor in step.reads)
+    narrowed: dict[Tensor, DType] = {}
+    for group in reversed([step for step in steps if isinstance(step, Group)]):
+        for tensor in () if isinstance(group.primitive, MultiOutput | Update) else group.written:
+            if tensor.dtype == FLOAT32 and takes_a_kernel(tensor, region.first_serial) and readers.allow(tensor):
+                narrowed[tensor] = FLOAT16
+        readers.add(group, is_narrowed=all(tensor in narrowed for tensor in group.written))
+    return narrowed
+
+
+class _Readers:
+    """What the groups so far, taken from the last one back, do with each tensor."""
+
+    def __init__(self) -> None:
+        self.exact: set[Tensor] = set()  # these must stay as they are
+        self._decisive: set[Tensor] = set()  # these reach a step function, with no matrix product on the way
+        self._as_operand: defaultdict[Tensor, list[Expression]] = defaultdict(list)
+        self._read_otherwise: set[Tensor] = set()
+
+    def allow(self, tensor: Tensor) -> bool:
+        if tensor not in self._as_operand or tensor in self.exact or tensor in self._decisive:
+            return False
+        # What is no part of an operand may be out of float16's range.
+        return tensor not in self._read_otherwise or _span(tensor, self._as_operand[tensor])
+
+    def add(self, group: Group, *, is_narrowed: bool) -> None:
+        primitive, values = group.primitive, [store.value for store in group.stores]
+        if isinstance(primitive, Update):
+            self.exact.add(primitive.base)
+        for factor in primitive.factors:
+            if factor.form is Form.LOAD:
+                self._as_operand[factor.detail].append(factor)
+            else:
+                self._read_otherwise.update(load.detail for load in loads([factor]))
+        if not isinstance(primitive, Map):
+            values += (value for value in primitive.expressions if value not in primitive.factors)
+        whole = primitive.sources if isinstance(primitive, MultiOutput) else ()
+        others = {*whole, *(load.detail for load in loads(values))}
+        if not (is_narrowed and isinstance(primitive, Map) and _only_moves(values)):
+            self._read_otherwise |= others
+        picks = isinstance(primitive, Reduction) and primitive.reducer not in COMBINERS
+        steps = steps_in(values)
+        if picks or any(SKELETON_RESULT in step.leaves for step in steps) or self._decisive & {*group.written}:
+            self._decisive |= others
+        else:
+            self._decisive.update(load.detail for load in loads(steps))
+
+
+def _only_moves(values: Sequence[Expression]) -> bool:
+    """As a Concat does."""
+    return all(
+        part.detail is functions.WHERE for part in walk(values) if part.form is Form.CALL and part.dtype == FLOAT32
+    )
+
+
+def _span(tensor: Tensor, operands: Sequence[Expression]) -> bool:
+    """Whether the loads may reach both ends of every axis."""
+    for axis, extent in enumerate(tensor.shape):
+        lows, highs = zip(*(bounds(load.dims[axis]) for load in operands), strict=True)
+        if min(lows) > 0 or max(highs) < bounds(extent)[1] - 1:
+            return False
+    return True
