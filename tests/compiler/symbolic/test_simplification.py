@@ -9,7 +9,7 @@ import pytest
 
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import flatten, reshaped_index
-from rocm_ep._compiler.symbolic.polynomial import Substitution, Symbol, Variable, bounds, ceiling
+from rocm_ep._compiler.symbolic.polynomial import Substitution, Symbol, Variable, bounds, ceiling, common_divisor, terms
 
 ANY_OPERANDS = [
     *((function, function) for function in (operator.add, operator.add, operator.sub, operator.mul)),
@@ -52,6 +52,28 @@ def test_values_bounds_and_ceilings(seeds, in_kernel):
             value, substitute = value_at(at), Substitution(at)
             assert substitute(dim) == value, (seed, dim, at)
             assert bounds(dim)[0] <= value <= min(bounds(dim)[1], substitute(ceiling(dim))), (seed, dim, at)
+
+
+def test_a_long_offset_and_a_long_stride_stay_short_and_keep_their_value():
+    symbols, variable = [Symbol(f"n{i}", 0, 9) for i in range(200)], Variable(5)
+    at = {variable: 3} | {symbol: 1 + i % 2 for i, symbol in enumerate(symbols)}
+    offset, stride = 4, 4 * variable.dim
+    for symbol in symbols:
+        offset, stride = dims.shortened(offset - 4 * symbol.dim), dims.shortened(stride * (2 * symbol.dim - 3))
+        assert len(terms(offset + stride)) < 60
+    assert common_divisor(offset + stride) == 4
+    assert (Substitution(at)(offset), Substitution(at)(stride)) == (4 - 4 * 300, 12)
+
+
+def test_a_deep_index_has_a_value_and_a_ceiling():
+    n, variable = Symbol("n", 0, 99), Variable(7)
+    index, value = variable.dim, 5
+    for step in range(500):
+        index = dims.select(dims.less(index, n.dim), index + 1, dims.floor_div(index, 2 + step % 3))
+        value = value + 1 if value < 20 else value // (2 + step % 3)
+    substitute = Substitution({n: 20, variable: 5})
+    assert substitute(index) == value <= substitute(ceiling(index))
+    assert len(repr(index)) < 100
 
 
 def test_a_reshape_keeps_each_elements_position():
