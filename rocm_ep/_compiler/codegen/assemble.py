@@ -1,7 +1,6 @@
 """Assembles one variant of a plan: its checks, its memory, its launches and its control flow."""
 
 import functools
-import math
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
@@ -22,11 +21,12 @@ from rocm_ep._compiler.primitives.dataflow import (
     Stack,
 )
 from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.primitives.timeline import Arrivals
 from rocm_ep._compiler.schedule.steps import Schedule
 from rocm_ep._compiler.selection.select import Selection
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.checks import Guard, Requirement
-from rocm_ep._compiler.symbolic.polynomial import Factor, Symbol, factors, walk_factors
+from rocm_ep._compiler.symbolic.polynomial import Symbol
 from rocm_ep._plan.program import Op, Program
 from rocm_ep._toolchain.source import KernelSource
 
@@ -82,24 +82,11 @@ def _load_symbol(program: ProgramWriter, symbol: Symbol, source: InputSize | Inp
 
 
 def _checks_by_barriers(region: Region) -> dict[int, list[Guard | Requirement]]:
-    """The region's checks, by how many of its barriers must pass before their symbols are known.
-
-    A requirement also waits for the guards before it. If one of those fails, this variant's rules do not apply.
-    """
-    needs: dict[Factor, int] = {
-        symbol: passed for passed, barrier in enumerate(region.barriers, 1) for symbol in barrier.symbols
-    }
-    oldest = min((symbol.serial for symbol in needs), default=math.inf)
-    checks, guarded = defaultdict(list), 0
+    """The region's checks, by how many of its barriers must pass before their symbols are known."""
+    checks, arrivals = defaultdict(list), Arrivals(region)
     for check in region.checks.items:
         shown = () if isinstance(check, Guard) else check.values
-        used = [factor for dim in (check.condition, *shown) for factor in factors(dim)]
-        for factor in walk_factors(used, lambda factor: factor in needs or factor.youngest.serial < oldest):
-            needs[factor] = max((needs.get(part, 0) for part in factor.parts), default=0)
-        known = max((needs.get(factor, 0) for factor in used), default=0)
-        if isinstance(check, Guard):
-            guarded = max(guarded, known)
-        checks[known if isinstance(check, Guard) else max(known, guarded)].append(check)
+        checks[arrivals.barriers_before(check.condition, *shown)].append(check)
     return checks
 
 

@@ -1,11 +1,13 @@
 """A dataflow in the order in which it was made, which is an order in which it can run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.dataflow import Barrier, Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.tensor import Input, Output, Tensor
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, factors, walk_factors
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,23 @@ class Opening:
     @property
     def serial(self) -> int:
         return self.region.first_serial
+
+
+class Arrivals:
+    """When a region's sizes become known. All the questions together visit each factor once."""
+
+    def __init__(self, region: Region) -> None:
+        self._passed: dict[Factor, int] = {
+            symbol: passed for passed, barrier in enumerate(region.barriers, 1) for symbol in barrier.symbols
+        }
+        self._oldest = min((symbol.serial for symbol in self._passed), default=math.inf)
+
+    def barriers_before(self, *dims: Dim) -> int:
+        """How many of the region's barriers must pass before the plan can evaluate these."""
+        used, passed = [factor for dim in dims for factor in factors(dim)], self._passed
+        for factor in walk_factors(used, lambda factor: factor in passed or factor.youngest.serial < self._oldest):
+            passed[factor] = max((passed.get(part, 0) for part in factor.parts), default=0)
+        return max((passed.get(factor, 0) for factor in used), default=0)
 
 
 def timeline(region: Region) -> list[Tensor | Opening | Barrier]:

@@ -58,7 +58,6 @@ class Checks:
         self.decisions: list[int] = []  # where the guard of each answer is among the items
         self._answers = iter(answers)
         self._true, self._equal_to = _Facts(), _Facts()
-        self._unconditional: Checks | None = None  # what was known before the first decision on data
         self._shortcuts: dict[Dim, Dim] = {}  # along chains of `_equal_to`
 
     def nested(self) -> "Checks":
@@ -68,12 +67,8 @@ class Checks:
         return inner
 
     def copy(self) -> "Checks":
-        """For a later stage to add to.
-
-        Such a stage applies what it knows to all of the region's work. So it is not told what follows a decision on
-        data, which is checked only once that data has been computed.
-        """
-        other = (self._unconditional or self).nested()
+        """For a later stage to add to."""
+        other = self.nested()
         other.items = list(self.items)
         return other
 
@@ -84,8 +79,6 @@ class Checks:
         answer = next(self._answers, None)
         if answer is None:
             raise UndecidedError
-        if self._unconditional is None and is_from_data(condition):
-            self._unconditional = self.nested()
         self.decisions.append(len(self.items))
         self._add(Guard(condition if answer else 1 - condition))
         return answer

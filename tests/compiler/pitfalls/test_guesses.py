@@ -36,6 +36,19 @@ def test_a_guess_that_a_later_node_contradicts(device, work):
     model.check(device, work(model, model.input(noise(1), free=True)))
 
 
+@pytest.mark.parametrize("work", CONTRADICTIONS)
+@pytest.mark.parametrize("chooser", ["a size", "data"])
+def test_a_guess_that_is_contradicted_within_a_branch(device, work, chooser):
+    model = Builder()
+    x = model.input(np.float32([2]), free=True)
+    then, otherwise = model.body(), model.body()
+    total = model.Cast(model.Size(x), to=1) if chooser == "a size" else model.ReduceSum(x, keepdims=0)
+    y = model.If(
+        model.Less(total, 2.5), then_branch=then.graph(work(then, x)), else_branch=otherwise.graph(otherwise.Neg(x))
+    )
+    model.check(device, y, also=[[np.float32([1, 2, 3, 4])]])
+
+
 def test_the_rules_of_a_branch_wait_for_the_data_that_chooses_it(device):
     """The branches differ in rank, so each has a variant of its own."""
     model = Builder()
@@ -47,5 +60,5 @@ def test_the_rules_of_a_branch_wait_for_the_data_that_chooses_it(device):
         else_branch=otherwise.graph(otherwise.MatMul(x, noise(5, 4))),
     )
     session = model.check(device, y, also=[[np.ones(3, np.float32)]])
-    with pytest.raises(rocm_ep.Error, match="sizes 5 and 3 differ"):
+    with pytest.raises(rocm_ep.Error, match=r"MatMul node .* differ"):
         session.run(None, {"x0": np.ones(5, np.float32)})

@@ -18,16 +18,3 @@ def test_a_region_knows_only_what_was_known_when_it_began():
     assert inner.holds(dims.equal(c, d))
     assert not inner.holds(dims.equal(a, c))
     assert not outer.same(b, d)
-
-
-def test_a_later_stage_is_not_told_what_follows_a_decision_on_data():
-    a, b, c = sizes(3)
-    checks = Checks(optimistic=False, answers=[True])
-    checks.require_equal(a, b, "")
-    assert checks.decide(Symbol("read back", 0, 1, from_data=True).dim)
-    checks.require_equal(b, c, "")
-    later = checks.copy()
-    assert checks.same(a, c)
-    assert later.same(a, b)
-    assert not later.same(a, c)
-    assert later.items == checks.items
