@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, DType, compute_type, highest, lowest
@@ -14,6 +16,7 @@ from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic.polynomial import Dim
 
 _FARTHEST = 2.0**40  # beyond any tensor, and safe in integer arithmetic
+_ERRORS_IN_A_SUM = 4  # of weighted elements, in units of their type's precision
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,16 @@ def real_type(dtype: DType) -> DType:
     return compute_type(dtype) if dtype in FLOATS else FLOAT32 if dtype.itemsize <= 2 else FLOAT64
 
 
-def rounded_to(value: Expression, dtype: DType) -> Expression:
+def rounded_to(value: Expression, dtype: DType, *, towards_zero: bool) -> Expression:
     if dtype in FLOATS:
         return value
+    if towards_zero:  # weights may sum to a little less than 1, which must not lower a flat region by a whole step
+        nudge = scalar.multiply(value, _ERRORS_IN_A_SUM * float(np.finfo(value.dtype).eps))
+        value = scalar.add(value, scalar.clamp(nudge, -0.25, 0.25))
+    else:
+        value = scalar.call(functions.ROUND, value)
     top = highest(dtype) if dtype.itemsize < 8 else float(highest(dtype)) * (1 - 2.0**-53)
-    return scalar.cast(scalar.clamp(scalar.call(functions.ROUND, value), lowest(dtype), top), dtype)
+    return scalar.cast(scalar.clamp(value, lowest(dtype), top), dtype)
 
 
 def split(coordinate: Expression) -> tuple[Expression, Expression]:

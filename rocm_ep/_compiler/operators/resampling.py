@@ -159,9 +159,10 @@ def resample(x: Tensor, axes: Mapping[int, Axis], method: Method) -> Tensor:
         for start in range(0, len(pending), count):
             chosen = {number: axes[number] for number in pending[start : start + count]}
             y = _filtered(y, *chosen.popitem(), method) if method.antialias else _interpolated(y, chosen, method)
+    truncates = method.mode == "linear" and not method.antialias  # as in ONNX Runtime
 
     def element(index: Index) -> Expression:
-        value = read(y, index) if y.dtype == x.dtype else rounded_to(read(y, index), x.dtype)
+        value = read(y, index) if y.dtype == x.dtype else rounded_to(read(y, index), x.dtype, towards_zero=truncates)
         for number, axis in axes.items():
             if axis.crop is not None:
                 coordinate = method.coordinate(axis, index[number])

@@ -102,3 +102,17 @@ def test_integers_are_copied_exactly_or_saturate(device):
         model.Resize(model.input(edge), None, None, [8], mode="cubic"),
     )
     model.check(device, *outputs, reference=known(large.repeat(2), np.uint8([0, 0, 0, 58, 197, 255, 255, 255])))
+
+
+@pytest.mark.host_code
+def test_linear_interpolation_truncates_integers(device):
+    model = Builder()
+    images = [model.input(7 * noise(1, 2, 3, 4, dtype=dtype)) for dtype in (np.uint8, np.int8, np.int32)]
+    model.check(device, *(model.Resize(x, None, np.float32([1, 1, 2, 4]), mode="linear") for x in images))
+
+
+@pytest.mark.host_code
+def test_truncation_leaves_a_flat_image_as_it_is(device):
+    model, levels = Builder(), np.arange(256, dtype=np.uint8).reshape(1, -1, 1, 1)
+    y = model.Resize(model.input(np.tile(levels, (3, 3))), None, None, [1, 256, 7, 11], mode="linear")
+    model.check(device, y, reference=known(np.tile(levels, (7, 11))))

@@ -65,6 +65,7 @@ def test_the_factors_of_a_quantised_product_come_in_either_order(device):
     outputs = [model.contrib("MatMulIntegerToFloat", q, weights, scales(*a), scales(*b)) for a, b in pairs]
     outputs += (
         model.contrib("MatMulIntegerToFloat", q, weights, scales(), scales(4), None, None, noise(1, 1, 4)),
+        model.contrib("MatMulIntegerToFloat", model.input(codes(5)), codes(2, 5, 4), scales(), scales(2, 1, 4)),
         model.contrib("DynamicQuantizeMatMul", x, weights, scales(4, 1)),
         model.contrib("DynamicQuantizeMatMul", x, weights, scales(4), None, noise(1, 4)),
     )

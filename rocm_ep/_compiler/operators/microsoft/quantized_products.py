@@ -30,6 +30,8 @@ def matmul_integer_to_float(
     bias: Tensor | None = None,
 ) -> Tensor:
     sums = matmul_integer(ctx, a, b, a_zero_point, b_zero_point)
+    if a.rank == 1 and b_scale.rank > 2 and b_scale.shape[-2] == 1:  # the product has no axis of rows
+        b_scale = reshaped(b_scale, (*b_scale.shape[:-2], b_scale.shape[-1]))
     # The optimiser fuses any two factors of the product, in either order, and a bias with leading axes of size 1.
     factors = (_broadcasting_to(ctx, scale, sums) for scale in (a_scale, b_scale))
     y = _scaled(ctx, sums, ctx.elementwise(scalar.multiply, *factors, dtype=FLOAT32), a_scale.dtype)
