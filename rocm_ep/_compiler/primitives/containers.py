@@ -47,6 +47,7 @@ class Appended:
     slot: object  # stands for the loop's carried value
     earlier: Dim  # how many elements it had as the turn began
     added: Listed | Stacked
+    latest: "Value | None" = None  # the last of the earlier elements, as an optional, if the loop carries that
 
     @property
     def dtype(self) -> DType:

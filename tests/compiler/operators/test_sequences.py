@@ -100,12 +100,23 @@ def test_a_loop_that_only_appends_copies_nothing(device, step, tmp_path, monkeyp
     assert len(re.findall(r"\bt\d+ = t\d+, ", primitives)) == 1, "the loop carries more than h"
 
 
+_AFTER_READING = """started = Greater(i, zero)  v = If(started) <
+        then_branch = t () => (sum) { before = SequenceAt(s0, last)  sum = Add(before, h1) },
+        else_branch = e () => (same) { same = Identity(h1) }>  s1 = SequenceInsert(s0, v)"""
+
+
+@pytest.mark.parametrize("first", ["SequenceEmpty()", "SequenceConstruct(x, x)"])
+def test_a_loop_that_reads_the_last_element_carries_only_that(device, first, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCM_EP_DUMP", str(tmp_path))
+    check(device, appending(_AFTER_READING, first=first), *([noise(3, 4), n] for n in (1, 2, 5)))
+    (primitives,) = (path.read_text() for path in tmp_path.glob("*/2-primitives.txt"))
+    assert re.search(r"giving .*\[max\(input1\[0\], 0\), 4\*x\.0\]", primitives), "there is no row for each turn"
+
+
 _COPYING = {
     "in front": "s1 = SequenceInsert(s0, h1, zero)",
     "of growing size": f"{_SLICE}  rows = Slice(h1, axes, end)  s1 = SequenceInsert(s0, rows)",
-    "after reading": """started = Greater(i, zero)  v = If(started) <
-        then_branch = t () => (sum) { before = SequenceAt(s0, last)  sum = Add(before, h1) },
-        else_branch = e () => (same) { same = Identity(h1) }>  s1 = SequenceInsert(s0, v)""",
+    "after reading the first": _AFTER_READING.replace("last", "zero"),
     "as a window": """t = SequenceInsert(s0, h1)  k = SequenceLength(t)  full = Greater(k, two)  s1 = If(full) <
         then_branch = t () => (fewer) { fewer = SequenceErase(t, zero) },
         else_branch = e () => (same) { same = Identity(t) }>""",

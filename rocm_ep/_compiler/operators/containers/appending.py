@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from rocm_ep._compiler.operators.containers.layouts import Layout, WidenedError, layout_of, pack, unpack, widened
 from rocm_ep._compiler.operators.containers.stacking import (
     ElementsNeededError,
     chained,
     filled,
+    last_element,
     padded,
     stacked,
     uniform,
@@ -29,19 +31,36 @@ _TYPICAL_SIZE = 1 << 20
 
 
 class Appender:
-    """One carried sequence. Its methods are called in order, and all but the last for each lowering of the body."""
+    """One carried sequence. It remembers what the latest lowering of the body did with it."""
 
     def __init__(self, initial: TensorSequence, mark: Symbol) -> None:
         """`mark` is older than the loop's own symbols."""
         self.initial, self._mark = initial, mark
         self._adds = self._count_varies = False
+        self._last: Layout | None = None  # that of the last element, if the body reads it
 
-    def within(self, length: Dim) -> Appended:
-        return Appended(self, length, Listed(self.initial.dtype))
+    def start_carrying_last(self, ctx: Context) -> bool:
+        """Whether that is possible."""
+        if last := last_element(self.initial):
+            self._last = layout_of(ctx, last, self._mark)
+        return last is not None
+
+    def carried(self, ctx: Context, sequence: TensorSequence) -> list[Tensor]:
+        return pack(ctx, self._last, last_element(sequence)) if self._last else []
+
+    def within(self, ctx: Context, length: Dim, carried: Iterator[Tensor]) -> Appended:
+        latest = unpack(ctx, self._last, carried) if self._last else None
+        return Appended(self, length, Listed(self.initial.dtype), latest)
 
     def yielded(self, inner: Context, turn: Dim, result: Value) -> list[Tensor]:
         if not isinstance(result, Appended) or result.slot is not self:
             raise ElementsNeededError(self)
+        if old := self._last:
+            if (last := last_element(result)) is None:
+                raise ElementsNeededError(self)
+            self._last = widened(inner, old, layout_of(inner, last, self._mark))
+            if self._last != old:
+                raise WidenedError
         self._adds = result.added.length != 0
         if not self._adds:
             return []
@@ -65,8 +84,9 @@ class Appender:
         is_usually_one = not is_older(size, self._mark) and all(found == 1 for found in at_turns)
         return 1 if is_usually_one and inner.checks.assume(dims.equal(size, 1), of_data=True) else size
 
-    def finish(self, ctx: Context, length: Dim, stacks: Iterator[Tensor]) -> TensorSequence:
-        """Takes the stack of each tensor that `yielded` gave."""
+    def finish(self, ctx: Context, length: Dim, carried: Iterator[Tensor], stacks: Iterator[Tensor]) -> TensorSequence:
+        """Takes what it carried, and the stack of each tensor that `yielded` gave."""
+        self.within(ctx, length, carried)
         if not self._adds:
             return self.initial
         stack = next(stacks)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from rocm_ep._base.errors import DeclinedError
+from rocm_ep._base.errors import DeclinedError, Error
 from rocm_ep._compiler.operators.containers.stacking import ElementsNeededError, filled, sizes_along, stacked, uniform
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.primitives.containers import Appended, Listed, Maybe, Stacked, Value
@@ -16,6 +16,10 @@ from rocm_ep._compiler.primitives.regions import is_older
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol
+
+
+class WidenedError(Error):
+    """A value needs a wider layout than its region was lowered for, so the lowering starts again."""
 
 
 class RanksDifferError(DeclinedError):
@@ -50,8 +54,8 @@ class StackLayout:
 @dataclass(frozen=True)
 class AppendedLayout:
     slot: object
-    earlier: Dim
     added: "Layout"
+    outer: Appended = field(compare=False)  # for all but what was added, which no region within the loop changes
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def layout_of(ctx: Context, value: Value, mark: Symbol) -> Layout:
         case Stacked():
             return StackLayout(of_shape(value.dtype, value.padded_shape), tuple(map(bool, value.sizes)))
         case Appended():
-            return AppendedLayout(value.slot, value.earlier, layout_of(ctx, value.added, mark))
+            return AppendedLayout(value.slot, layout_of(ctx, value.added, mark), value)
         case Maybe():
             return MaybeLayout(layout_of(ctx, value.value, mark) if value.value else None)
 
@@ -159,7 +163,7 @@ def unpack(ctx: Context, layout: Layout, tensors: Iterator[Tensor]) -> Value:
         case AppendedLayout():
             added = unpack(ctx, layout.added, tensors)
             assert isinstance(added, Listed | Stacked)
-            return Appended(layout.slot, layout.earlier, added)
+            return replace(layout.outer, added=added)
         case MaybeLayout():
             present = dims.minimum(next(tensors).shape[0], 1)
             value = unpack(ctx, layout.value, tensors) if layout.value else None

@@ -1,11 +1,19 @@
 """Making sequences, and reading and changing their elements."""
 
-from rocm_ep._compiler.operators.containers.stacking import at_hand, chained, element_at, part, settled, stacked
+from rocm_ep._compiler.operators.containers.stacking import (
+    at_hand,
+    chained,
+    element_at,
+    last_element,
+    part,
+    settled,
+    stacked,
+)
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import from_elements
-from rocm_ep._compiler.primitives.containers import Appended, Listed, TensorSequence, Value
+from rocm_ep._compiler.primitives.containers import Appended, Listed, Maybe, TensorSequence, Value
 from rocm_ep._compiler.primitives.dtypes import INT64, STORABLE
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -38,6 +46,12 @@ def sequence_length(ctx: Context, sequence: TensorSequence) -> Tensor:
 @operator("SequenceAt", since=11, containers=True)
 def sequence_at(ctx: Context, sequence: TensorSequence, position: Tensor) -> Tensor:
     given = ctx.value(position, "the position")
+    if isinstance(sequence, Appended) and given == -1 and (latest := last_element(sequence)):
+        _place(ctx, given, sequence.length, sequence.length - 1)
+        ctx.require(not isinstance(latest, Maybe) or latest.value is not None, "the sequence is empty")
+        held = latest.value if isinstance(latest, Maybe) else latest
+        assert isinstance(held, Tensor)
+        return held
     if isinstance(sequence, Appended) and dims.less(given, 0) == dims.at_least(given, -sequence.added.length) == 1:
         sequence = sequence.added
     elements = at_hand(sequence)

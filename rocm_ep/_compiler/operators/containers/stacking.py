@@ -9,7 +9,7 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.slicing import joined, narrowed
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, stored
-from rocm_ep._compiler.primitives.containers import Appended, Listed, Stacked, TensorSequence
+from rocm_ep._compiler.primitives.containers import Appended, Listed, Maybe, Stacked, TensorSequence, Value
 from rocm_ep._compiler.primitives.dtypes import INT64, DType
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
@@ -23,17 +23,30 @@ _MOST_SIZES_IN_THE_PLAN = 64
 
 
 class ElementsNeededError(Error):
-    """A loop does more with a sequence than add to it, so it must carry the elements."""
+    """A loop does more with a sequence than add to it, so it must carry the elements, or at least the last."""
 
-    def __init__(self, slot: object) -> None:
+    def __init__(self, slot: object, *, only_last: bool = False) -> None:
         super().__init__("a loop reads a sequence that it carries")
-        self.slot = slot
+        self.slot, self.only_last = slot, only_last
 
 
 def at_hand(sequence: TensorSequence) -> Listed | Stacked:
     if isinstance(sequence, Appended):
         raise ElementsNeededError(sequence.slot)
     return sequence
+
+
+def last_element(sequence: TensorSequence) -> Value | None:
+    """As an optional. None where it would take work to find."""
+    if isinstance(sequence, Appended):
+        if sequence.added.length != 0:
+            return last_element(sequence.added)
+        if sequence.latest is None:
+            raise ElementsNeededError(sequence.slot, only_last=True)
+        return sequence.latest
+    if isinstance(sequence, Listed):
+        return sequence.items[-1] if sequence.items else Maybe(0, None)
+    return None
 
 
 def filled(shape: Sequence[Dim], dtype: DType, value: Dim = 0) -> Tensor:

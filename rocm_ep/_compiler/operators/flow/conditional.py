@@ -4,7 +4,15 @@ import functools
 from collections.abc import Sequence
 
 from rocm_ep._base.errors import Error, ModelError
-from rocm_ep._compiler.operators.containers.layouts import Layout, RanksDifferError, layout_of, pack, unpack, widened
+from rocm_ep._compiler.operators.containers.layouts import (
+    Layout,
+    RanksDifferError,
+    WidenedError,
+    layout_of,
+    pack,
+    unpack,
+    widened,
+)
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.flow.bodies import inline_body, rule_out
@@ -21,10 +29,6 @@ class _InvalidBranchError(Error):
     def __init__(self, graph: Graph, cause: ModelError) -> None:
         super().__init__(str(cause))
         self.graph, self.cause = graph, cause
-
-
-class _WidenedError(Error):
-    """The second branch needs a wider layout than the first was lowered for."""
 
 
 @operator("If", types={BOOL}, containers=True)
@@ -54,12 +58,12 @@ def _either(ctx: Context, test: Dim, graphs: Sequence[Graph]) -> list[Value]:
         old = layouts[:] or found
         layouts[:] = [widened(inner, *pair) for pair in zip(old, found, strict=True)]
         if layouts != old:
-            raise _WidenedError
+            raise WidenedError
         return [x for pair in zip(layouts, values, strict=True) for x in pack(inner, *pair)]
 
     while True:
         try:
             outcomes = iter(branch(ctx, test, [functools.partial(lower, graph) for graph in graphs]))
-        except _WidenedError:
+        except WidenedError:
             continue
         return [unpack(ctx, layout, outcomes) for layout in layouts]

@@ -3,9 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rocm_ep._base.errors import DeclinedError, Error, ModelError
+from rocm_ep._base.errors import DeclinedError, ModelError
 from rocm_ep._compiler.operators.containers.appending import Appender
-from rocm_ep._compiler.operators.containers.layouts import Layout, RanksDifferError, layout_of, pack, unpack, widened
+from rocm_ep._compiler.operators.containers.layouts import (
+    Layout,
+    RanksDifferError,
+    WidenedError,
+    layout_of,
+    pack,
+    unpack,
+    widened,
+)
 from rocm_ep._compiler.operators.containers.stacking import ElementsNeededError, as_row
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.flow.bodies import rule_out
@@ -33,10 +41,6 @@ class Iteration:
 Body = Callable[[Context, Dim, Sequence[Value]], Iteration]
 # The last values, and what was yielded, stacked. That is None if the body is known not to run.
 Outcome = tuple[Sequence[Value], Sequence[Tensor] | None]
-
-
-class _WidenedError(Error):
-    """A turn's result needs a wider layout than the turn was lowered for."""
 
 
 def iterate(ctx: Context, limit: Dim | None, first: Iteration, body: Body, peeled: int = 0) -> Outcome:
@@ -90,19 +94,20 @@ class _Carrier:
         while True:
             try:
                 return self._run(limit)
-            except _WidenedError:
+            except WidenedError:
                 pass
             except ElementsNeededError as error:
                 if not isinstance(error.slot, Appender) or error.slot not in self._ways:
                     raise
-                self._ways[self._ways.index(error.slot)] = layout_of(self._ctx, error.slot.initial, self._mark)
+                if not (error.only_last and error.slot.start_carrying_last(self._ctx)):
+                    self._ways[self._ways.index(error.slot)] = layout_of(self._ctx, error.slot.initial, self._mark)
 
     def _run(self, limit: Dim | None) -> Outcome:
         ctx = self._ctx
         last = repeat(ctx, limit, self._packed(ctx, self._first), self._take_turn)
         tensors, lengths, stacks = iter(last.state.tensors), iter(last.state.counts), iter(last.yielded)
         values = [
-            way.finish(ctx, next(lengths), stacks) if isinstance(way, Appender) else unpack(ctx, way, tensors)
+            way.finish(ctx, next(lengths), tensors, stacks) if isinstance(way, Appender) else unpack(ctx, way, tensors)
             for way in self._ways
         ]
         return values, list(stacks)
@@ -110,7 +115,7 @@ class _Carrier:
     def _take_turn(self, inner: Context, turn: Dim, state: State) -> Turn:
         tensors, lengths = iter(state.tensors), iter(state.counts)
         given = [
-            way.within(next(lengths)) if isinstance(way, Appender) else unpack(inner, way, tensors)
+            way.within(inner, next(lengths), tensors) if isinstance(way, Appender) else unpack(inner, way, tensors)
             for way in self._ways
         ]
         taken = self._body(inner, turn, given)
@@ -124,7 +129,7 @@ class _Carrier:
                 raise ElementsNeededError(held.slot)
             self._ways[position] = widened(inner, way, layout_of(inner, value, self._mark))
         if self._ways != old:
-            raise _WidenedError
+            raise WidenedError
         return Turn(self._packed(inner, taken), [*added, *taken.yielded])
 
     def _packed(self, ctx: Context, iteration: Iteration) -> State:
@@ -133,6 +138,7 @@ class _Carrier:
             if isinstance(way, Appender):
                 assert isinstance(value, TensorSequence)
                 lengths.append(value.length)
+                tensors += way.carried(ctx, value)
             else:
                 tensors += pack(ctx, way, value)
         return State(tensors, lengths, iteration.proceeds)
