@@ -67,6 +67,12 @@ def _write_skeleton(graph: Graph, proto: GraphProto, *, cautious: bool) -> None:
             for name in filter(None, node.outputs):
                 proto.node.add(op_type="Identity", input=node.inputs[:1], output=(name,))
             continue
+        if (node.domain, node.op_type) == ("", "BatchNormalization") and node.opset < 14:
+            # Likewise its statistics, which are like the mean that it is given.
+            for name in filter(None, node.outputs[1:]):
+                proto.node.add(op_type="Identity", input=node.inputs[3:4], output=(name,))
+            write_node(replace(node, outputs=node.outputs[:1]), proto, write_subgraph)
+            continue
         write_node(node, proto, write_subgraph)
         for name in node.outputs if cautious else ():
             _declare(proto, name, _shapeless(graph.types.get(name, UNKNOWN)))

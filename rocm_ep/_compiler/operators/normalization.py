@@ -142,12 +142,7 @@ def group_normalization(
     return scaled_and_shifted(ctx, reshaped(y, x.shape), *per_channel(ctx, x, scale, bias))
 
 
-@operator(
-    "BatchNormalization",
-    since=7,
-    types=FLOATS,
-    declines=lambda node: "its saved statistics are not supported" if any(node.outputs[3:]) else None,
-)
+@operator("BatchNormalization", since=7, types=FLOATS)
 def batch_normalization(
     ctx: Context,
     x: Tensor,
@@ -161,22 +156,25 @@ def batch_normalization(
     training_mode: int = 0,
     spatial: int = 1,
 ) -> Sequence[Tensor]:
-    real, running = compute_type(x.dtype), []
+    real, statistics = compute_type(x.dtype), []
     given = (mean, variance)
     if spatial:
         scale, bias, mean, variance = per_channel(ctx, x, scale, bias, mean, variance)
-    if training_mode or ctx.wants(1) or ctx.wants(2):
+    if training_mode or any(ctx.node.outputs[1:]):
         mean, variance = moments(ctx, x, [axis for axis in range(x.rank) if axis == 0 or (spatial and axis > 1)])
         for old, new in zip(given, (mean, variance), strict=True):
             ctx.require_equal(old.size, new.size, "a parameter has {} elements instead of {}")
-            running.append(ctx.elementwise(functools.partial(_blend, momentum), old, reshaped(new, old.shape)))
+            statistics.append(ctx.elementwise(functools.partial(_blend, momentum), old, reshaped(new, old.shape)))
+        # Before opset 14. What ONNX calls the saved variance is the inverse deviation in ONNX Runtime.
+        for old, new in zip(given, (mean, _inverse_deviation(ctx, variance, epsilon)), strict=True):
+            statistics.append(converted(ctx, reshaped(new, old.shape), old.dtype))
 
     def gain(scale: Expression, variance: Expression) -> Expression:
         deviation = scalar.call(functions.SQRT, scalar.add(scalar.cast(variance, real), epsilon))
         return scalar.divide(scalar.cast(scale, real), deviation)
 
     centred = ctx.elementwise(lambda value, centre: scalar.subtract(value, scalar.cast(centre, real)), x, mean)
-    return [scaled_and_shifted(ctx, centred, ctx.elementwise(gain, scale, variance, dtype=real), bias), *running]
+    return [scaled_and_shifted(ctx, centred, ctx.elementwise(gain, scale, variance, dtype=real), bias), *statistics]
 
 
 def _blend(momentum: float, old: Expression, new: Expression) -> Expression:

@@ -114,6 +114,13 @@ def test_old_versions(device):
     model.check(device, model.OneHot(model.input(np.int64([-1, 1, -4])), 3, np.float32([0, 1])))
 
 
+def test_batch_normalization_once_gave_its_saved_statistics(device):
+    model = Builder(9)
+    x = model.Conv(model.input(noise(2, 3, 5), free=[0]), noise(3, 3, 1))
+    parameters = (abs(noise(3, seed=seed)) for seed in range(4))
+    model.check(device, *model.BatchNormalization(x, *parameters, momentum=0.7, outputs=5))
+
+
 def test_layer_normalization_had_the_type_of_its_scale(device):
     model = Builder(13)
     x, half = model.input(noise(2, 8)), model.input(noise(3, 8, dtype=np.float16))
