@@ -1,6 +1,7 @@
 """Says why a node cannot run on the GPU, or that it can."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +12,6 @@ from rocm_ep._compiler.lowering.expansion import expand, has_body
 from rocm_ep._compiler.lowering.lower import Lowerer
 from rocm_ep._compiler.operators.declaration import INTERNAL, NEWEST_OPSET, OPERATORS, Operator, find_operator
 from rocm_ep._compiler.primitives.dtypes import DType
-from rocm_ep._compiler.symbolic.checks import UndecidedError
 from rocm_ep._graph import foreign_operators
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.infer import infer_types
@@ -33,8 +33,13 @@ _ATTRIBUTE_TYPES: dict[object, type] = {
 
 def reasons_to_decline(graph: Graph) -> tuple[str | None, ...]:
     """A node must match its declaration and, where its inputs' ranks are known, pass a trial lowering."""
-    trial = Lowerer(graph, optimistic=True)
-    return tuple(_reason(node, graph.types, trial) for node in graph.nodes)
+    reasons: list[str | None] = [None] * len(graph.nodes)
+    for answer in (True, False):  # where ranks depend on conditions, it tries the first variant and the last
+        trial = Lowerer(graph, optimistic=True, answers=itertools.repeat(answer))
+        reasons = [old or _reason(node, graph.types, trial) for old, node in zip(reasons, graph.nodes, strict=True)]
+        if not trial.checks.decisions:
+            break
+    return tuple(reasons)
 
 
 def is_declared(graph: Graph) -> bool:
@@ -61,7 +66,7 @@ def _try_lowering(node: Node, types: Mapping[str, ValueType], trial: Lowerer) ->
         trial.add_node(node)
     except DeclinedError as error:
         return str(error)
-    except (ModelError, NeedsInputShapesError, UndecidedError):
+    except (ModelError, NeedsInputShapesError):
         pass  # a declared shape may be stale or missing, so the compile decides
     return None
 

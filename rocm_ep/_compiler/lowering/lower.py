@@ -1,6 +1,6 @@
 """Turns a graph's nodes into primitives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -96,7 +96,7 @@ def _type_of(tensor: Tensor) -> ValueType:
 class Lowerer:
     """The tensors of one variant, as its nodes are lowered one by one."""
 
-    def __init__(self, graph: Graph, *, optimistic: bool, answers: Sequence[bool] = ()) -> None:
+    def __init__(self, graph: Graph, *, optimistic: bool, answers: Iterable[bool] = ()) -> None:
         self.checks = Checks(optimistic=optimistic, answers=answers)
         self.run_time = RunTimeValues(self.checks)
         self.inputs: list[Tensor] = []

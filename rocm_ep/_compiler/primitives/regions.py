@@ -73,6 +73,14 @@ def is_older(dim: Dim, mark: Symbol) -> bool:
     return all(leaf.serial < mark.serial for leaf in leaves(dim))
 
 
+def decide(checks: Checks, condition: Dim, *others: Dim) -> bool:
+    """As `Checks.decide`. Its error names the condition, and others that might do instead, for a loop around it."""
+    try:
+        return checks.decide(condition)
+    except UndecidedError:
+        raise UndecidedError(condition, *others) from None
+
+
 def _region(scope: Scope, inner: Scope, first_serial: int, results: Sequence[Tensor]) -> Region:
     region = Region(first_serial, tuple(results), tuple(inner.barriers), inner.checks, len(scope.checks.items))
     if region.checks.optimistic:
@@ -112,6 +120,7 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
     """Takes turns while the state proceeds, up to `limit`. Gives the last state, and all that was yielded."""
     originals = [stored(tensor, tensor.order) for tensor in first.tensors]
     changing: set[tuple[int, int]] = set()
+    was_undecided = False
     while True:  # each size is taken to be constant until a turn is seen to change it
         turn, inner = _size("turn"), scope.nested()
         sizes = {place: _size("size") for place in sorted(changing)}
@@ -126,7 +135,17 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
             for i, tensor in enumerate(originals)
         ]
         first_serial = next_serial()
-        taken = _take_turn(inner, body, turn.dim, State(current, [count.dim for count in counts]))
+        try:
+            taken = _take_turn(inner, body, turn.dim, State(current, [count.dim for count in counts]))
+        except UndecidedError as error:
+            # A condition that is the same in every turn can be decided before the loop. If it is an input's
+            # element, its symbol is as young as its first use, so that shows only at the second attempt.
+            if steady := [condition for condition in error.args if is_older(condition, turn)]:
+                decide(scope.checks, steady[0])
+            elif was_undecided:
+                raise DeclinedError("a rank within the loop depends on a condition or a size") from None
+            was_undecided = not steady
+            continue
         following = taken.state.tensors
         changed = {
             (i, axis)
@@ -170,10 +189,7 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
 
 
 def _take_turn(inner: _Scope, body: Callable[[_Scope, Dim, State], Turn], turn: Dim, state: State) -> Turn:
-    try:
-        taken = body(inner, turn, state)
-    except UndecidedError:
-        raise DeclinedError("a rank within the loop depends on a condition or a size") from None
+    taken = body(inner, turn, state)
     for old, new in zip(state.tensors, taken.state.tensors, strict=True):
         _require(inner, old.dtype == new.dtype, "a carried value changes its type")
         if old.rank != new.rank:

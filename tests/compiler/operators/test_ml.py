@@ -30,6 +30,7 @@ def floats(count, seed=0):
     return noise(count, seed=seed).tolist()
 
 
+@pytest.mark.ci
 def test_scaling_and_normalising(device):
     model, ml = builder()
     x = model.input(np.float32([[1, -2, 3], [0, 0, 0], [-4, -1, -2], [0.5, 0, -7]]), free=True)
@@ -59,6 +60,7 @@ def test_filling_in_and_rearranging(device):
         session.run(None, model.feeds | {picks: np.array([[2, 0], [0, -1]])})
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("version", [2, 4])
 def test_encoders(device, version):
     model, ml = builder(version)

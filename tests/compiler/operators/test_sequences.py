@@ -20,6 +20,7 @@ def test_unbinding_takes_one_kernel(device):
     assert check(device, model, [noise(3, 4, 2)]).get_stats()["launches"] == 1
 
 
+@pytest.mark.ci
 def test_a_list_of_different_shapes_at_positions_from_data(device):
     model = from_text("""(float[a, b] x, float[c, b] y, int64 p, int32 q) => (at, count, joined, moved, rest) {
         z = Neg(x)  list = SequenceConstruct(x, y, z)  at = SequenceAt(list, p)
@@ -41,6 +42,7 @@ def test_a_list_at_fixed_positions_may_mix_ranks(device):
     check(device, model, *([noise(3), noise(3, 2), p] for p in (0, 1, -1)))
 
 
+@pytest.mark.ci
 def test_a_long_list_at_a_position_from_data(device):
     lengths = np.arange(40) % 3
     model = from_text(
@@ -60,6 +62,7 @@ def test_splitting_by_a_length_from_data(device):
     )
 
 
+@pytest.mark.ci
 def test_splitting_by_any_number_of_lengths(device):
     model = from_text("""(float[2, n] x, int64[k] lengths, int64 p) => (piece, rest) {
         s = SplitToSequence<axis = 1, keepdims = 0>(x, lengths)  piece = SequenceAt(s, p)
@@ -123,6 +126,7 @@ _COPYING = {
 }
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("step", _COPYING.values(), ids=_COPYING)
 def test_a_loop_that_does_more_with_its_sequence(device, step):
     check(device, appending(step), *([noise(3, 4), n] for n in (1, 2, 5)))
@@ -150,6 +154,7 @@ def test_a_loop_carries_a_list_of_states_and_reads_an_outer_sequence(device):
     check(device, model, [noise(3), noise(4, 3)], [noise(2), noise(0, 2)])
 
 
+@pytest.mark.ci
 def test_branches_give_sequences_of_different_lengths(device):
     model = from_text("""(float[n, 2] x, bool c, bool d) => (count, y) { s = If(c) <
             then_branch = t () => (a) { a = SplitToSequence(x, two) },
@@ -160,6 +165,7 @@ def test_branches_give_sequences_of_different_lengths(device):
     check(device, model, *([noise(5, 2), c, d] for c in (True, False) for d in (True, False)))
 
 
+@pytest.mark.ci
 def test_mapping_a_list_and_a_sequence_of_any_length(device):
     body = """body = b (float[] v, float[] w, float[] u) => (float[] sum, int64 size) {
         t = Add(v, w)  sum = Mul(t, u)  size = Size(v) }"""
@@ -191,6 +197,7 @@ def test_optionals_through_branches_and_loops(device):
         session.run(None, named(model, noise(3), False, 0))
 
 
+@pytest.mark.ci
 def test_invalid_positions_and_shapes_are_named(device):
     model = from_text("""(float[a, b] x, float[c, d] y, int64 p) => (z) { s = SplitToSequence(x)
         t = SequenceInsert(s, y, p)  u = SequenceErase(t, last)  z = ConcatFromSequence<axis = 0>(u) }""")

@@ -18,7 +18,7 @@ from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.flow.bodies import inline_body, rule_out
 from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dtypes import BOOL
-from rocm_ep._compiler.primitives.regions import branch, new_mark
+from rocm_ep._compiler.primitives.regions import branch, decide, new_mark
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic.checks import UndecidedError
 from rocm_ep._compiler.symbolic.polynomial import Dim
@@ -34,14 +34,17 @@ class _InvalidBranchError(Error):
 @operator("If", types={BOOL}, containers=True)
 def conditional(ctx: Context, condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> Sequence[Value]:
     test = ctx.value(condition, "the condition")
+    inner_conditions: Sequence[Dim] = ()
     if not ctx.checks.holds(test) and not ctx.checks.holds(1 - test):
         try:
             return _either(ctx, test, (then_branch, else_branch))
         except _InvalidBranchError as invalid:
             rule_out(ctx, test if invalid.graph is then_branch else 1 - test, invalid.cause)
-        except (UndecidedError, RanksDifferError):
-            pass  # the branches differ in rank, so what follows must be compiled for each
-    return inline_body(ctx, then_branch if ctx.checks.decide(test) else else_branch)
+        except RanksDifferError:
+            pass  # what follows must be compiled for each branch
+        except UndecidedError as error:
+            inner_conditions = error.args
+    return inline_body(ctx, then_branch if decide(ctx.checks, test, *inner_conditions) else else_branch)
 
 
 def _either(ctx: Context, test: Dim, graphs: Sequence[Graph]) -> list[Value]:

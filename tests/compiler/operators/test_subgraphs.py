@@ -5,6 +5,7 @@ import pytest
 
 import rocm_ep
 from tests.support.operators import noise
+from tests.support.small_models import assert_runs_as_reference, on_device
 from tests.support.texts import check, from_text, named
 
 pytestmark = pytest.mark.host_code
@@ -42,6 +43,7 @@ def test_a_guess_in_a_branch_refuses_nothing(device, condition):
     check(device, model, [np.float32([-1, -2])], [np.float32([2])])
 
 
+@pytest.mark.ci
 def test_a_guess_in_a_loop_refuses_nothing(device):
     step = f"{_CONTRADICTS_A_GUESS}  u = ReduceSum(r)  w = Add(v, u)"
     model = from_text(f"(float[k] x, int64 n) => (y) {{ {looping(step)} }}", **_WEIGHTS)
@@ -91,6 +93,31 @@ def test_a_carried_value_takes_its_rank_in_the_first_turn(device):
             on = Identity(go)  f = Cast<to = 1>(i)  scaled = Mul(z, f)  w = Add(v, scaled)  row = Neg(w) }> }""")
     session = check(device, model, *([np.float32(2), noise(3), n] for n in (1, 2, 5)))
     assert session.run(["y"], named(model, np.float32(2), noise(3), 0))[0].tolist() == 2
+
+
+@pytest.mark.parametrize("condition", ["k = Size(x)  c = Equal(k, one)", "c = Less(n, three)"], ids=["size", "input"])
+def test_a_rank_within_a_loop_depends_on_what_no_turn_changes(device, condition):
+    sides = branching("r = ReduceMax<keepdims = 0>(v)", "o = Cos(v)")
+    step = (
+        f"{condition}  u = {sides}  s = Shape(u)  rank = Size(s)  f = CastLike(rank, v)  t = Add(u, f)  w = Add(v, t)"
+    )
+    model = from_text(f"(float[k] x, int64 n) => (y) {{ {looping(step)} }}")
+    check(device, model, [noise(1), 2], [noise(4), 3])
+
+
+_CHANGING_RANKS = {
+    "a rank within the loop depends": f"""c = Equal(i, one)
+        u = {branching("r = ReduceMax<keepdims = 0>(v)", "o = Cos(v)")}  w = Add(v, u)""",
+    "a carried value changes its rank": "axes = Constant<value_ints = [0]>()  w = Unsqueeze(v, axes)",
+}
+
+
+@pytest.mark.parametrize(("reason", "step"), _CHANGING_RANKS.items(), ids=["branch", "carried"])
+def test_a_rank_that_changes_from_turn_to_turn_falls_back(device, reason, step):
+    model = from_text(f"(float[k] x, int64 n) => (y) {{ {looping(step)} }}")
+    session = on_device(model, device)
+    assert reason in session.get_placement()[0].reason
+    assert_runs_as_reference(session, model, named(model, noise(4), 5))
 
 
 def test_scan_8_stops_each_item_at_its_length(device):
