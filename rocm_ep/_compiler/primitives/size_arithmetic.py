@@ -19,6 +19,7 @@ from rocm_ep._compiler.symbolic.polynomial import (
     Factor,
     Monomial,
     bounds,
+    constant_term,
     factors,
     remembered,
     sole_factor,
@@ -54,9 +55,15 @@ def call(function: Function, operands: Sequence[Dim], dtype: DType) -> Dim | Non
         return None
     if function in functions.COMPARISONS:
         return function.symbolic(*_comparable(*operands))
+    divides = function in (functions.TRUNCATED_DIV, functions.FLOOR_MOD)
+    if divides and not all(_is_data(dim) or _is_count(4 * dim) for dim in operands):
+        return None  # simplifying a division negates and shifts its operands
     if function is functions.TRUNCATED_DIV:
         return _quotient(operands[0], operands[1], dtype)
-    return function.symbolic(*operands)
+    result = function.symbolic(*operands)
+    if result is not None and any(map(_is_data, operands)) and not _is_data(result):
+        return result if bounds(result)[1] <= _LARGEST_COUNT else None  # it would pass for a size from here on
+    return result
 
 
 def cast(dim: Dim, dtype: DType) -> Dim | None:
@@ -130,6 +137,8 @@ def _may_have_wrapped(dim: Dim) -> bool:
 
 def _is_count(dim: Dim) -> bool:
     """Whether it fits in an int64 for tensors that a device could hold."""
+    if any(abs(scale) >= _INT64_END // (2 if monomial else 1) for monomial, scale in terms(dim)):
+        return False
     return _lies_within(dim, _INT64_END) or sum(_reach(*term) for term in terms(dim)) < _INT64_END
 
 
@@ -141,13 +150,16 @@ def _reach(monomial: Monomial, scale: int) -> int:
 
 @remembered
 def _weight(dim: Dim) -> int:
-    """How many times as large as a count of elements it can be."""
-    return max(-(-sum(_reach(*term) for term in terms(dim)) // _LARGEST_COUNT), 1)
+    """How many times as large as a count of elements it can be. A constant is always as large as it can be."""
+    reach = sum(_reach(*term) for term in terms(dim))
+    return max(-(-reach // _LARGEST_COUNT), abs(constant_term(dim)) // _LARGEST_SIDE, 1)
 
 
 def _factor_weight(factor: Factor) -> int:
     if not isinstance(factor, Operation) or factor.is_deep or (factor.low, factor.high) == (0, 1):
         return 1
+    if (plain := _unwrapped(factor.dim)) != factor.dim:
+        return _weight(plain)
     first, last = factor.operands[0], factor.operands[-1]
     if factor.kind is Kind.MOD:  # a remainder is as likely to be large as small
         return max(abs(last) // _LARGEST_SIDE, 1) if isinstance(last, int) else _weight(last)

@@ -4,6 +4,7 @@ The matrix unit rounds its operands anyway. Other readers of an operand, such as
 rounded copy, unless that could cost them more than its last digits.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ from rocm_ep._compiler.primitives.rounding import steps_in
 from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Reduction, Tensor, Update
 from rocm_ep._compiler.schedule.fusion import takes_a_kernel
 from rocm_ep._compiler.schedule.steps import Control, Group, Step
-from rocm_ep._compiler.symbolic.polynomial import bounds
+from rocm_ep._compiler.symbolic.polynomial import bounds, variables
 
 
 def narrowed_operands(region: Region, steps: Sequence[Step]) -> dict[Tensor, DType]:
@@ -44,7 +45,7 @@ class _Readers:
         if tensor not in self._as_operand or tensor in self.exact or tensor in self._decisive:
             return False
         # What is no part of an operand may be out of float16's range.
-        return tensor not in self._read_otherwise or _span(tensor, self._as_operand[tensor])
+        return tensor not in self._read_otherwise or _may_cover(tensor, self._as_operand[tensor])
 
     def add(self, group: Group, *, is_narrowed: bool) -> None:
         primitive, values = group.primitive, [store.value for store in group.stores]
@@ -76,10 +77,12 @@ def _only_moves(values: Sequence[Expression]) -> bool:
     )
 
 
-def _span(tensor: Tensor, operands: Sequence[Expression]) -> bool:
-    """Whether the loads may reach both ends of every axis."""
+def _may_cover(tensor: Tensor, operands: Sequence[Expression]) -> bool:
+    """Whether on every axis the loads reach both ends, and visit enough positions for all that lie between."""
     for axis, extent in enumerate(tensor.shape):
-        lows, highs = zip(*(bounds(load.dims[axis]) for load in operands), strict=True)
-        if min(lows) > 0 or max(highs) < bounds(extent)[1] - 1:
+        positions, length = {load.dims[axis] for load in operands}, bounds(extent)[1]
+        lows, highs = zip(*map(bounds, positions), strict=True)
+        visits = sum(math.prod(leaf.high + 1 for leaf in variables(position)) for position in positions)
+        if min(lows) > 0 or max(highs) < length - 1 or visits < length:
             return False
     return True

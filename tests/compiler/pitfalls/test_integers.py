@@ -102,6 +102,15 @@ def test_shape_arithmetic_takes_no_kernel_in_either_variant(to):
     assert "float32[12*x0.0*x0.1*x0.2, 64]" in texts(proto)["4-schedule.txt"]
 
 
+@pytest.mark.parametrize("to", [6, 7])
+def test_a_product_of_quotients_takes_no_kernel_in_either_variant(to):
+    model, two = Builder(), np.array(2, np.int32 if to == 6 else np.int64)
+    x = model.input(noise(2, 6, 6, 8), free=[0, 1, 2])
+    halves = model.Div(model.Sub(model.Cast(model.Shape(x, end=3), to=to), two), two)
+    proto = model.proto(model.ConstantOfShape(model.Cast(model.ReduceProd(halves), to=7)))
+    assert [len(variant.schedule.steps) for variant in draft(proto, complete=True).variants] == [1, 1]
+
+
 @pytest.mark.parametrize("is_folded", [False, True])
 def test_no_power_passes_through_a_float(device, is_folded):
     model = Builder()

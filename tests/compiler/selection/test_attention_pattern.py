@@ -38,12 +38,14 @@ def test_the_usual_scale_keeps_a_query_within_float16(device, is_computed):
     model.check(device, y, fp16_enable=1)
 
 
+@pytest.mark.parametrize("scaled", [0, 1])
 @pytest.mark.parametrize(("scale", "stored"), [(0.25, np.float16), (1e-5, np.float32)])
-def test_only_a_modest_scale_leaves_a_merged_projection_in_float16(scale, stored):
+def test_only_a_modest_scale_leaves_a_merged_projection_in_float16(scaled, scale, stored):
     model = Builder()
     x = model.input(noise(5, 32))
     q, k, v = (model.Reshape(model.MatMul(x, noise(32, 16, seed=seed)), [5, 16]) for seed in range(3))
-    y = model.MatMul(model.Softmax(model.MatMul(model.Mul(q, scale), model.Transpose(k))), v)
+    q, k = (model.Mul(part, scale) if place == scaled else part for place, part in enumerate((q, k)))
+    y = model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k))), v)
     schedule = draft(model.proto(y), fp16_enable=True).variants[0].schedule
     projection, _ = schedule.groups()
     assert [schedule.narrowed.get(tensor, tensor.dtype) for tensor in projection.written] == [stored]
