@@ -1,6 +1,7 @@
 #include "ep.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "container.h"
 #include "context_node.h"
@@ -39,6 +40,7 @@ struct Ep::Fused : OrtNodeComputeInfo {
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
       Fused& fused = *static_cast<Fused*>(self);
+      fused.ep.termination_.enter();
       // IOBinding uploads its inputs before the run. So a run that uploads them returns its outputs on the host.
       const bool returns_to_host = staging.has_input && fused.ep.has_whole_graph_;
       staging = {.is_for_outputs = returns_to_host};
@@ -59,7 +61,8 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
       entries_(read_entries(options)),
       given_options_(options_among(entries_, backend.vendor, device_id)),
       provider_(backend.api, given_options_),
-      writes_contexts_(entries_.contains("ep.context_enable") && entries_.at("ep.context_enable") == "1") {
+      writes_contexts_(entries_.contains("ep.context_enable") && entries_.at("ep.context_enable") == "1"),
+      ignored_(options, entries_, logger) {
   std::istringstream warnings(provider_.info.warnings);
   for (std::string line; std::getline(warnings, line);) {
     log(logger, ORT_LOGGING_LEVEL_WARNING, join(backend.vendor.provider_name, ": ", line));
@@ -80,7 +83,7 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
         OrtNode* const context_node = self.compile(graphs[i], fused_nodes[i], compute->partition);
         if (context_node) context_nodes[i] = context_node;
         // Between two partitions, a staged tensor would take device data through the host.
-        self.inputs_to_stage_ = ++self.partition_count_ == 1 ? compute->partition.input_count() : 0;
+        self.inputs_to_stage_ = ++self.partition_count_ == 1 && !self.has_claimed_in_body_ ? compute->partition.input_count() : 0;
       }
     });
     if (status) self.service_.reset();
@@ -89,8 +92,16 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** computes, size_t count) {
     for (size_t i = 0; i < count; ++i) delete static_cast<Fused*>(computes[i]);
   };
-  OnRunStart = [](OrtEp* self, const OrtRunOptions*) { return guarded([&] { ep_of(self).start_run(); }); };
-  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) { return guarded([] { staging = {}; }); };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* options) { return guarded([&] { ep_of(self).start_run(options); }); };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) {
+    staging = {};
+    return guarded([&] { ep_of(self).termination_.end_run(options); });
+  };
+  SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const*, size_t count) {
+    return guarded([&] {
+      for (const char* key : std::span(keys, count)) ep_of(self).ignored_.warn(join("The dynamic option ", key));
+    });
+  };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) {
     return guarded([&] { *allocator = new Allocator(ep_of(self).backend_, info, &ep_of(self).provider_); });
   };
@@ -105,11 +116,13 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
 }
 
 void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  if (get<const OrtNode*>(ort.Graph_GetParentNode, graph)) return;  // a body is offered first, and goes with its node
+  const OrtNode* const parent = get<const OrtNode*>(ort.Graph_GetParentNode, graph);
   const std::vector<const OrtNode*> nodes = nodes_of(graph);
   std::vector<std::vector<const OrtNode*>> groups;
+  std::string report;
   try {
-    groups = find_groups(graph, nodes);
+    if (parent && !stays_on_cpu(graph, parent)) return;  // a body is offered first, and goes with its node
+    groups = find_groups(graph, nodes, report);
   } catch (const Error& error) {
     // ONNX Runtime answers a failure here by running everything on the CPU. One in Compile stops it.
     const auto free_node = std::ranges::find_if_not(nodes, is_assigned);
@@ -117,16 +130,35 @@ void Ep::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
     capability_failure_ = error;
     groups = {{*free_node}};
   }
+  if (!parent) {
+    fallback_report_ = report + std::exchange(body_reports_, "");
+  } else if (!report.empty()) {
+    body_reports_ += join("\nIn a body of ", get<const char*>(ort.Node_GetOperatorType, parent), ", ", report);
+  }
   if (groups.empty()) service_.reset();
-  has_whole_graph_ = groups.size() == 1 && groups[0].size() == nodes.size();
+  has_claimed_in_body_ |= parent && !groups.empty();
+  has_whole_graph_ = !parent && groups.size() == 1 && groups[0].size() == nodes.size();
   for (const auto& group : groups) {
     const OrtNodeFusionOptions options = {.drop_constant_initializers = !is_our_context(group[0])};
     check(ort.EpGraphSupportInfo_AddNodesToFuse(support, group.data(), group.size(), &options));
+    ignored_.check_initializers(group);
   }
 }
 
+bool Ep::stays_on_cpu(const OrtGraph* body, const OrtNode* parent) {
+  if (writes_contexts_ || !AttachedService::exists()) return false;  // a body cannot hold an EPContext node
+  std::optional<GraphWriter> writer;
+  const auto describe = [&](Question& question) {
+    question.json.key("graph");
+    writer.emplace(question).write_parent(body, parent);
+  };
+  bool is_declined = false;
+  ask("control_flow", describe, [&](std::string_view name, std::string_view) { is_declined |= name == "declined"; });
+  return is_declined;
+}
+
 std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
-                                                         const std::vector<const OrtNode*>& nodes) {
+                                                         const std::vector<const OrtNode*>& nodes, std::string& report) {
   std::vector<std::vector<const OrtNode*>> groups;
   std::vector<size_t> settled;  // the positions of the nodes that are not the compiler's to place
   for (size_t position = 0; position < nodes.size(); ++position) {
@@ -134,10 +166,9 @@ std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
     if (!is_assigned(node) && is_our_context(node)) groups.push_back({node});
     if (is_assigned(node) || is_our_context(node)) settled.push_back(position);
   }
-  fallback_report_.clear();
   if (settled.size() == nodes.size()) return groups;
   if (!AttachedService::exists()) {
-    fallback_report_ = join(nodes.size() - settled.size(), " of ", nodes.size(), " nodes are not compiled, and this ",
+    report = join(nodes.size() - settled.size(), " of ", nodes.size(), " nodes are not compiled, and this ",
                             "process has no compiler. Give it a model made with `rocm-ep compile MODEL --target ",
                             provider_.info.target, " -o FILE`, or in Python call rocm_ep.register().");
     return groups;
@@ -146,11 +177,12 @@ std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
   std::optional<GraphWriter> writer;
   const auto describe = [&](Question& question) {
     question.json.key("settled").add_each(settled, [&](size_t position) { question.json.add(position); });
+    question.json.key("is_body").add(int{get<const OrtNode*>(ort.Graph_GetParentNode, graph) != nullptr});
     question.json.key("graph");
     writer.emplace(question).write(graph);
   };
   ask("capability", describe, [&](std::string_view name, std::string_view content) {
-    if (name == "fallback") fallback_report_ = content;
+    if (name == "fallback") report = content;
     if (name != "group") return;
     auto& group = groups.emplace_back();
     for (const int64_t position : read_integers(content)) group.push_back(nodes.at(position));
@@ -222,11 +254,13 @@ void Ep::ask(const char* kind, AddDetails add_details, const Service::TakeItem& 
   service_->ask(question, take);
 }
 
-void Ep::start_run() {
+void Ep::start_run(const OrtRunOptions* options) {
   report_placement();
+  ignored_.check_run(options);
   RocmEpLocation nowhere{};  // this fails in a forked child, and says why before an allocation can
   provider_.check(provider_.api.locate(provider_.handle, nullptr, 0, &nowhere));
   staging = {.inputs_left = inputs_to_stage_};
+  termination_.start_run(options);  // last, since a run that fails to start is not ended
 }
 
 // Not in claim(), since ONNX Runtime may yet expand a declined function into nodes that we take.

@@ -3,7 +3,9 @@
 
 #include <optional>
 
+#include "ignored_settings.h"
 #include "partition.h"
+#include "termination.h"
 
 namespace rocm_ep {
 
@@ -15,13 +17,15 @@ class Ep : public OrtEp {
   struct Fused;
 
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
-  std::vector<std::vector<const OrtNode*>> find_groups(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes);
+  bool stays_on_cpu(const OrtGraph* body, const OrtNode* parent);
+  // `report` says why the other nodes are in no group.
+  std::vector<std::vector<const OrtNode*>> find_groups(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, std::string& report);
   // Returns the EPContext node, if the session is to write them.
   OrtNode* compile(const OrtGraph* graph, const OrtNode* fused_node, Partition& partition);
   OrtNode* open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition);
   template <class AddDetails>
   void ask(const char* kind, AddDetails add_details, const Service::TakeItem& take);
-  void start_run();
+  void start_run(const OrtRunOptions* options);
   void report_placement();
 
   Backend& backend_;
@@ -30,8 +34,12 @@ class Ep : public OrtEp {
   const Entries given_options_;
   const Provider provider_;
   const bool writes_contexts_;
+  IgnoredSettings ignored_;
+  Termination termination_;
   std::optional<Error> capability_failure_;
   std::string fallback_report_;
+  std::string body_reports_;  // since the main graph was last offered, which comes after its bodies
+  bool has_claimed_in_body_ = false;
   std::optional<AttachedService> service_;  // from a claim until its groups are compiled
   std::once_flag reported_;
   size_t partition_count_ = 0;

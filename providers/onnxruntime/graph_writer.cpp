@@ -19,22 +19,32 @@ std::vector<Number> read_numbers(const OrtOpAttr* attribute, OrtOpAttrType type)
 }  // namespace
 
 void GraphWriter::write(const OrtGraph* graph, const OrtNode* fused_node) {
-  const size_t count = get<size_t>(ort.Graph_GetNumOperatorSets, graph);
-  std::vector<const char*> domains(count);
-  std::vector<int64_t> versions(count);
-  check(ort.Graph_GetOperatorSets(graph, domains.data(), versions.data(), count));
   const Values inputs =
       fused_node ? inputs_of(fused_node) : get_list(ort.Graph_GetNumInputs, ort.Graph_GetInputs, graph);
   const Values outputs =
       fused_node ? outputs_of(fused_node) : get_list(ort.Graph_GetNumOutputs, ort.Graph_GetOutputs, graph);
+  write_nodes(graph, nodes_of(graph), inputs, outputs);
+}
 
+void GraphWriter::write_parent(const OrtGraph* body, const OrtNode* parent) {
+  writes_constants_ = false;
+  write_nodes(body, {parent}, {}, outputs_of(parent));
+}
+
+void GraphWriter::write_nodes(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, const Values& inputs, const Values& outputs) {
+  const size_t count = get<size_t>(ort.Graph_GetNumOperatorSets, graph);
+  std::vector<const char*> domains(count);
+  std::vector<int64_t> versions(count);
+  check(ort.Graph_GetOperatorSets(graph, domains.data(), versions.data(), count));
+
+  ++depth_;
   json_.add_object([&] {
     Values seen;
     json_.key("model_path").add(get<const char*>(ort.Graph_GetModelPath, graph));
     json_.key("opsets").add_object([&] {
       for (size_t i = 0; i < count; ++i) json_.key(domains[i]).add(versions[i]);
     });
-    json_.key("nodes").add_each(nodes_of(graph), [&](const OrtNode* node) { write_node(node, seen); });
+    json_.key("nodes").add_each(nodes, [&](const OrtNode* node) { write_node(node, seen); });
     json_.key("inputs");
     write_names(inputs, seen);
     json_.key("outputs");
@@ -46,6 +56,7 @@ void GraphWriter::write(const OrtGraph* graph, const OrtNode* fused_node) {
       }
     });
   });
+  --depth_;
 }
 
 void GraphWriter::write_names(const Values& values, Values& seen) {
@@ -64,7 +75,7 @@ void GraphWriter::write_node(const OrtNode* node, Values& seen) {
     json_.key("outputs");
     write_names(outputs_of(node), seen);
     json_.key("captures");
-    write_names(get_list(ort.Node_GetNumImplicitInputs, ort.Node_GetImplicitInputs, node), seen);
+    write_names(captures_of(node), seen);
     json_.key("attributes").add_object([&] {
       if (op_type != "EPContext") write_attributes(node);  // which are large, and nothing to the compiler
     });
@@ -127,12 +138,17 @@ void GraphWriter::write_value(const OrtValueInfo* value) {
     ort.ReleaseStatus(ort.GetValueInfoTypeInfo(value, &type));  // it fails for a value of unknown type
     json_.key("type");
     write_type(type);
-    if (get<bool>(ort.ValueInfo_IsConstantInitializer, value) && !get<bool>(ort.ValueInfo_IsFromOuterScope, value)) {
+    // An outer constant goes with the outermost graph that is written, which may itself be a body.
+    if (writes_constants_ && get<bool>(ort.ValueInfo_IsConstantInitializer, value) &&
+        (depth_ == 1 || !get<bool>(ort.ValueInfo_IsFromOuterScope, value))) {
       // Null for one that an optimiser or the application has replaced.
       const OrtOwned<OrtExternalInitializerInfo> external(
           get<OrtExternalInitializerInfo*>(ort.ValueInfo_GetExternalInitializerInfo, value),
           ort.ReleaseExternalInitializerInfo);
       json_.key("constant");
+      if (external && get<bool>(ort.ValueInfo_IsFromOuterScope, value)) {
+        return json_.add_object([&] { write_location(external.get()); });  // ONNX Runtime fails to load it for a body
+      }
       write_tensor(get<const OrtValue*>(ort.ValueInfo_GetInitializerValue, value), external.get());
     }
   });
@@ -169,6 +185,12 @@ void GraphWriter::write_type(const OrtTypeInfo* type) {
   });
 }
 
+void GraphWriter::write_location(const OrtExternalInitializerInfo* external) {
+  json_.key("location").add(ort.ExternalInitializerInfo_GetFilePath(external));
+  json_.key("offset").add(ort.ExternalInitializerInfo_GetFileOffset(external));
+  json_.key("size").add(ort.ExternalInitializerInfo_GetByteSize(external));
+}
+
 // An external one is attached too, in case its file cannot be used. That is a mapping, which is free until it is read.
 void GraphWriter::write_tensor(const OrtValue* tensor, const OrtExternalInitializerInfo* external) {
   ONNXTensorElementDataType type{};
@@ -179,10 +201,7 @@ void GraphWriter::write_tensor(const OrtValue* tensor, const OrtExternalInitiali
   json_.add_object([&] {
     json_.key("element_type").add(onnx_element_type(type));
     json_.key("shape").add_each(std::span(dims, rank), [&](int64_t size) { json_.add(size); });
-    if (external) {
-      json_.key("location").add(ort.ExternalInitializerInfo_GetFilePath(external));
-      json_.key("offset").add(ort.ExternalInitializerInfo_GetFileOffset(external));
-    }
+    if (external) write_location(external);
     json_.key("attachment");
     question_.attach({static_cast<const char*>(get<const void*>(ort.GetTensorData, tensor)),
                       get<size_t>(ort.GetTensorSizeInBytes, tensor)});

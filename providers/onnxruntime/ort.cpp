@@ -70,6 +70,10 @@ std::vector<const OrtValueInfo*> outputs_of(const OrtNode* node) {
   return get_list(ort.Node_GetNumOutputs, ort.Node_GetOutputs, node);
 }
 
+std::vector<const OrtValueInfo*> captures_of(const OrtNode* node) {
+  return get_list(ort.Node_GetNumImplicitInputs, ort.Node_GetImplicitInputs, node);
+}
+
 const char* name_of(const OrtValueInfo* value) { return value ? get<const char*>(ort.GetValueInfoName, value) : ""; }
 
 Wiring wiring_of(const OrtNode* node) {

@@ -22,8 +22,9 @@
   X(OrtDeviceMemoryType, V(OrtDeviceMemoryType_DEFAULT, 0)) \
   X(OrtCustomOpInputOutputCharacteristic, V(INPUT_OUTPUT_REQUIRED, 0)) \
   X(OrtAllocatorType, V(OrtDeviceAllocator, 0)) \
+  X(OrtMemType, V(OrtMemTypeDefault, 0)) \
   X(ONNXType, V(ONNX_TYPE_TENSOR, 1) V(ONNX_TYPE_SEQUENCE, 2) V(ONNX_TYPE_OPTIONAL, 6)) \
-  X(ONNXTensorElementDataType, V(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, 8) \
+  X(ONNXTensorElementDataType, V(ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, 2) V(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, 8) \
     V(ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2, 24) V(ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2, 25)) \
   X(OrtOpAttrType, V(ORT_OP_ATTR_UNDEFINED, 0) V(ORT_OP_ATTR_INT, 1) V(ORT_OP_ATTR_INTS, 2) V(ORT_OP_ATTR_FLOAT, 3) \
     V(ORT_OP_ATTR_FLOATS, 4) V(ORT_OP_ATTR_STRING, 5) V(ORT_OP_ATTR_STRINGS, 6) V(ORT_OP_ATTR_GRAPH, 7) \
@@ -34,9 +35,14 @@
 #define ROCM_EP_ORT_API(X) \
   X(0, OrtStatus*, CreateStatus, OrtErrorCode, const char*) \
   X(2, const char*, GetErrorMessage, const OrtStatus*) \
+  X(12, OrtStatus*, CloneSessionOptions, const OrtSessionOptions*, OrtSessionOptions**) \
   X(26, OrtStatus*, CreateCustomOpDomain, const char*, OrtCustomOpDomain**) \
   X(27, OrtStatus*, CustomOpDomain_Add, OrtCustomOpDomain*, const OrtCustomOp*) \
   X(28, OrtStatus*, AddCustomOpDomain, OrtSessionOptions*, OrtCustomOpDomain*) \
+  X(39, OrtStatus*, CreateRunOptions, OrtRunOptions**) \
+  X(46, OrtStatus*, RunOptionsSetTerminate, OrtRunOptions*) \
+  X(49, OrtStatus*, CreateTensorWithDataAsOrtValue, const OrtMemoryInfo*, void*, size_t, const int64_t*, size_t, \
+    ONNXTensorElementDataType, OrtValue**) \
   X(51, OrtStatus*, GetTensorMutableData, OrtValue*, void**) \
   X(55, OrtStatus*, CastTypeInfoToTensorInfo, const OrtTypeInfo*, const OrtTensorTypeAndShapeInfo**) \
   X(56, OrtStatus*, GetOnnxTypeFromTypeInfo, const OrtTypeInfo*, ONNXType*) \
@@ -44,14 +50,18 @@
   X(61, OrtStatus*, GetDimensionsCount, const OrtTensorTypeAndShapeInfo*, size_t*) \
   X(62, OrtStatus*, GetDimensions, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t) \
   X(63, OrtStatus*, GetSymbolicDimensions, const OrtTensorTypeAndShapeInfo*, const char**, size_t) \
+  X(69, OrtStatus*, CreateCpuMemoryInfo, OrtAllocatorType, OrtMemType, OrtMemoryInfo**) \
   X(72, OrtStatus*, MemoryInfoGetId, const OrtMemoryInfo*, int*) \
   X(90, OrtStatus*, KernelContext_GetInput, const OrtKernelContext*, size_t, const OrtValue**) \
   X(91, OrtStatus*, KernelContext_GetOutput, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**) \
   X(93, void, ReleaseStatus, OrtStatus*) \
   X(96, void, ReleaseValue, OrtValue*) \
+  X(97, void, ReleaseRunOptions, OrtRunOptions*) \
   X(98, void, ReleaseTypeInfo, OrtTypeInfo*) \
+  X(100, void, ReleaseSessionOptions, OrtSessionOptions*) \
   X(104, OrtStatus*, CastTypeInfoToSequenceTypeInfo, const OrtTypeInfo*, const OrtSequenceTypeInfo**) \
   X(107, OrtStatus*, GetSequenceElementType, const OrtSequenceTypeInfo*, OrtTypeInfo**) \
+  X(150, OrtStatus*, AddInitializer, OrtSessionOptions*, const char*, const OrtValue*) \
   X(193, OrtStatus*, KernelContext_GetGPUComputeStream, const OrtKernelContext*, void**) \
   X(211, OrtStatus*, CreateOpAttr, const char*, const void*, int, OrtOpAttrType, OrtOpAttr**) \
   X(212, void, ReleaseOpAttr, OrtOpAttr*) \
@@ -103,6 +113,8 @@
   X(369, void, ReleaseExternalInitializerInfo, OrtExternalInitializerInfo*) \
   X(370, const char*, ExternalInitializerInfo_GetFilePath, const OrtExternalInitializerInfo*) \
   X(371, int64_t, ExternalInitializerInfo_GetFileOffset, const OrtExternalInitializerInfo*) \
+  X(372, size_t, ExternalInitializerInfo_GetByteSize, const OrtExternalInitializerInfo*) \
+  X(373, const char*, GetRunConfigEntry, const OrtRunOptions*, const char*) \
   X(378, OrtStatus*, GetTensorData, const OrtValue*, const void**) \
   X(379, OrtStatus*, GetSessionOptionsConfigEntries, const OrtSessionOptions*, OrtKeyValuePairs**) \
   X(384, void*, SyncStream_GetHandle, OrtSyncStream*) \
@@ -165,7 +177,8 @@
   X(OrtStatus*, GetCapability, OrtEp*, const OrtGraph*, OrtEpGraphSupportInfo*) \
   X(OrtStatus*, Compile, OrtEp*, const OrtGraph**, const OrtNode**, size_t, OrtNodeComputeInfo**, OrtNode**) \
   X(void, ReleaseNodeComputeInfos, OrtEp*, OrtNodeComputeInfo**, size_t) \
-  U(GetPreferredDataLayout) U(ShouldConvertDataLayoutForOp) U(SetDynamicOptions) \
+  U(GetPreferredDataLayout) U(ShouldConvertDataLayoutForOp) \
+  X(OrtStatus*, SetDynamicOptions, OrtEp*, const char* const*, const char* const*, size_t) \
   X(OrtStatus*, OnRunStart, OrtEp*, const OrtRunOptions*) \
   X(OrtStatus*, OnRunEnd, OrtEp*, const OrtRunOptions*, bool) \
   X(OrtStatus*, CreateAllocator, OrtEp*, const OrtMemoryInfo*, OrtAllocator**) \

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "child_service.h"
+#include "termination.h"
 
 namespace rocm_ep {
 namespace {
@@ -63,6 +64,7 @@ void Partition::run(OrtKernelContext* context, bool returns_to_host) {
   run.outputs = outputs.data();
   run.output_count = outputs.size();
   run.stream = tensors.stream();
+  run.should_stop = Termination::should_stop;
 
   SharedPlan plan = find_plan(inputs);
   if (!plan) plan = compile_for(inputs, nullptr);

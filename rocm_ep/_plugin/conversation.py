@@ -5,6 +5,7 @@ its content; or the one item `error`.
 
 | Question           | Items of the reply |
 | capability         | `group`, the positions of a partition's nodes, for each; `fallback`, why others are in none |
+| control_flow       | `declined` if the graph's one node must stay on the CPU, so that its bodies are worth offering |
 | compile            | `input` and `output`, the names in the plan's order; `patterns` and `plan`, unless it must wait
 |                    | for inputs; then `container` in pieces, or the child's `argument`s, the `source` in pieces
 |                    | and each `file` that it refers to |
@@ -35,14 +36,15 @@ from rocm_ep._graph.order import reads
 from rocm_ep._graph.raw import decode_text, encode_text
 from rocm_ep._graph.unchanged import reading
 from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
-from rocm_ep._plugin.graph import read_graph
-from rocm_ep._plugin.groups import find_groups
+from rocm_ep._plugin.graph import read_graph, with_outer_values
+from rocm_ep._plugin.groups import find_groups, find_obstacle
 from rocm_ep._plugin.loan import Loan
 from rocm_ep._plugin.source import Source, SourceReader, map_lent_file, write_source
 from rocm_ep._plugin.tensors import Attachments, QuestionTensors
 from rocm_ep._runtime.compiled_model.container import Container, Piece
 from rocm_ep._runtime.compiled_model.contexts import read_container
 from rocm_ep._runtime.partition import CPU, Assignment, describe_fallback, without_dead_nodes
+from rocm_ep._runtime.partition.exclusions import options_within
 from rocm_ep._runtime.partition.split import as_one_partition
 from rocm_ep._runtime.registry import abi
 from rocm_ep._runtime.registry.host import read_compile_options, wants_tuning
@@ -69,6 +71,7 @@ class Conversation:
         """The reply may refer to the question's memory. Keep it until its plan is loaded: it holds the packs open."""
         handlers = {
             "capability": self._capability,
+            "control_flow": self._control_flow,
             "compile": self._compile,
             "refresh": self._refresh,
             "compile_for_inputs": self._compile_for_inputs,
@@ -91,8 +94,12 @@ class Conversation:
                 set(question["settled"]),
                 question["target"],
             )
+            options = question["options"]
+            if question.get("is_body"):
+                graph = with_outer_values(graph)
+                options = options_within(graph, options)
             loan = Loan(Digester().stamp(_in_standard_order(graph)), lambda array: not tensors.find_external(array))
-            capability = self._service.get_capability(loan.graph, target, question["options"])
+            capability = self._service.get_capability(loan.graph, target, options)
         groups, reasons = find_groups(
             graph, ["settled" if i in settled else r for i, r in enumerate(capability.reasons)]
         )
@@ -106,6 +113,12 @@ class Conversation:
         declined = [Assignment(CPU, None if position in settled else reason) for position, reason in enumerate(reasons)]
         yield "fallback", abi.encode_text(describe_fallback(graph, declined))
         _log.info("%d of %d nodes run on %s.", sum(map(len, groups)), len(graph.nodes) - len(settled), target)
+
+    def _control_flow(self, question: Question, attachments: Attachments) -> Items:
+        graph = with_outer_values(read_graph(question["graph"], QuestionTensors(attachments)))
+        options = options_within(graph, question["options"])
+        if find_obstacle(graph.nodes[0]) or self._service.declines_outright(Digester().stamp(graph), options):
+            yield "declined", b""
 
     def _compile(self, question: Question, attachments: Attachments) -> Items:
         tensors = QuestionTensors(attachments, question["graph"]["model_path"])

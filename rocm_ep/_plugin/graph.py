@@ -4,15 +4,17 @@ Its constants may be views of ONNX Runtime's memory, so they must not outlive th
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rocm_ep._graph.model import STRING_TENSOR, Graph, Node, ValueType, meaningful_dim
+from rocm_ep._graph.order import reads
 from rocm_ep._plan.element_types import DTYPES
 from rocm_ep._plugin.tensors import Description, QuestionTensors
 
-UNREADABLE = ValueType(None, None, "unreadable")  # stands for an attribute that ONNX Runtime does not give out
+UNREADABLE = ValueType(None, None, "unreadable")  # an attribute or weight that ONNX Runtime does not give out
 
 _UNKNOWN = ValueType(None, None)
 _STRING = 8
@@ -22,12 +24,24 @@ _ONNX_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4
 
 def read_graph(description: Description, tensors: QuestionTensors) -> Graph:
     values, opsets = description["values"], description["opsets"]
-    constants = {name: tensors.read(value["constant"]) for name, value in values.items() if value.get("constant")}
+    stored = {
+        name: tensors.read(item["type"] | item["constant"]) for name, item in values.items() if item.get("constant")
+    }
+    constants = {name: array for name, array in stored.items() if array is not None}
     types = {name: _read_type(value["type"]) for name, value in values.items()}
-    types |= {name: _tensor_type(array.dtype, array.shape) for name, array in constants.items()}
+    types |= {
+        name: UNREADABLE if array is None else _tensor_type(array.dtype, array.shape) for name, array in stored.items()
+    }
     nodes = tuple(_read_node(node, index, opsets, tensors) for index, node in enumerate(description["nodes"]))
     inputs = tuple(name for name in description["inputs"] if name not in constants)
     return Graph(nodes, inputs, tuple(description["outputs"]), constants, types)
+
+
+def with_outer_values(graph: Graph) -> Graph:
+    """A body as a graph of its own: what it reads from outside becomes its inputs."""
+    known = {"", *graph.constants, *(name for node in graph.nodes for name in node.outputs)}
+    outer = (name for node in graph.nodes for name in reads(node) if name not in known)
+    return replace(graph, inputs=tuple(dict.fromkeys((*graph.inputs, *outer))))
 
 
 def _read_node(node: Description, index: int, opsets: Mapping[str, int], tensors: QuestionTensors) -> Node:

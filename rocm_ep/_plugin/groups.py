@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from rocm_ep._graph.model import Graph
+from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import all_nodes, subgraphs
 from rocm_ep._plugin.graph import UNREADABLE
+from rocm_ep._plugin.registration import PLUGIN_NAMES
 from rocm_ep._plugin.tensors import PACKED_TYPES
 from rocm_ep._runtime.partition.convex import convex_groups
 
@@ -19,9 +20,7 @@ def find_groups(graph: Graph, answers: Sequence[str | None]) -> tuple[list[list[
     """The positions of each partition's nodes, and for each node the reason why it is in none, or None."""
     reasons = list(answers)
     for position, node in enumerate(graph.nodes):
-        parts = (node, *(inner for body in subgraphs(node) for inner in all_nodes(body)))
-        if any(value is UNREADABLE for part in parts for value in part.attributes.values()):
-            reasons[position] = reasons[position] or "ONNX Runtime does not give a plugin one of its attributes"
+        reasons[position] = find_obstacle(node) or reasons[position]
 
     producers = {name: position for position, node in enumerate(graph.nodes) for name in node.outputs if name}
     needs = [{producers[name] for name in reads(node) if name in producers} for node in graph.nodes]
@@ -35,6 +34,16 @@ def find_groups(graph: Graph, answers: Sequence[str | None]) -> tuple[list[list[
         if not refusals:
             return groups, reasons
         reasons = [refusals.get(position, reason) for position, reason in enumerate(reasons)]
+
+
+def find_obstacle(node: Node) -> str | None:
+    """Why the plugin cannot take a node, whatever the compiler says."""
+    parts = (node, *(inner for body in subgraphs(node) for inner in all_nodes(body)))
+    if any(part.domain in PLUGIN_NAMES.values() for part in parts[1:]):
+        return "it runs on the CPU, and parts of its bodies on the GPU"
+    if any(value is UNREADABLE for part in parts for value in part.attributes.values()):
+        return "ONNX Runtime does not give a plugin one of its attributes"
+    return None
 
 
 def _with_weights_at_their_use(

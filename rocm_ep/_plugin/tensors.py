@@ -46,17 +46,19 @@ class QuestionTensors:
         self.folder = ModelFolder(Path(_file_name(model_path)) if model_path else None)
         self._external: dict[int, tuple[Array, ExternalTensor]] = {}  # holding an array keeps its id from being reused
 
-    def read(self, tensor: Description) -> Array:
+    def read(self, tensor: Description) -> Array | None:
+        """None for one that is not attached, and whose file cannot be used."""
         element_type, shape = tensor["element_type"], tuple(tensor["shape"])
-        lent = self._attachments[tensor["attachment"]]
-        if "location" in tensor and len(lent) >= _FEWEST_BYTES:
+        lent = self._attachments[tensor["attachment"]] if "attachment" in tensor else None
+        size = tensor["size"] if lent is None else len(lent)
+        if "location" in tensor and (lent is None or size >= _FEWEST_BYTES):
             location, offset = _file_name(tensor["location"]), tensor["offset"]
-            if (file := self._map(location)) is not None and 0 <= offset <= len(file) - len(lent):
-                external = ExternalTensor(self.folder.path_of(location), offset, len(lent), element_type, shape)
+            if (file := self._map(location)) is not None and 0 <= offset <= len(file) - size:
+                external = ExternalTensor(self.folder.path_of(location), offset, size, element_type, shape)
                 array = external.read(file)
                 self._external[id(array)] = (array, external)
                 return array
-        return _decode(lent, element_type, shape)
+        return None if lent is None else _decode(lent, element_type, shape)
 
     def find_external(self, value: object) -> ExternalTensor | None:
         """Where `value` lies, if it is an array that `read` took from a file."""

@@ -7,6 +7,8 @@
 namespace rocm_ep {
 namespace {
 
+constexpr std::uint64_t kMostLaunchesAhead = 1024;  // in a loop, since a run that is stopped must wait for them
+
 using Stop = Interpreter::Stop;
 
 constexpr unsigned kRunsBeforeGraph = 3;
@@ -127,6 +129,7 @@ bool Runner::run_live(const Program& program) {
   inputs_.upload(arena_.base(), queue_);
   interpreter_.start(program, {}, scratch_);
   launches_ = 0;
+  std::uint64_t launches_done = 0;
   while (true) {
     const Stop stop = interpreter_.resume();
     if (stop == Stop::kDeclined) {
@@ -143,6 +146,10 @@ bool Runner::run_live(const Program& program) {
     if (stop == Stop::kRead) {
       interpreter_.read(queue_);
       check_fault();  // what a faulting kernel left is no size to go on with
+      launches_done = launches_;
+    } else if (launches_ - launches_done >= kMostLaunchesAhead) {
+      queue_.wait();
+      launches_done = launches_;
     }
   }
   wanted_bytes_ = arena_.needed();

@@ -34,6 +34,14 @@ def exclude_nodes(graph: Graph, reasons: Sequence[str | None], options: Mapping[
     return answers
 
 
+def options_within(body: Graph, options: Mapping[str, str]) -> dict[str, str]:
+    """For a part of the model: the lists name only what it has, and no position, since those count the main graph's."""
+    nodes = list(all_nodes(body))
+    present = {NODES_OPTION: {node.name for node in nodes}, OP_TYPES_OPTION: {node.op_type for node in nodes}}
+    lists = {key: write_list(sorted(read_list(key, options.get(key, "")) & has)) for key, has in present.items()}
+    return {**options, **lists}
+
+
 def write_list(items: Sequence[str]) -> str:
     """The value of an option that names `items`."""
     plain = ",".join(items)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from rocm_ep import _compiler
+from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError, reporting_exhaustion
 from rocm_ep._base.targets import Target, find_target
 from rocm_ep._compiler import Capability, CompiledPartition
+from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.partition.exclusions import exclude_nodes
 from rocm_ep._runtime.registry.host import read_compile_options
@@ -18,6 +20,7 @@ from rocm_ep._toolchain.source import Progress
 if TYPE_CHECKING:
     from rocm_ep._compiler.lowered import Lowered
 
+_KIND = "capabilities"
 _NODES_THAT_TAKE_A_WHILE = 100  # to lower, on one core. Meanwhile the others can compile a first self-test.
 
 
@@ -36,6 +39,22 @@ class CompileService:
         reasons = tuple(exclude_nodes(graph, capability.reasons, options))
         # With a node left out, no partition is the graph that was lowered.
         return replace(capability, reasons=reasons, lowered=None if any(reasons) else capability.lowered)
+
+    @reporting_exhaustion("partition the model")
+    def declines_outright(self, graph: Graph, options: Mapping[str, str]) -> bool:
+        """Whether a node is declined for its operator, types or attributes, which no weight or outer node can alter."""
+        if any(exclude_nodes(graph, [None] * len(graph.nodes), options)):
+            return True
+        key = f"declared {lowering_key(graph)}"
+        if (entry := cache.read_entry(_KIND, key)) is not None:
+            return not entry[0]
+        from rocm_ep._compiler.lowering.capability import is_declared
+
+        answer = False
+        with suppress(Exception):  # as `get_capability` declines a node that the compiler fails on
+            answer = is_declared(graph)
+        cache.write_entry(_KIND, key, bytes([answer]))
+        return not answer
 
     @reporting_exhaustion("compile the model")
     def compile(
