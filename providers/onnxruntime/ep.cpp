@@ -83,7 +83,8 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
         OrtNode* const context_node = self.compile(graphs[i], fused_nodes[i], compute->partition);
         if (context_node) context_nodes[i] = context_node;
         // Between two partitions, a staged tensor would take device data through the host.
-        self.inputs_to_stage_ = ++self.partition_count_ == 1 && !self.has_claimed_in_body_ ? compute->partition.input_count() : 0;
+        self.inputs_to_stage_ =
+            ++self.partition_count_ == 1 && !self.has_claimed_in_body_ ? compute->partition.input_count() : 0;
       }
     });
     if (status) self.service_.reset();
@@ -92,7 +93,9 @@ Ep::Ep(Backend& backend, uint32_t device_id, const OrtSessionOptions* options, c
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** computes, size_t count) {
     for (size_t i = 0; i < count; ++i) delete static_cast<Fused*>(computes[i]);
   };
-  OnRunStart = [](OrtEp* self, const OrtRunOptions* options) { return guarded([&] { ep_of(self).start_run(options); }); };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* options) {
+    return guarded([&] { ep_of(self).start_run(options); });
+  };
   OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) {
     staging = {};
     return guarded([&] { ep_of(self).termination_.end_run(options); });
@@ -158,7 +161,8 @@ bool Ep::stays_on_cpu(const OrtGraph* body, const OrtNode* parent) {
 }
 
 std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
-                                                         const std::vector<const OrtNode*>& nodes, std::string& report) {
+                                                         const std::vector<const OrtNode*>& nodes,
+                                                         std::string& report) {
   std::vector<std::vector<const OrtNode*>> groups;
   std::vector<size_t> settled;  // the positions of the nodes that are not the compiler's to place
   for (size_t position = 0; position < nodes.size(); ++position) {
@@ -169,8 +173,8 @@ std::vector<std::vector<const OrtNode*>> Ep::find_groups(const OrtGraph* graph,
   if (settled.size() == nodes.size()) return groups;
   if (!AttachedService::exists()) {
     report = join(nodes.size() - settled.size(), " of ", nodes.size(), " nodes are not compiled, and this ",
-                            "process has no compiler. Give it a model made with `rocm-ep compile MODEL --target ",
-                            provider_.info.target, " -o FILE`, or in Python call rocm_ep.register().");
+                  "process has no compiler. Give it a model made with `rocm-ep compile MODEL --target ",
+                  provider_.info.target, " -o FILE`, or in Python call rocm_ep.register().");
     return groups;
   }
 
@@ -216,7 +220,8 @@ OrtNode* Ep::open_context(const OrtGraph* graph, const OrtNode* fused_node, cons
   StoredContext stored(graph, node, entries_);
   const Wiring wiring = wiring_of(node);
   partition.connect(wiring, fused_node);
-  const std::string_view plan = find_plan(std::bind_front(&StoredContext::read, &stored), stored.targets, provider_.info.target);
+  const std::string_view plan =
+      find_plan(std::bind_front(&StoredContext::read, &stored), stored.targets, provider_.info.target);
   if (AttachedService::exists()) {
     const auto describe = [&](Question& question) { stored.lend(question); };
     ask("refresh", describe, [&](std::string_view name, std::string_view content) { partition.take(name, content); });

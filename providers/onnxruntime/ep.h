@@ -19,7 +19,8 @@ class Ep : public OrtEp {
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   bool stays_on_cpu(const OrtGraph* body, const OrtNode* parent);
   // `report` says why the other nodes are in no group.
-  std::vector<std::vector<const OrtNode*>> find_groups(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, std::string& report);
+  std::vector<std::vector<const OrtNode*>> find_groups(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes,
+                                                       std::string& report);
   // Returns the EPContext node, if the session is to write them.
   OrtNode* compile(const OrtGraph* graph, const OrtNode* fused_node, Partition& partition);
   OrtNode* open_context(const OrtGraph* graph, const OrtNode* fused_node, const OrtNode* node, Partition& partition);

@@ -31,7 +31,8 @@ void GraphWriter::write_parent(const OrtGraph* body, const OrtNode* parent) {
   write_nodes(body, {parent}, {}, outputs_of(parent));
 }
 
-void GraphWriter::write_nodes(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, const Values& inputs, const Values& outputs) {
+void GraphWriter::write_nodes(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, const Values& inputs,
+                              const Values& outputs) {
   const size_t count = get<size_t>(ort.Graph_GetNumOperatorSets, graph);
   std::vector<const char*> domains(count);
   std::vector<int64_t> versions(count);

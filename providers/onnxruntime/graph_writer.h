@@ -19,7 +19,8 @@ class GraphWriter {
  private:
   using Values = std::vector<const OrtValueInfo*>;
 
-  void write_nodes(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, const Values& inputs, const Values& outputs);
+  void write_nodes(const OrtGraph* graph, const std::vector<const OrtNode*>& nodes, const Values& inputs,
+                   const Values& outputs);
   void write_names(const Values& values, Values& seen);
   void write_node(const OrtNode* node, Values& seen);
   void write_attributes(const OrtNode* node);

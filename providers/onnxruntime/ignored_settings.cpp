@@ -6,14 +6,10 @@ namespace rocm_ep {
 namespace {
 
 constexpr const char* kSessionEntries[] = {
-    "ep.context_node_name_prefix",
-    "ep.dynamic.workload_type",
-    "ep.enable_weightless",
-    "ep.enable_weightless_ep_context_nodes",
-    "ep.enable_weightless_mode",
-    "ep.share_ep_contexts",
-    "ep.stop_share_ep_contexts",
-    "session.resource_cuda_partitioning_settings",
+    "ep.context_node_name_prefix", "ep.dynamic.workload_type",
+    "ep.enable_weightless",        "ep.enable_weightless_ep_context_nodes",
+    "ep.enable_weightless_mode",   "ep.share_ep_contexts",
+    "ep.stop_share_ep_contexts",   "session.resource_cuda_partitioning_settings",
 };
 constexpr const char* kRunEntries[] = {"disable_synchronize_execution_providers", "gpu_graph_id"};
 
@@ -26,7 +22,8 @@ IgnoredSettings::IgnoredSettings(const OrtSessionOptions* options, const Entries
   for (const char* key : kSessionEntries) {
     if (entries.contains(key) && is_on(entries.at(key))) warn(join("The session entry ", key));
   }
-  if (!Termination::is_supported()) warn("Within a loop, RunOptions.terminate", " Please report this, with the version of ONNX Runtime.");
+  if (!Termination::is_supported())
+    warn("Within a loop, RunOptions.terminate", " Please report this, with the version of ONNX Runtime.");
 }
 
 void IgnoredSettings::check_initializers(const std::vector<const OrtNode*>& nodes) {
@@ -56,7 +53,8 @@ bool IgnoredSettings::was_added(const char* initializer) {
 
 void IgnoredSettings::check_run(const OrtRunOptions* options) {
   for (const char* key : kRunEntries) {
-    if (const char* value = ort.GetRunConfigEntry(options, key); value && is_on(value)) warn(join("The run entry ", key));
+    if (const char* value = ort.GetRunConfigEntry(options, key); value && is_on(value))
+      warn(join("The run entry ", key));
   }
 }
 

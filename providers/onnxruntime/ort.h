@@ -71,7 +71,7 @@ std::vector<const OrtNode*> nodes_of(const OrtGraph* graph);
 std::vector<const OrtValueInfo*> inputs_of(const OrtNode* node);
 std::vector<const OrtValueInfo*> outputs_of(const OrtNode* node);
 std::vector<const OrtValueInfo*> captures_of(const OrtNode* node);  // the outer values that its bodies read
-const char* name_of(const OrtValueInfo* value);  // "" for an omitted one
+const char* name_of(const OrtValueInfo* value);                     // "" for an omitted one
 
 // The names of a node's inputs and outputs, in some order.
 struct Wiring {

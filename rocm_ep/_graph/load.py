@@ -16,6 +16,7 @@ from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.metadata import read_metadata
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.order import describe_node, free_names, reads
+from rocm_ep._graph.overrides import Overrides
 from rocm_ep._graph.read import GraphReader, read_opsets
 from rocm_ep._graph.tensors import TensorReader
 from rocm_ep._graph.wire import ParsedModel
@@ -33,13 +34,14 @@ def load_model(
     data_folder: str | os.PathLike[str] | None = None,
     sizes_by_name: Mapping[str, int] | None = None,
     sizes_by_denotation: Mapping[str, int] | None = None,
+    overrides: Overrides | None = None,
 ) -> Model:
     """Reads a model. Its external data is in `data_folder`, or else beside it. The sizes fix free input dimensions."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     encoded = read_model_file(path) if path else _encoding(source)
     folder = ModelFolder(path, Path(data_folder) if data_folder else None)
     what = f"The model {path}" if path else "The model"
-    return parse_model(encoded, what, folder, sizes_by_name or {}, sizes_by_denotation or {})
+    return parse_model(encoded, what, folder, sizes_by_name or {}, sizes_by_denotation or {}, overrides)
 
 
 def parse_model(
@@ -48,13 +50,14 @@ def parse_model(
     folder: ModelFolder,
     sizes_by_name: Mapping[str, int],
     sizes_by_denotation: Mapping[str, int],
+    overrides: Overrides | None = None,
 ) -> Model:
     parsed = _parse(encoded, what)
     proto = parsed.proto
     for value in proto.graph.input:
         _fix_dimensions(value, sizes_by_name, sizes_by_denotation)
     with folder.reading():
-        graph = _read(parsed, folder)
+        graph = _read(parsed, folder, overrides)
         typed = infer_types(graph)
     may_override = proto.ir_version >= _IR_WITH_OVERRIDABLE_INITIALIZERS
     return Model(
@@ -102,8 +105,8 @@ def _parse(encoded: memoryview, what: str) -> ParsedModel:
     return parsed
 
 
-def _read(parsed: ParsedModel, files: DataFiles) -> Graph:
-    graph = GraphReader(parsed.proto, TensorReader(parsed.resolve, files)).read(parsed.proto.graph)
+def _read(parsed: ParsedModel, files: DataFiles, overrides: Overrides | None = None) -> Graph:
+    graph = GraphReader(parsed.proto, TensorReader(parsed.resolve, files, overrides)).read(parsed.proto.graph)
     for name in free_names(graph):
         user = next((describe_node(node) for node in graph.nodes if name in reads(node)), "its list of outputs")
         raise ModelError(

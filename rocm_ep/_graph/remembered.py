@@ -25,6 +25,7 @@ from rocm_ep._graph.files import ModelFolder, read_model_file
 from rocm_ep._graph.loaded import Model
 from rocm_ep._graph.mapping import address_of, map_file
 from rocm_ep._graph.model import Array
+from rocm_ep._graph.overrides import Overrides
 from rocm_ep._graph.raw import array_bytes
 from rocm_ep._graph.unchanged import digest_file
 
@@ -38,14 +39,22 @@ _ALIGNMENT = 64
 
 @reporting_exhaustion("load the model")
 def open_model(
-    source: Any, data_folder: str | None, sizes_by_name: Mapping[str, int], sizes_by_denotation: Mapping[str, int]
+    source: Any,
+    data_folder: str | None,
+    sizes_by_name: Mapping[str, int],
+    sizes_by_denotation: Mapping[str, int],
+    overrides: Overrides | None = None,
 ) -> Model:
     """As load_model."""
-    if not isinstance(source, str | os.PathLike):
+    if overrides or not isinstance(source, str | os.PathLike):
         from rocm_ep._graph.load import load_model
 
         return load_model(
-            source, data_folder=data_folder, sizes_by_name=sizes_by_name, sizes_by_denotation=sizes_by_denotation
+            source,
+            data_folder=data_folder,
+            sizes_by_name=sizes_by_name,
+            sizes_by_denotation=sizes_by_denotation,
+            overrides=overrides,
         )
     path = Path(source)
     encoded = read_model_file(path)

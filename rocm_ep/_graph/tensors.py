@@ -1,15 +1,17 @@
 """Converts between ONNX's TensorProto and arrays. Types narrower than a byte get a byte per element."""
 
 import math
+import os
 from collections.abc import Callable
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from rocm_ep._base.errors import ModelError
+from rocm_ep._base.errors import InputError, ModelError
 from rocm_ep._graph.files import DataFiles
 from rocm_ep._graph.limits import MOST_SPARSE_BYTES
 from rocm_ep._graph.model import Array
+from rocm_ep._graph.overrides import Overrides
 from rocm_ep._graph.raw import array_bytes, decode_text, encode_text
 from rocm_ep._graph.value_types import DTYPES, ELEMENT_TYPES
 
@@ -20,7 +22,10 @@ PACKED_BITS = {code: _BITS_BY_NAME[name] for name, code in TensorProto.DataType.
 class TensorReader:
     """Reads tensors as read-only arrays, which are views of the model's bytes wherever they can be."""
 
-    def __init__(self, resolve: Callable[[bytes], bytes | memoryview], files: DataFiles) -> None:
+    def __init__(
+        self, resolve: Callable[[bytes], bytes | memoryview], files: DataFiles, overrides: Overrides | None = None
+    ) -> None:
+        self._overrides = Overrides() if overrides is None else overrides
         self.resolve = resolve
         self._files = files
         self._sparse_bytes = 0
@@ -31,6 +36,8 @@ class TensorReader:
                 f"The tensor {tensor.name!r} has the unknown element type {tensor.data_type}. "
                 "If the model is newer than the installed onnx package, upgrade that."
             )
+        if tensor.name in self._overrides.weights:
+            return self._overridden(tensor)
         try:
             if any(size < 0 for size in tensor.dims):
                 raise ValueError(f"its shape is {list(tensor.dims)}")
@@ -69,13 +76,31 @@ class TensorReader:
         array.flags.writeable = False
         return array
 
+    def _overridden(self, tensor: TensorProto) -> Array:
+        array, dtype = self._overrides.weights[tensor.name].view(), DTYPES[tensor.data_type]
+        if (array.dtype, array.shape) != (dtype, tuple(tensor.dims)):
+            raise InputError(
+                f"The initializer {tensor.name!r} is {dtype}{list(tensor.dims)} in the model, and "
+                f"{array.dtype}{list(array.shape)} in SessionOptions. Give it the model's type and shape."
+            )
+        self._overrides.used.add(tensor.name)
+        array.flags.writeable = False
+        return array
+
+    def _file(self, location: str) -> memoryview:
+        for name, data in self._overrides.files.items():
+            if os.path.normpath(name) == os.path.normpath(location):
+                self._overrides.used.add(name)
+                return memoryview(data)
+        return self._files.read(location)
+
     def _external(self, tensor: TensorProto) -> memoryview:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location, offset = entries.get("location", ""), int(entries.get("offset", 0))
         length = int(entries.get("length", 0)) or _packed_size(tensor.data_type, math.prod(tensor.dims))
         if offset < 0 or length < 0:
             raise ValueError("its external data has a negative offset or length")
-        data = self._files.read(location)
+        data = self._file(location)
         if offset + length > len(data):
             raise ModelError(
                 f"The external data {location!r} has {len(data):,} bytes, but the tensor {tensor.name!r} ends at "

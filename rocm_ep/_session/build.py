@@ -12,10 +12,11 @@ from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.compiled_model.contexts import EpContext, expand_contexts, usable_plans
 from rocm_ep._runtime.partition import CPU, Placement, describe_fallback, partition_model, place
 from rocm_ep._runtime.service import CompileService
+from rocm_ep._session.entries import DISABLE_CPU_FALLBACK
 from rocm_ep._session.pipeline import Pipeline
 from rocm_ep._session.providers import Opened
 from rocm_ep._session.runners import CpuRunner, ProviderRunner, Runner
-from rocm_ep._session.settings import DISABLE_CPU_FALLBACK, Settings
+from rocm_ep._session.settings import Settings
 from rocm_ep._session.supervision import Supervision
 
 

@@ -1,25 +1,31 @@
 """A model on one list of providers. InferenceSession swaps it whole, so a run never sees half of a change."""
 
+import functools
 import inspect
 import logging
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rocm_ep._graph.loaded import Model
 from rocm_ep._runtime.compiled_model.contexts import EpContext, with_compiled_options
 from rocm_ep._runtime.profile.recorder import recording_run
+from rocm_ep._runtime.registry import Memory
 from rocm_ep._session.build import Built, ProviderFailedError, build
 from rocm_ep._session.pipeline import Destination, Pipeline
 from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_requested
-from rocm_ep._session.runners import ProviderRunner
+from rocm_ep._session.runners import CpuRunner, ProviderRunner
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.signature import Signature
 from rocm_ep._session.supervision import Supervision
+
+if TYPE_CHECKING:
+    from rocm_ep._session.run_settings import RunOptionsReader, RunSettings
 
 _log = logging.getLogger("rocm_ep")
 _SHAPES_REMEMBERED = 4096
@@ -65,7 +71,6 @@ class Engine:
             and type(feeds) is dict
             and len(feeds) == self._input_count
             and (names is None or (type(names) is list and names == self._output_names))
-            and run_options is None
         ):
             arrays = []
             for name, dtype, valid_shapes in self._direct_inputs:
@@ -75,10 +80,49 @@ class Engine:
                 arrays.append(array)
             else:
                 self._last_pipeline = self._pipeline
-                return self._direct(arrays[: self._used_count])
+                if run_options is None:
+                    return self._direct(arrays[: self._used_count])
+                if (settings := self._run_options.read(run_options)) is None:
+                    return self._direct_bound(
+                        arrays[: self._used_count], self._on_host, 0, lambda: bool(run_options.terminate)
+                    )
+                return self._run_with(settings, names, feeds, _NO_DESTINATIONS)
         return self.run_to(names, feeds, _NO_DESTINATIONS, run_options)
 
     def run_to(
+        self,
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        destinations: Mapping[str, Destination],
+        run_options: Any,
+    ) -> list[Any]:
+        if run_options is not None and (settings := self._run_options.read(run_options)):
+            return self._run_with(settings, names, feeds, destinations)
+        return self._run_pipeline(names, feeds, destinations, run_options)
+
+    @functools.cached_property
+    def _run_options(self) -> "RunOptionsReader":
+        from rocm_ep._session.run_settings import RunOptionsReader
+
+        return RunOptionsReader(self._signature.overridable, quiet=self._settings.quiet)
+
+    def _run_with(
+        self,
+        settings: "RunSettings",
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        destinations: Mapping[str, Destination],
+    ) -> list[Any]:
+        if isinstance(feeds, Mapping):
+            feeds = {**feeds, **settings.adapter_weights}  # which win, as in onnxruntime
+        values = self._signature.check_feeds(feeds, self.gpus)
+        uses_cpu = any(isinstance(runner, CpuRunner) for runner in self._pipeline_for(values).runners)
+        with settings.for_cpu() if uses_cpu else nullcontext(settings.options) as options:
+            outputs = self._run_pipeline(names, values, destinations, options)
+        settings.shrink(self.gpus)
+        return outputs
+
+    def _run_pipeline(
         self,
         names: Sequence[str] | None,
         feeds: Mapping[str, Any],
@@ -149,7 +193,8 @@ class Engine:
                 and all(known.dtype is not None for known in inputs.values())
             ):
                 names = [*runner.inputs, *(name for name in inputs if name not in runner.inputs)]
-                self._direct = executable.run
+                self._direct, self._direct_bound = executable.run, executable.run_bound
+                self._on_host = [Memory.HOST] * len(runner.outputs)
                 self._direct_inputs = [(name, inputs[name].dtype, set()) for name in names]
                 self._used_count = len(runner.inputs)
 

@@ -46,7 +46,7 @@ class Pipeline:
         should_stop = None if run_options is None else lambda: bool(run_options.terminate)
         for runner in runners:
             if should_stop and should_stop():
-                raise ProviderError("The run was stopped, because RunOptions.terminate is set.")
+                raise stopped()
             inputs = [values[name] for name in runner.inputs]
             if isinstance(runner, CpuRunner):
                 outputs = runner.run(inputs, run_options, recording)
@@ -83,6 +83,10 @@ class Pipeline:
         if runner is runners[-1] and not isinstance(destination, Provider):
             return destination
         return Memory.DEVICE if isinstance(device, Provider) else Memory.HOST
+
+
+def stopped() -> ProviderError:
+    return ProviderError("The run was stopped, because RunOptions.terminate is set.")
 
 
 def _resident_values(graph: Graph, runners: Sequence[Runner]) -> set[str]:

@@ -3,7 +3,8 @@
 import copy
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from rocm_ep._runtime.partition import Placement
 from rocm_ep._session.binding import IOBinding
 from rocm_ep._session.engine import Engine
 from rocm_ep._session.providers import read_requests
-from rocm_ep._session.settings import DATA_FOLDER, read_settings
+from rocm_ep._session.settings import Settings, is_ours, load_cancelled, read_settings
 from rocm_ep._session.signature import NodeArg, Signature, node_args
 from rocm_ep._session.supervision import Supervision
 from rocm_ep._session.value import OrtValue
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 Providers = Sequence[str | tuple[str, dict[Any, Any]]]
 
 _ADDRESS_OPTIONS = ("user_compute_stream", "gpu_external_alloc", "gpu_external_free", "gpu_external_empty_cache")
+_KEYWORDS = ("enable_fallback", "_supervision")
 _OWN_ATTRIBUTES = frozenset(
     {"_source", "_model_path", "_model_bytes", "_sess_options", "_settings", "_enable_fallback", "_requests"}
     | {"_supervision"}
@@ -56,16 +58,16 @@ class InferenceSession:
         self._enable_fallback = bool(int(kwargs.get("enable_fallback", 1)))
         self._supervision: Supervision = kwargs.get("_supervision", Supervision())
 
-        settings = self._settings = read_settings(sess_options)
-        for name in () if settings.quiet else settings.ignored:
-            _log.warning("SessionOptions.%s has no effect in rocm-ep.", name)
-        folder = settings.entries.get(DATA_FOLDER)
-        model = open_model(path_or_bytes, folder, settings.sizes_by_name, settings.sizes_by_denotation)
+        self._settings, model = _load(path_or_bytes, sess_options)
+        unused = [f"The argument {name}" for name, value in kwargs.items() if value and name not in _KEYWORDS]
+        for subject in () if self._settings.quiet else (*self._settings.ignored, *unused):
+            _log.warning("%s has no effect in rocm-ep.", subject)
         with model.folder.reading():
             self._loaded_model, self._contexts = read_contexts(model)
         self._signature = _read_signature(self._loaded_model)
         self._compiled_earlier = 0
-        self._start_engine(providers, provider_options)
+        with self._cancellable():
+            self._start_engine(providers, provider_options)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: "RunOptions | None" = None
@@ -187,6 +189,21 @@ class InferenceSession:
         InferenceSession.__init__(self, source, options, providers, enable_fallback=enable_fallback)
         vars(self).update(state["others"])
 
+    @contextmanager
+    def _cancellable(self) -> Iterator[None]:
+        """Looks at SessionOptions' flag between the kernels of a compile. Those of later compiles go on regardless."""
+        options, report = [self._sess_options], self._supervision.progress
+
+        def progress(done: int, total: int) -> None:
+            for item in options:
+                _check_cancellation(item)
+            if report:
+                report(done, total)
+
+        self._supervision = replace(self._supervision, progress=progress)
+        yield
+        _check_cancellation(options.pop())
+
     def _start_engine(self, providers: Providers | None, provider_options: Sequence[dict[Any, Any]] | None) -> None:
         requests = read_requests(providers, provider_options)
         self._engine = Engine(
@@ -201,6 +218,28 @@ class InferenceSession:
         self._requests = requests if providers else None
         self._provider_options = copy.deepcopy(self._engine.options)
         self._providers = list(self._provider_options)
+
+
+def _load(source: Any, options: Any) -> tuple[Settings, Model]:
+    def open_with(settings: Settings) -> tuple[Settings, Model]:
+        overrides, sizes = settings.overrides(), (settings.sizes_by_name, settings.sizes_by_denotation)
+        model = open_model(source, settings.data_folder(source), *sizes, overrides)
+        unused = (f"The value for {name!r} in SessionOptions, which the model lacks," for name in overrides.unused)
+        return replace(settings, ignored=(*settings.ignored, *unused)), model
+
+    _check_cancellation(options)
+    settings, model = open_with(read_settings(options))
+    if options is not None and not is_ours(options):
+        from rocm_ep._session.hidden_settings import with_hidden_settings
+
+        if (completed := with_hidden_settings(settings, options, model)) is not settings:
+            return open_with(completed)
+    return settings, model
+
+
+def _check_cancellation(options: Any) -> None:
+    if getattr(options, "_is_cancelled", False):
+        raise load_cancelled()
 
 
 def _read_signature(model: Model) -> Signature:

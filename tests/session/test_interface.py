@@ -122,8 +122,6 @@ def test_options_without_an_effect_say_so(caplog, tmp_path):
     on_cpu(WHOLE, options)
     assert "optimized_model_filepath has no effect" in caplog.text
     assert not list(tmp_path.iterdir())
-    with pytest.raises(InputError, match="only from the model"):
-        options.add_initializer("b", None)
 
 
 @pytest.mark.parametrize(
