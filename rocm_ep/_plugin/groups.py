@@ -6,7 +6,7 @@ from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads
 from rocm_ep._graph.splice import all_nodes, subgraphs
 from rocm_ep._plugin.graph import UNREADABLE
-from rocm_ep._plugin.registration import PLUGIN_NAMES
+from rocm_ep._plugin.names import PLUGIN_NAMES
 from rocm_ep._plugin.tensors import PACKED_TYPES
 from rocm_ep._runtime.partition.convex import convex_groups
 

@@ -8,13 +8,11 @@ from typing import Any
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._plugin.library import get_library_path
+from rocm_ep._plugin.names import PLUGIN_NAMES
+
+__all__ = ["PLUGIN_NAMES", "REGISTRATION", "name_our_memory_cuda", "register", "require_supported_onnxruntime"]
 
 REGISTRATION = "rocm-ep"
-# The plugin's name for each of our providers. ONNX Runtime keeps CUDAExecutionProvider for its own.
-PLUGIN_NAMES = {
-    "ROCMExecutionProvider": "ROCMExecutionProvider",
-    "CUDAExecutionProvider": "RocmEpCudaExecutionProvider",
-}
 
 _OLDEST_ONNXRUNTIME = (1, 30)
 _GPU_NAMES = ("cuda", "gpu", "hip", "rocm")
