@@ -149,8 +149,10 @@ class RunOptionsReader:
 
 @functools.cache
 def _empty_probe() -> Any:
-    """It refuses any adapter, and any GPU's arena."""
-    return open_probe([spare_output()], _probe_options())
+    """It refuses any adapter, and any arena to shrink."""
+    options = _probe_options()
+    options.enable_cpu_mem_arena = False
+    return open_probe([spare_output()], options)
 
 
 def _result_name(name: str) -> str:
