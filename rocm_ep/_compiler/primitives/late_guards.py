@@ -5,24 +5,23 @@ loop, and until it has passed, the requirements after it may rest on a wrong gue
 """
 
 from rocm_ep._compiler.primitives.dataflow import Readback, Region
+from rocm_ep._compiler.primitives.timeline import Arrivals
 from rocm_ep._compiler.symbolic.checks import Guard, Requirement
-from rocm_ep._compiler.symbolic.polynomial import Factor, leaves
 
 
 def guard_early_requirements(region: Region) -> list[Requirement]:
     """Makes a guard of each requirement that would run before a guard that it follows. Gives those requirements."""
     items, changed = region.checks.items, []
     # Times count the barriers that have been passed.
-    known_at: dict[Factor, int] = {}
+    arrivals = Arrivals(region)
     inner_guards_at: dict[int, int] = {}  # by the place of the first check that follows them
     for time, barrier in enumerate(region.barriers, 1):
-        known_at |= dict.fromkeys(barrier.symbols, time)
         if not isinstance(barrier, Readback) and any(map(_has_guards, barrier.regions)):
             inner_guards_at[barrier.regions[-1].outer_checks] = time
     latest_guard = 0
     for place, check in enumerate(items if region.barriers else ()):
         latest_guard = max(latest_guard, inner_guards_at.get(place, 0))
-        time = max((known_at.get(leaf, 0) for leaf in leaves(check.condition)), default=0)
+        time = arrivals.barriers_before(check.condition)
         if isinstance(check, Guard):
             latest_guard = max(latest_guard, time)
         elif time < latest_guard:

@@ -14,7 +14,7 @@ from rocm_ep._compiler.primitives.tensor import Provided, Tensor, next_serial
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.checks import Checks, UndecidedError
 from rocm_ep._compiler.symbolic.indexing import flatten
-from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, leaves, product
+from rocm_ep._compiler.symbolic.polynomial import Dim, Symbol, age, product
 
 LARGEST_SIZE = 1 << 48
 CHANGED_SHAPE = "a scan output changes its shape from one iteration to the next"
@@ -70,7 +70,7 @@ def new_mark() -> Symbol:
 
 
 def is_older(dim: Dim, mark: Symbol) -> bool:
-    return all(leaf.serial < mark.serial for leaf in leaves(dim))
+    return age(dim) < mark.serial
 
 
 def decide(checks: Checks, condition: Dim, *others: Dim) -> bool:
