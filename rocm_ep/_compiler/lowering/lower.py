@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 from rocm_ep._base.errors import CompileError, DeclinedError, ModelError, NeedsInputShapesError
 from rocm_ep._compiler.lowering.custom import lower_custom
@@ -72,7 +71,7 @@ class _Namespace:
         with ctx.origins.working_on(origin):
             origin.note_results(self.lower_node(ctx))
 
-    def lower_graph(self, ctx: Context, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def lower_graph(self, ctx: Context, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         inner = _Namespace(graph.constants, self)
         inner.values.update(zip(graph.inputs, inputs, strict=True))
         # The nodes of a function's body are not the model's, so their work counts as their caller's.
@@ -84,8 +83,7 @@ class _Namespace:
                 inner.lower_traced(context, origins[position])
             else:
                 inner.lower_node(context)
-        # Only the operators that can take sequences and optionals ask for them, through `inline_body`.
-        return cast(list[Tensor], [inner.value(name) for name in graph.outputs])
+        return [inner.value(name) for name in graph.outputs]
 
 
 def _type_of(tensor: Tensor) -> ValueType:

@@ -8,6 +8,7 @@ from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.values import RunTimeValues
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, stored
+from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dataflow import Barrier
 from rocm_ep._compiler.primitives.dtypes import INT64, DType
 from rocm_ep._compiler.primitives.expression import Expression
@@ -29,13 +30,13 @@ class Context:
     run_time: RunTimeValues
     origins: Origins
     copies: MutableMapping[tuple[Tensor, int], Tensor]  # shared by all of a region's nodes
-    lower_graph: Callable[["Context", Graph, Sequence[Tensor]], list[Tensor]]
+    lower_graph: Callable[["Context", Graph, Sequence[Value]], list[Value]]
 
     @property
     def barriers(self) -> list[Barrier]:
         return self.run_time.barriers
 
-    def inline(self, graph: Graph, inputs: Sequence[Tensor] = ()) -> list[Tensor]:
+    def inline(self, graph: Graph, inputs: Sequence[Value] = ()) -> list[Value]:
         """The outputs of one of the node's subgraphs."""
         self.require_equal(len(graph.inputs), len(inputs), "a subgraph takes {} inputs instead of {}")
         return self.lower_graph(self, graph, inputs)

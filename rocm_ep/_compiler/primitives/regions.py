@@ -73,14 +73,6 @@ def is_older(dim: Dim, mark: Symbol) -> bool:
     return age(dim) < mark.serial
 
 
-def decide(checks: Checks, condition: Dim, *others: Dim) -> bool:
-    """As `Checks.decide`. Its error names the condition, and others that might do instead, for a loop around it."""
-    try:
-        return checks.decide(condition)
-    except UndecidedError:
-        raise UndecidedError(condition, *others) from None
-
-
 def _region(scope: Scope, inner: Scope, first_serial: int, results: Sequence[Tensor]) -> Region:
     region = Region(first_serial, tuple(results), tuple(inner.barriers), inner.checks, len(scope.checks.items))
     if region.checks.optimistic:
@@ -141,7 +133,7 @@ def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scop
             # A condition that is the same in every turn can be decided before the loop. If it is an input's
             # element, its symbol is as young as its first use, so that shows only at the second attempt.
             if steady := [condition for condition in error.args if is_older(condition, turn)]:
-                decide(scope.checks, steady[0])
+                scope.checks.decide(steady[0])
             elif was_undecided:
                 raise DeclinedError("a rank within the loop depends on a condition or a size") from None
             was_undecided = not steady

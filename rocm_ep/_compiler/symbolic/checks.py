@@ -13,7 +13,10 @@ class ShapeError(ModelError):
 
 
 class UndecidedError(Error):
-    """A lowering depends on a condition, so it takes a variant for each answer."""
+    """A lowering depends on a condition, so it takes a variant for each answer.
+
+    Its arguments are conditions whose answers would help. A loop may decide one of them before it starts.
+    """
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,13 @@ class Checks:
         other.items = list(self.items)
         return other
 
-    def decide(self, condition: Dim) -> bool:
-        """This variant's answer to a condition that is known only at run time."""
+    def decide(self, condition: Dim, *others: Dim) -> bool:
+        """This variant's answer to a condition that is known only at run time. `others` might do instead."""
         if self.holds(condition) or self.holds(1 - condition):
             return self.holds(condition)
         answer = next(self._answers, None)
         if answer is None:
-            raise UndecidedError
+            raise UndecidedError(condition, *others)
         self.decisions.append(len(self.items))
         self._add(Guard(condition if answer else 1 - condition))
         return answer

@@ -12,7 +12,6 @@ from rocm_ep._compiler.primitives.build import compute, is_constant, stored
 from rocm_ep._compiler.primitives.containers import Appended, Listed, Maybe, Stacked, TensorSequence, Value
 from rocm_ep._compiler.primitives.dtypes import INT64, DType
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.regions import decide
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -132,7 +131,7 @@ def settled(ctx: Context, sequence: Listed, position: Dim, last: int) -> Dim:
     """Among elements of different ranks, a position must be known to the compiler, so each gets a variant."""
     if isinstance(position, int) or len({x.rank for x in sequence.items}) == 1:
         return position
-    return next((place for place in range(last) if decide(ctx.checks, dims.equal(position, place))), last)
+    return next((place for place in range(last) if ctx.checks.decide(dims.equal(position, place))), last)
 
 
 def _size_at(ctx: Context, sizes: Tensor, position: Dim) -> Dim:

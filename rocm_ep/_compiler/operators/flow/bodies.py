@@ -1,19 +1,12 @@
-"""Lowering a subgraph, which may never run."""
+"""Checks on a subgraph, which may never run."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic.polynomial import Dim
-from rocm_ep._graph.model import Graph
-
-
-def inline_body(ctx: Context, graph: Graph, inputs: Sequence[Value] = ()) -> Sequence[Value]:
-    """`Context.inline`, for a subgraph that may take and give sequences and optionals."""
-    return ctx.inline(graph, cast(Sequence[Tensor], inputs))
 
 
 def only_tensors(ctx: Context, values: Sequence[Value]) -> list[Tensor]:

@@ -15,10 +15,10 @@ from rocm_ep._compiler.operators.containers.layouts import (
 )
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.flow.bodies import inline_body, rule_out
+from rocm_ep._compiler.operators.flow.bodies import rule_out
 from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dtypes import BOOL
-from rocm_ep._compiler.primitives.regions import branch, decide, new_mark
+from rocm_ep._compiler.primitives.regions import branch, new_mark
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic.checks import UndecidedError
 from rocm_ep._compiler.symbolic.polynomial import Dim
@@ -44,7 +44,7 @@ def conditional(ctx: Context, condition: Tensor, *, then_branch: Graph, else_bra
             pass  # what follows must be compiled for each branch
         except UndecidedError as error:
             inner_conditions = error.args
-    return inline_body(ctx, then_branch if decide(ctx.checks, test, *inner_conditions) else else_branch)
+    return ctx.inline(then_branch if ctx.checks.decide(test, *inner_conditions) else else_branch)
 
 
 def _either(ctx: Context, test: Dim, graphs: Sequence[Graph]) -> list[Value]:
@@ -54,7 +54,7 @@ def _either(ctx: Context, test: Dim, graphs: Sequence[Graph]) -> list[Value]:
 
     def lower(graph: Graph, inner: Context) -> list[Tensor]:
         try:
-            values = inline_body(inner, graph)
+            values = inner.inline(graph)
         except ModelError as error:
             raise _InvalidBranchError(graph, error) from None
         found = [layout_of(inner, value, mark) for value in values]

@@ -20,7 +20,7 @@ from rocm_ep._compiler.operators.flow.bodies import rule_out
 from rocm_ep._compiler.operators.slicing import joined
 from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.containers import Appended, Maybe, TensorSequence, Value
-from rocm_ep._compiler.primitives.regions import CHANGED_SHAPE, State, Turn, decide, new_mark, repeat
+from rocm_ep._compiler.primitives.regions import CHANGED_SHAPE, State, Turn, new_mark, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -55,7 +55,7 @@ def iterate(ctx: Context, limit: Dim | None, first: Iteration, body: Body, peele
         if peeled == _MOST_PEELED_TURNS:
             raise DeclinedError(str(error)) from None
     # A sum that starts as a scalar takes its rank in the first turn. So that turn comes before the loop.
-    if not decide(ctx.checks, runs):
+    if not ctx.checks.decide(runs):
         return first.carried, None
     taken = body(ctx, 0, first.carried)
     last, stacks = iterate(

@@ -9,7 +9,7 @@ from rocm_ep._compiler.operators.containers.optionals import optional_get_elemen
 from rocm_ep._compiler.operators.containers.stacking import filled, padded
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.flow.bodies import inline_body, only_tensors
+from rocm_ep._compiler.operators.flow.bodies import only_tensors
 from rocm_ep._compiler.operators.flow.iteration import Iteration, iterate
 from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
@@ -43,7 +43,7 @@ def loop(
         # Some exporters make these two vectors.
         ranks = (len(body.types[name].shape or ()) if name in body.types else 0 for name in body.inputs)
         shaped = [reshaped(x, (1,) * rank) for x, rank in zip(given, ranks, strict=False)]
-        results = inline_body(inner, body, [*shaped, *values])
+        results = inner.inline(body, [*shaped, *values])
         again, *yielded = only_tensors(inner, [results[0], *results[1 + len(initial) :]])
         # ONNX Runtime heeds the body's condition even if the node has none, and that is how exporters write `break`.
         return Iteration(results[1 : 1 + len(initial)], _first_element(inner, again), yielded)
@@ -128,7 +128,7 @@ def scan(
 
     def take_turn(inner: Context, turn: Dim, state: Sequence[Value]) -> Iteration:
         items = [picked(x, axis, length - 1 - turn if backwards else turn) for x, axis, backwards in sources]
-        results = only_tensors(inner, inline_body(inner, body, [*state, *items]))
+        results = only_tensors(inner, inner.inline(body, [*state, *items]))
         return Iteration(results[: len(initial)], yielded=results[len(initial) :])
 
     last, yielded = iterate(ctx, length, Iteration(initial), take_turn)

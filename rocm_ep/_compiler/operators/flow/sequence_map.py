@@ -6,7 +6,6 @@ from rocm_ep._base.errors import DeclinedError
 from rocm_ep._compiler.operators.containers.stacking import at_hand, chained, element_at
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.flow.bodies import inline_body
 from rocm_ep._compiler.operators.flow.iteration import Iteration, iterate
 from rocm_ep._compiler.primitives.containers import Listed, Stacked, TensorSequence, Value
 from rocm_ep._compiler.primitives.dtypes import DType
@@ -30,9 +29,7 @@ def sequence_map(
             ctx.require(enough, "a sequence has {} tensors instead of {}", x.length, first.length)
 
     def map_one(inner: Context, position: Dim, so_far: Sequence[Value]) -> Iteration:
-        results = inline_body(
-            inner, body, [x if isinstance(x, Tensor) else element_at(inner, x, position) for x in inputs]
-        )
+        results = inner.inline(body, [x if isinstance(x, Tensor) else element_at(inner, x, position) for x in inputs])
         longer = []
         for done, result in zip(so_far, results, strict=True):
             assert isinstance(done, TensorSequence)
