@@ -111,7 +111,7 @@ class Body(IndexWriter):
     def _loaded_vector(self, load: Expression) -> str:
         vector, mask = self.places[load][0], load.operands[0]
         type_name = f"Loaded<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {vector.length}>"
-        writer = self.early if self.early is not None and self.early.covers(load.leaves) else self
+        writer = self.early if self.early is not None and self.early.covers(load.variables) else self
         address = writer.address(load.detail, vector)
         if mask is scalar.TRUE:
             text = f"start_load<{vector.length}>({address})"

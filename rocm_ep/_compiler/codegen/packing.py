@@ -11,7 +11,7 @@ from rocm_ep._compiler.symbolic.polynomial import Variable
 
 def packed(value: Expression, outer: Loop, inner: Loop, dtype: DType, unit: int = 1) -> tuple[Expression, Loop]:
     """A constant operand, laid out with `inner` last and padded to whole units. Also gives the padded inner loop."""
-    outer = tuple(variable for variable in outer if variable in value.leaves)
+    outer = tuple(variable for variable in outer if variable in value.variables)
     shape = static_shape((count(outer), count(inner)))
     assert shape is not None
     rows, length = shape

@@ -104,7 +104,7 @@ def _any_key(shape: Shape, counts: PerScore) -> Tensor:
     """Whether each query attends to any key. The mask decides this, so that NaN among the scores still shows."""
     loop = new_variables(shape)
     term = scalar.cast(counts(index_of(loop)), INT32)
-    rows = tuple(variable if variable in term.leaves else Variable(1) for variable in loop[:3])
+    rows = tuple(variable if variable in term.variables else Variable(1) for variable in loop[:3])
     # Rows are short enough for one stage, which `reduce` cannot tell where their length is free.
     found = Tensor(extents(rows), INT32, Reduction(rows, Reducer.MAXIMUM, loop[3:], term), row_major(3))
     return compute((*found.shape, 1), BOOL, lambda i: scalar.less(0, read(found, i[:3])))

@@ -22,11 +22,11 @@ def contract(
     order = row_major(len(loop)) if order is None else tuple(order)
     varying = [loop[axis] for axis in order if loop[axis].extent != 1]
     only_left, only_right = (
-        [v for v in varying if v in a.leaves - b.leaves] for a, b in ((left, right), (right, left))
+        [v for v in varying if v in a.variables - b.variables] for a, b in ((left, right), (right, left))
     )
     if only_right and varying[-1] in only_left:  # the kernel stores vectors of columns, so those should be innermost
         left, right = right, left
-    batch = tuple(v for v in varying if v in left.leaves and v in right.leaves)
-    rows = tuple(v for v in varying if v not in right.leaves)
-    columns = tuple(v for v in varying if v in right.leaves and v not in left.leaves)
+    batch = tuple(v for v in varying if v in left.variables and v in right.variables)
+    rows = tuple(v for v in varying if v not in right.variables)
+    columns = tuple(v for v in varying if v in right.variables and v not in left.variables)
     return Tensor(extents(loop), dtype, Contraction(loop, batch, rows, columns, depth, left, right), order)

@@ -51,16 +51,15 @@ class Form(enum.Enum):
 class Expression:
     """Immutable. Equal expressions are one object, so they compare by identity and share their work."""
 
-    __slots__ = ("__weakref__", "children", "detail", "dims", "dtype", "form", "leaves", "lookups", "operands")
+    __slots__ = ("__weakref__", "children", "detail", "dims", "dtype", "form", "lookups", "operands", "variables")
 
     def __init__(
         self, form: Form, dtype: DType, detail: Any, operands: tuple[Expression, ...], dims: tuple[Dim, ...]
     ) -> None:
         self.form, self.dtype, self.detail, self.operands, self.dims = form, dtype, detail, operands, dims
-        # Only those that vary. Its symbols can be as many as the model has inputs.
-        self.leaves: frozenset[Leaf] = frozenset().union(*(o.leaves for o in operands), *map(variables, dims))
+        self.variables: frozenset[Leaf] = frozenset().union(*(o.variables for o in operands), *map(variables, dims))
         if form is Form.RESULT:
-            self.leaves = frozenset({SKELETON_RESULT})
+            self.variables = frozenset({SKELETON_RESULT})
         looked_up = (lookup.expression for dim in dims for lookup in lookups_in(dim))
         self.children: tuple[Expression, ...] = (*looked_up, *operands)
         self.lookups: dict[Dim, Lookup] = {}
@@ -78,7 +77,7 @@ class _Varying(Leaf):
     varies = True
 
 
-# Stands among an expression's leaves where it depends on the skeleton's result, or on an index from data.
+# Stands among an expression's variables where it depends on the skeleton's result, or on an index from data.
 SKELETON_RESULT = _Varying(0, 1)
 _DATA = _Varying(0, 1)
 
@@ -90,7 +89,7 @@ class Lookup(Leaf):
 
     def __init__(self, expression: Expression, extent: Dim) -> None:
         super().__init__(0, max(bounds(extent)[1] - 1, 0))
-        self.variables = self.variables | expression.leaves | {_DATA}
+        self.variables = self.variables | expression.variables | {_DATA}
         self.expression, self.extent = expression, extent
 
     @property

@@ -40,8 +40,8 @@ def integer_contract(loop: Loop, depth: Loop, left: IntegerOperand, right: Integ
     """Like `contract`, for the operands less their zero points. The sums are int32, exact, and wrap on overflow."""
     for operand in (left, right):
         assert operand.code.dtype == operand.zero_point.dtype in BYTES
-        assert operand.zero_point.leaves.isdisjoint(depth)
-    columns = [variable for variable in loop if variable in right.code.leaves - left.code.leaves]
+        assert operand.zero_point.variables.isdisjoint(depth)
+    columns = [variable for variable in loop if variable in right.code.variables - left.code.variables]
     if bounds(count(columns))[1] < _FEWEST_COLUMNS:
         return contract(loop, depth, _centred(left), _centred(right), INT32)
 
@@ -98,7 +98,7 @@ def _sum(code: Expression, loop: Loop, depth: Loop) -> Expression:
 
 
 def _lines(value: Expression, loop: Loop) -> Loop:
-    return tuple(variable for variable in loop if variable in value.leaves)
+    return tuple(variable for variable in loop if variable in value.variables)
 
 
 def _last_axes(array: Array, depth: Loop) -> tuple[int, ...]:

@@ -64,7 +64,7 @@ class _Readers:
             self._read_otherwise |= others
         picks = isinstance(primitive, Reduction) and primitive.reducer not in COMBINERS
         steps = steps_in(values)
-        if picks or any(SKELETON_RESULT in step.leaves for step in steps) or self._decisive & {*group.written}:
+        if picks or any(SKELETON_RESULT in step.variables for step in steps) or self._decisive & {*group.written}:
             self._decisive |= others
         else:
             self._decisive.update(load.detail for load in loads(steps))

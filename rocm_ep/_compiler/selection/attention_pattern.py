@@ -48,7 +48,7 @@ def _recognise(
     criteria: Criteria, loop: Loop, depth: Loop, weights: Expression, value: Expression, dtype: DType
 ) -> Tensor | None:
     """The sum of `weights * value` over `depth` as one primitive, if it is attention."""
-    columns = [v for v in loop if v in value.leaves and v not in weights.leaves]
+    columns = [v for v in loop if v in value.variables and v not in weights.variables]
     if len(depth) != 1 or len(columns) != 1 or not _is_head(columns[0]):
         return None
     (key_index,), (column,) = depth, columns
@@ -63,8 +63,8 @@ def _recognise(
     contraction: Contraction = product.detail.primitive
     bindings: dict[Factor, Dim] = dict(zip(contraction.loop, product.dims, strict=True))
     operands = (rewrite(operand, bindings) for operand in contraction.factors)
-    query, key = sorted(operands, key=lambda operand: key_index in operand.leaves)
-    if key_index in query.leaves or key_index not in key.leaves:
+    query, key = sorted(operands, key=lambda operand: key_index in operand.variables)
+    if key_index in query.variables or key_index not in key.variables:
         return None
 
     unit, (head,) = matrix_unit(criteria, dtype), contraction.depth
@@ -76,7 +76,7 @@ def _recognise(
     order = natural_order(loop, [rewrite(query, {contraction.depth[0]: column.dim})])
     order = (*(axis for axis in order if loop[axis] is not column), loop.index(column))
     outer = [loop[axis] for axis in order[:-1]]
-    batch = tuple(v for v in outer if v in key.leaves or v in value.leaves)
+    batch = tuple(v for v in outer if v in key.variables or v in value.variables)
     queries = tuple(v for v in outer if v not in batch)
     tiles = attention_tiles(criteria, unit, count(batch), count(queries), head.high + 1, column.high + 1)
     primitive = Attention(
@@ -91,7 +91,7 @@ def _hidden_rows(weights: Expression, key_index: Variable) -> tuple[Expression, 
     if value.detail is not functions.WHERE:
         return None
     hidden, zero, rest = value.operands
-    return (hidden, rest) if key_index not in hidden.leaves and scalar.constant_value(zero) == 0 else None
+    return (hidden, rest) if key_index not in hidden.variables and scalar.constant_value(zero) == 0 else None
 
 
 def _with_zero_rows(loop: Loop, attention: Tensor | None, hidden: Expression) -> Tensor | None:
@@ -138,7 +138,7 @@ def _is_gemm_of_heads(load: Expression, key_index: Variable, dtype: DType) -> bo
         isinstance(primitive, Contraction)
         and load.detail.dtype == dtype
         and load.operands[0] is scalar.TRUE
-        and key_index in load.leaves
+        and key_index in load.variables
         and len(primitive.depth) == 1
         and _is_head(primitive.depth[0])
     )

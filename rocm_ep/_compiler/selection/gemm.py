@@ -63,7 +63,7 @@ def can_pack(value: Expression, outer: Loop, depth: Loop) -> bool:
 
 
 def _used(value: Expression, outer: Loop, depth: Loop) -> Loop:
-    return (*(variable for variable in outer if variable in value.leaves), *depth)
+    return (*(variable for variable in outer if variable in value.variables), *depth)
 
 
 def _runs_along_columns(contraction: Contraction) -> bool:
