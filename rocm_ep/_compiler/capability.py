@@ -10,6 +10,7 @@ from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.containment import keep_containers_inside
 from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
+from rocm_ep._graph.unchanged import files_of, reading
 
 if TYPE_CHECKING:
     from rocm_ep._compiler.lowered import Lowered
@@ -26,7 +27,8 @@ def get_capability(graph: Graph) -> Capability:
     key = lowering_key(graph)
     if graph.digest and (entry := cache.read_entry("capabilities", key)) is not None:
         return Capability(tuple(json.loads(bytes(entry))))
-    capability = _examine(graph)
+    with reading(files_of(graph)):  # or a file that is overwritten meanwhile would leave wrong reasons in the cache
+        capability = _examine(graph)
     if graph.digest:
         cache.write_entry("capabilities", key, json.dumps(capability.reasons).encode())
     return capability

@@ -74,6 +74,8 @@ def _write_skeleton(graph: Graph, proto: GraphProto, *, cautious: bool) -> None:
             write_node(replace(node, outputs=node.outputs[:1]), proto, write_subgraph)
             continue
         write_node(node, proto, write_subgraph)
+        if (node.domain, node.op_type) == ("ai.onnx.ml", "SVMClassifier") and len(node.outputs) > 1:
+            _declare(proto, node.outputs[1], tensor_type(TensorProto.FLOAT, (None, None)))  # ONNX leaves it untyped
         for name in node.outputs if cautious else ():
             _declare(proto, name, _shapeless(graph.types.get(name, UNKNOWN)))
     # A subgraph's inference fails on an output that has no type yet, unless a node of its own then provides it.

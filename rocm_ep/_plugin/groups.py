@@ -41,7 +41,8 @@ def find_obstacle(node: Node) -> str | None:
     parts = (node, *(inner for body in subgraphs(node) for inner in all_nodes(body)))
     if any(part.domain in PLUGIN_NAMES.values() for part in parts[1:]):
         return "it runs on the CPU, and parts of its bodies on the GPU"
-    if any(value is UNREADABLE for part in parts for value in part.attributes.values()):
+    needed = (part for part in parts if (part.domain, part.op_type) != ("", "Optional"))  # its type attribute is not
+    if any(value is UNREADABLE for part in needed for value in part.attributes.values()):
         return "ONNX Runtime does not give a plugin one of its attributes"
     return None
 

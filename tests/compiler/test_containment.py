@@ -72,3 +72,20 @@ def test_the_plugin_takes_sequences_that_stay_inside(device):
         o = Optional(all)  held = OptionalGetElement(o)  y = ConcatFromSequence<axis = 1>(held)""")
     with registered(device) as plugin:
         assert_runs_on_gpu(plugin.open(model), model, {"given": noise(4, 3)})
+
+
+def test_an_excluded_node_takes_along_those_that_share_its_sequence(device):
+    model = model_of("(y) { [a] s = SplitToSequence(x)  [b] t = SequenceAt(s, last)  y = Relu(t)")
+    session, feeds = on_device(model, device, cpu_nodes="b"), {"given": noise(2, 3)}
+    assert {item.node for item in session.get_placement() if item.provider == CPU} == {"a", "b"}
+    assert_same(session.run(None, feeds), reference(model).run(None, feeds))
+
+
+def test_the_plugin_takes_an_empty_optional(device):
+    model = model_of("""(y) { k = Size(x)  c = Greater(k, three)  o = If(c) <
+            then_branch = t () => (a) { a = Optional(x) },
+            else_branch = e () => (b) { b = Optional<type = float[]>() }>
+        y = OptionalHasElement(o)""")
+    with registered(device) as plugin:
+        for rows in (1, 2):
+            assert_runs_on_gpu(plugin.open(model), model, {"given": noise(rows, 3)})

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rocm_ep._compiler.containment import keep_containers_inside
 from rocm_ep._graph.model import Graph
 
 CPU = "CPUExecutionProvider"
@@ -31,7 +32,9 @@ def assign(
     for name, ask in providers.items():
         if len(chosen) == len(graph.nodes):
             break
-        for position, reason in enumerate(ask(graph)):
+        # The provider's options, or a provider before it, may have taken a node that shares a sequence with others.
+        answers = ["taken" if position in chosen else reason for position, reason in enumerate(ask(graph))]
+        for position, reason in enumerate(keep_containers_inside(graph, answers)):
             if position in chosen:
                 continue
             if reason is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import numpy_helper
 
 import rocm_ep
 from tests.support.operators import Builder, gpu_session, known, noise
@@ -17,13 +17,6 @@ def builder(version=3):
     model = Builder()
     model.opsets["ai.onnx.ml"] = version
     return model, lambda op_type, *inputs, **attributes: model.node(op_type, *inputs, domain="ai.onnx.ml", **attributes)
-
-
-def typed(proto):
-    """ONNX infers no type for SVMClassifier's scores, so this declares it as an exporter does."""
-    for scores in proto.graph.output[1::2]:
-        scores.type.tensor_type.elem_type = TensorProto.FLOAT
-    return proto
 
 
 def floats(count, seed=0):
@@ -147,7 +140,7 @@ def test_support_vector_classification(device, counts):
         {"coefficients": floats(3 * classes), "rho": [-0.2], "kernel_params": [0.0] * 3, "post_transform": "SOFTMAX"},
     )
     outputs = [name for form in forms for name in ml("SVMClassifier", x, outputs=2, classlabels_ints=labels, **form)]
-    model.check(device, *outputs, also=[[noise(1, 3)]], open_session=lambda proto: gpu_session(typed(proto), device))
+    model.check(device, *outputs, also=[[noise(1, 3)]])
 
 
 def test_the_wrong_number_of_features_is_named(device):
