@@ -1,6 +1,7 @@
 """Traces tensors and kernels back to the nodes whose work they do."""
 
 import bisect
+import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from rocm_ep._graph.order import free_names, reads
 
 # How many first inputs only steer the node. The host reads those, so they are no part of a body's kernels.
 _STEERING_INPUTS = {"If": 1, "Loop": 2}
+# A view hands on only so many of its readers. Else, along a chain of views, each kernel would name all those before it.
+_MOST_INDIRECT_READERS = 64
 
 
 @dataclass(eq=False)
@@ -122,9 +125,10 @@ def _attribute(
         if not kernels and origin.holds_data:
             kernels = {kernel for name in node.outputs for kernel in read_by[name]}
         found.append((origin, kernels))
+        handed_on = its_own if origin.bodies or its_own else set(heapq.nsmallest(_MOST_INDIRECT_READERS, kernels))
         for name in node.inputs[_STEERING_INPUTS.get(node.op_type, 0) :] if origin.bodies else reads(node):
             if name:
-                read_by[name] |= its_own if origin.bodies else kernels
+                read_by[name] |= handed_on
     return found
 
 
