@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from rocm_ep._base.targets import find_target
@@ -14,13 +15,15 @@ from rocm_ep._compiler.dump.files import stage_texts
 from rocm_ep._compiler.lowering.lower import lower
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import Draft, draft_variant
+from rocm_ep._compiler.primitives.tensor import next_serial
 from rocm_ep._compiler.selection.tuning import Tuning
 from rocm_ep._compiler.simplify import simplify
+from rocm_ep._graph.labels import read_label
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.partition import CPU, assign, place, split, without_dead_nodes
 from tests.support.graph_families import FAMILIES, family_model
 from tests.support.large_models import stacked_blocks
-from tests.support.operators import noise
+from tests.support.operators import Builder, noise
 
 TARGET, OPTIONS = find_target("gfx1100"), CompileOptions()
 
@@ -105,6 +108,37 @@ def test_a_deep_model_compiles_and_dumps_on_a_short_stack(name):
     with stack_of(250):
         texts = stage_texts(one_variant(graph, False))
     assert len(texts["2-primitives.txt"]) < 2000 * 200
+
+
+def nested_loops(model, limit, x, depth):
+    if depth == 0:
+        return model.Concat(x, noise(1), axis=0)
+    body = model.body()
+    _, proceeds, state = body.parameter(np.int64, ()), body.parameter(bool, ()), body.parameter(np.float32)
+    return model.Loop(limit, np.True_, x, body=body.graph(proceeds, nested_loops(body, limit, state, depth - 1)))
+
+
+def test_nested_loops_that_resize_are_not_lowered_exponentially_often():
+    def tensors_made(depth):
+        model = Builder()
+        proto = model.proto(nested_loops(model, model.input(2), model.input(noise(2)), depth))
+        graph, first = load_model(proto.SerializeToString()).typed, next_serial()
+        lower(graph, optimistic=False)
+        return next_serial() - first
+
+    assert tensors_made(10) < 5 * tensors_made(5)
+
+
+def test_labels_grow_in_step_with_a_chain_of_views():
+    model = Builder()
+    x, outputs = model.input(noise(40, 40)), []
+    for step in range(300):
+        x = model.Transpose(x) if step % 2 else model.Reshape(x, [0, -1])
+        outputs.append(model.Softmax(x))
+    graph = load_model(model.proto(*outputs).SerializeToString()).typed
+    labels = list(map(read_label, one_variant(graph, True).variants[0].program.messages))
+    assert max(map(len, labels)) < 100
+    assert len({name for label in labels for name in label}) == 600
 
 
 def test_a_deep_size_is_shown_briefly():

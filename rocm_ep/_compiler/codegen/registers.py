@@ -8,6 +8,7 @@ from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Symbol, deep_parts, terms
 from rocm_ep._plan.program import Instruction, Op, Program
 
+_LOWEST = -(1 << 63)
 _OPS = {
     Kind.FLOOR_DIV: Op.FLOOR_DIV,
     Kind.MOD: Op.MOD,
@@ -99,13 +100,18 @@ class ProgramWriter:
         return self._registers[key]
 
     def _sum(self, dim: Dim) -> int:
-        total = None
+        total, subtracted = None, []
         for monomial, scale in terms(dim):
+            if scale == -1 and len(monomial) == 1 and monomial[0].low == _LOWEST:  # negating it could overflow
+                subtracted.append(monomial[0])
+                continue
             term, *factors = [*map(self._factor, monomial), *([self.value(scale)] * (scale != 1 or not monomial))]
             for factor in factors:
                 term = self._compute(Op.MUL, term, factor)
             total = term if total is None else self._compute(Op.ADD, total, term)
-        assert total is not None
+        total = self.value(0) if total is None else total
+        for part in subtracted:
+            total = self._compute(Op.SUB, total, self._factor(part))
         return total
 
     def _factor(self, factor: Factor) -> int:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import ChainMap
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from rocm_ep._compiler.primitives.dataflow import Barrier, Draw, InputElements, 
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT32, INT64, INTEGERS
 from rocm_ep._compiler.primitives.expression import Expression, cost, loads
 from rocm_ep._compiler.primitives.fold import fold
-from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE, ChangingSizes
 from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
+from rocm_ep._compiler.primitives.small_operands import SmallOperands
 from rocm_ep._compiler.primitives.tensor import Input, Map, Tensor
 from rocm_ep._compiler.symbolic.checks import Checks
 from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Symbol, leaves
-from rocm_ep._graph.model import ValueType
+from rocm_ep._graph.model import Node, ValueType
 
 _INT64_RANGE = (-(1 << 63), (1 << 63) - 1)
 _MOST_ELEMENTS = 1 << 16
@@ -38,12 +39,18 @@ class RunTimeValues:
         self._as_declared = Substitution({})
         self._vector_lengths: set[Symbol] = set()
         self._elements: MutableMapping[Tensor, tuple[Dim, ...]] = {}
+        self._changing: dict[tuple[int, tuple[int, ...]], tuple[Node, ChangingSizes]] = {}  # the node keeps its id
 
     def nested(self, checks: Checks) -> "RunTimeValues":
         """For a region: it shares the plan's inputs, and has barriers of its own."""
         inner = copy.copy(self)
         inner.barriers, inner._checks, inner._elements = [], checks, ChainMap({}, self._elements)
         return inner
+
+    def changing_sizes(self, loop: Node, carried: Sequence[Tensor]) -> ChangingSizes:
+        """Those found when the loop was last lowered. To find them afresh would double the work at each depth."""
+        key = id(loop), tuple(tensor.rank for tensor in carried)
+        return self._changing.setdefault(key, (loop, set()))[1]
 
     def draw(self, *, seeded: bool) -> Dim:
         self.draws.append(Draw(Symbol("draw", 0, _INT64_RANGE[1], from_data=True), seeded))
@@ -83,7 +90,7 @@ class RunTimeValues:
         if is_constant(tensor):
             return tuple(int(value) for value in fold(tensor).reshape(-1))
         if tensor not in self._elements:
-            known = [self._traced(read(tensor, index)) for index in np.ndindex(*shape)]
+            known = self._traced([_inlined(read(tensor, index)) for index in np.ndindex(*shape)])
             fetched = self.read_back(tensor, len(known)) if None in known else known
             merged = (fetched[i] if value is None else value for i, value in enumerate(known))
             self._elements[tensor] = tuple(value for value in merged if value is not None)
@@ -96,13 +103,18 @@ class RunTimeValues:
         self.barriers.append(Readback(stored(wide), symbols))
         return tuple(symbol.dim for symbol in symbols)
 
-    def _traced(self, element: Expression) -> Dim | None:
-        """Follows an element back to sizes, constants and inputs, so that no kernel need compute it."""
-        while cost([element]) <= _MOST_TRACED_COST and any(
-            isinstance(e.detail.primitive, Map) for e in loads([element])
-        ):
-            element = inline_maps(element, lambda tensor: True)
-        return scalar.as_dim(rewrite(element, on_load=self._input_element))
+    def _traced(self, elements: Sequence[Expression]) -> list[Dim | None]:
+        """Follows elements back to sizes, constants and inputs, so that no kernel need compute them."""
+        exact = [rewrite(element, on_load=self._input_element) for element in elements]
+        known = list(map(scalar.as_dim, exact))
+        if None not in known or not self._checks.optimistic or loads(exact):
+            return known
+        small = SmallOperands()
+        guessed = [
+            scalar.as_dim(rewrite(element, on_load=self._input_element, on_operands=small)) if dim is None else dim
+            for element, dim in zip(elements, known, strict=True)
+        ]
+        return guessed if None not in guessed and self._checks.assume(*small.guesses, of_data=True) else known
 
     def _input_element(self, load: Expression, index: Index, mask: Expression) -> Expression | None:
         tensor: Tensor = load.detail
@@ -122,3 +134,9 @@ class RunTimeValues:
         symbols += tuple(Symbol(name, *limits, from_data=True) for name in names)
         self.input_elements[position] = InputElements(position, symbols)
         return scalar.integer(symbols[offset].dim, tensor.dtype)
+
+
+def _inlined(element: Expression) -> Expression:
+    while cost([element]) <= _MOST_TRACED_COST and any(isinstance(e.detail.primitive, Map) for e in loads([element])):
+        element = inline_maps(element, lambda tensor: True)
+    return element

@@ -39,6 +39,7 @@ class Scope(Protocol):
 
 
 _Scope = TypeVar("_Scope", bound=Scope)
+ChangingSizes = set[tuple[int, int]]  # each is a place among a loop's carried tensors, and an axis
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,19 @@ def branch(scope: _Scope, condition: Dim, sides: Sequence[Callable[[_Scope], Seq
     return outcomes
 
 
-def repeat(scope: _Scope, limit: Dim | None, first: State, body: Callable[[_Scope, Dim, State], Turn]) -> Turn:
-    """Takes turns while the state proceeds, up to `limit`. Gives the last state, and all that was yielded."""
+def repeat(
+    scope: _Scope,
+    limit: Dim | None,
+    first: State,
+    body: Callable[[_Scope, Dim, State], Turn],
+    changing: ChangingSizes | None = None,
+) -> Turn:
+    """Takes turns while the state proceeds, up to `limit`. Gives the last state, and all that was yielded.
+
+    `changing` has the sizes that are already known to change, and gains the others.
+    """
     originals = [stored(tensor, tensor.order) for tensor in first.tensors]
-    changing: set[tuple[int, int]] = set()
+    changing = set() if changing is None else changing
     was_undecided = False
     while True:  # each size is taken to be constant until a turn is seen to change it
         turn, inner = _size("turn"), scope.nested()

@@ -12,6 +12,8 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution
 
 # Given a load as it was, and its new index and mask, returns what takes its place, or None to keep it a load.
 LoadRule = Callable[[Expression, Index, Expression], Expression | None]
+# Given a call or a cast as it was, and its new operands, returns the operands to use.
+OperandRule = Callable[[Expression, tuple[Expression, ...]], tuple[Expression, ...]]
 
 
 def read(tensor: Tensor, index: Sequence[Dim], mask: Expression = scalar.TRUE) -> Expression:
@@ -61,6 +63,7 @@ def rewrite(
     *,
     mask: Expression = scalar.TRUE,
     on_load: LoadRule | None = None,
+    on_operands: OperandRule | None = None,
     result: Expression | None = None,
 ) -> Expression:
     """Replaces variables and the skeleton's result, masks every access to memory, and lets `on_load` replace loads."""
@@ -71,6 +74,8 @@ def rewrite(
             for found in lookups_in(dim):
                 substitute.add(found, scalar.lookup(done[found.expression], found.extent))
         operands = tuple(map(done.__getitem__, old.operands))
+        if on_operands and old.form in (Form.CALL, Form.CAST):
+            operands = on_operands(old, operands)
         dims = tuple(map(substitute, old.dims))
         match old.form:
             case Form.INTEGER | Form.CALL | Form.CAST if operands == old.operands and dims == old.dims:

@@ -51,7 +51,7 @@ def call(function: Function, operands: Sequence[Dim], dtype: DType) -> Dim | Non
         if result is None or not _is_count(result):
             return None
         return result if dtype == INT64 else cast(result, dtype)
-    if any(map(_may_have_wrapped, operands)):
+    if any(map(may_have_wrapped, operands)):
         return None
     if function in functions.COMPARISONS:
         return function.symbolic(*_comparable(*operands))
@@ -70,11 +70,11 @@ def cast(dim: Dim, dtype: DType) -> Dim | None:
     """To one of `SYMBOLIC_TYPES`, or None as for `call`."""
     if dtype == INT64:
         return dim
-    if _may_have_wrapped(dim):
+    if may_have_wrapped(dim):
         return None
     if dtype == BOOL:
         return 1 - dims.equal(dim, 0)
-    return None if _is_data(dim) and not _lies_within(dim, _INT64_END - _INT32_END) else _wrapped(dim)
+    return None if _is_data(dim) and not lies_within(dim, _INT64_END - _INT32_END) else _wrapped(dim)
 
 
 def assuming_no_wrap(dim: Dim, checks: Checks) -> Dim:
@@ -90,7 +90,7 @@ def _fits_int32(dim: Dim) -> Dim:
 
 def _wrapped(dim: Dim) -> Dim:
     """The choice changes no value, and lets `_unwrapped` find `dim` again."""
-    if _lies_within(dim, _INT32_END):
+    if lies_within(dim, _INT32_END):
         return dim
     return dims.select(_fits_int32(dim), dim, dims.mod(dim + _INT32_END, 2 * _INT32_END) - _INT32_END)
 
@@ -114,13 +114,13 @@ def _quotient(a: Dim, b: Dim, dtype: DType) -> Dim | None:
 
 def _comparable(a: Dim, b: Dim) -> tuple[Dim, Dim]:
     """Two values in the same order. A comparison subtracts them, which must not overflow."""
-    if _lies_within(a - b, _INT64_END // 2) if _is_data(a - b) else _is_count(a - b):
+    if lies_within(a - b, _INT64_END // 2) if _is_data(a - b) else _is_count(a - b):
         return a, b
     halves = dims.clamp(dims.floor_div(a, 2) - dims.floor_div(b, 2), -1, 1)
     return 2 * halves + dims.mod(a, 2), dims.mod(b, 2)
 
 
-def _lies_within(dim: Dim, end: int) -> bool:
+def lies_within(dim: Dim, end: int) -> bool:
     low, high = bounds(dim)
     return -end <= low and high < end
 
@@ -130,16 +130,16 @@ def _is_data(dim: Dim) -> bool:
     return any(factor.from_data and factor.low < 0 for factor in factors(dim))
 
 
-def _may_have_wrapped(dim: Dim) -> bool:
+def may_have_wrapped(dim: Dim) -> bool:
     """Such a value may still serve as a size, which fails if it overflows. Nothing may be concluded from it."""
-    return _is_data(dim) and not _lies_within(dim, _INT64_END)
+    return _is_data(dim) and not all(lies_within(part, _INT64_END) for part in (dim, dim - constant_term(dim)))
 
 
 def _is_count(dim: Dim) -> bool:
     """Whether it fits in an int64 for tensors that a device could hold."""
     if any(abs(scale) >= _INT64_END // (2 if monomial else 1) for monomial, scale in terms(dim)):
         return False
-    return _lies_within(dim, _INT64_END) or sum(_reach(*term) for term in terms(dim)) < _INT64_END
+    return lies_within(dim, _INT64_END) or sum(_reach(*term) for term in terms(dim)) < _INT64_END
 
 
 def _reach(monomial: Monomial, scale: int) -> int:

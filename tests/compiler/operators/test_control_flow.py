@@ -139,3 +139,11 @@ def test_scan_along_any_axis_in_either_direction(device):
         scan_output_directions=[0, 1],
     )
     model.check(device, *outputs, also=arrays[1:])
+
+
+def test_a_squeeze_of_free_sizes_within_a_loop(device):
+    model = Builder()
+    x, limit = model.input(noise(3, 1), free=True), model.input(2)
+    body, turn, proceeds = loop_body(model)
+    rows = model.Loop(limit, np.True_, body=body.graph(proceeds, body.Add(body.Squeeze(x), body.Cast(turn, to=1))))
+    model.check(device, rows, also=[[noise(*shape), np.array(3)] for shape in ((1, 1), (2, 4))])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rocm_ep
+from rocm_ep._plan.program import Op
 from tests.support.operators import Builder, gpu_session, known, noise, onnx_reference
 from tests.support.stages import draft, texts
 
@@ -72,6 +73,41 @@ def test_inputs_that_the_host_reads(device, dtype):
     ends = [(limits.max, limits.min), (limits.min, limits.max), (limits.min, limits.min), (16000, 16000), (-8, 7)]
     also = [[np.array([value], dtype) for value in pair] for pair in ends]
     model.check(device, *(as_a_size(model, value) for value in values), also=also)
+
+
+def arithmetic_on_a_position(model):
+    position, x = model.input(np.array([3])), model.input(noise(8), free=True)
+    length, following = model.Shape(x), model.Add(position, [1])
+    values = [
+        model.Less(following, length),
+        model.Div(following, [2]),
+        model.Max(model.Sub(model.Add(position, length), [4]), [0]),
+        model.Min(model.Mul(model.Mul(position, position), length), [100]),
+        model.Less(model.Sub([-1], position), length),
+        model.Cast(following, to=6),
+    ]
+    start = model.Min(model.Max(model.Sub(position, [2]), [0]), length)
+    return *(as_a_size(model, value) for value in values), model.Slice(x, start, [99])
+
+
+def test_arithmetic_on_a_position_needs_no_read_back():
+    model = Builder()
+    [variant] = draft(model.proto(*arithmetic_on_a_position(model))).variants
+    assert Op.READ not in {instruction.op for instruction in variant.program.instructions}
+
+
+def test_arithmetic_on_a_position_wraps(device):
+    model = Builder()
+    positions = 0, 7, -5, 2**14, 2**29 - 1, 2**29, -(2**29), 2**31 - 1, 2**32 + 5, 2**63 - 1, LOWEST, LOWEST + 1
+    also = [[np.array([position]), noise(8)] for position in positions]
+    model.check(device, *arithmetic_on_a_position(model), also=also, reference=onnx_reference)
+
+
+def test_subtracting_the_lowest_value_need_not_overflow(device):
+    model = Builder()
+    x, position = model.input(noise(8)), model.input(np.array([-4]))
+    y = model.Slice(x, [0], model.Sub([-1], position))
+    model.check(device, y, also=[[noise(8), np.array([end])] for end in (LOWEST, 2**63 - 1)])
 
 
 def test_the_lowest_value_over_minus_one_wraps(device):

@@ -104,7 +104,8 @@ class _Carrier:
 
     def _run(self, limit: Dim | None) -> Outcome:
         ctx = self._ctx
-        last = repeat(ctx, limit, self._packed(ctx, self._first), self._take_turn)
+        first = self._packed(ctx, self._first)
+        last = repeat(ctx, limit, first, self._take_turn, ctx.run_time.changing_sizes(ctx.node, first.tensors))
         tensors, lengths, stacks = iter(last.state.tensors), iter(last.state.counts), iter(last.yielded)
         values = [
             way.finish(ctx, next(lengths), tensors, stacks) if isinstance(way, Appender) else unpack(ctx, way, tensors)
