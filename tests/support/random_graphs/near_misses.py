@@ -1,0 +1,196 @@
+"""The patterns that the compiler recognises, each spelled in a random way, and most with one part changed.
+
+All axes have one size, so a wrong axis still broadcasts. The type is float32, for which the CPU provider is a sound
+reference, and the data keep clear of cancellation.
+"""
+
+import math
+
+import numpy as np
+
+from tests.support.random_graphs.seeded import SeededGraph
+from tests.support.random_graphs.sizes import fixed
+
+
+class NearMissGraph(SeededGraph):
+    """`flawless` gives the patterns as the compiler should recognise them."""
+
+    def __init__(self, seed, patterns, *, flawless=False):
+        super().__init__(seed)
+        self.flawless, self.side = flawless, (8, 4, 6, 5) if self.chance(self.freedom) else fixed(8)
+        for pattern in patterns:
+            self.outputs.append(pattern(self))
+        self.outputs = [*dict.fromkeys(self.outputs)]
+
+    def flaw(self, *flaws):
+        return None if self.flawless or self.chance(0.15) else self.pick(flaws)
+
+    def spread(self, *shape):
+        """Distinct numbers from -2 to 2."""
+        return self.data.permutation(np.linspace(-2, 2, math.prod(shape), dtype=np.float32)).reshape(shape)
+
+    def cube(self):
+        return self.feed(self.spread(n, n, n) for n in self.side)
+
+    def either_way(self, op_type, a, b):
+        return self.model.node(op_type, *self.choices.sample([a, b], 2))
+
+    def shown(self, name):
+        """Now and then a pattern's inner value is an output too."""
+        if not self.flawless and self.chance(0.12):
+            self.outputs.append(name)
+        return name
+
+    def reduce(self, op_type, x, axes, *, is_wrong=False):
+        if not is_wrong:
+            return self.shown(self.model.node(op_type, x, axes))
+        others = self.pick([other for other in ([0], [1], [-1], [1, 2], [0, 2]) if other != axes])
+        return (
+            self.model.node(op_type, x, axes, keepdims=0) if self.chance(0.4) else self.model.node(op_type, x, others)
+        )
+
+
+def _divided_by_root_mean_square(graph, x, axes, flaw, *, spellings):
+    model = graph.model
+    base = graph.cube() if flaw == "base" else x
+    if flaw == "square":
+        square = graph.pick(
+            [lambda: model.Pow(x, 4.0), lambda: model.Pow(2.0, x), lambda: model.Mul(x, model.Tanh(x))]
+        )()
+    else:
+        square = model.Pow(base, 2.0) if graph.chance(0.5) else model.Mul(base, base)
+    mean = graph.reduce("ReduceSum" if flaw == "sum" else "ReduceMean", square, axes, is_wrong=flaw == "axes")
+    epsilon = np.float32(graph.pick([1e-5, 0.25]))
+    if flaw == "epsilon":
+        epsilon = graph.pick([np.full((1, 1, 1, 1), epsilon), np.float32([0.25, 1]).reshape(2, 1, 1, 1)])
+    if flaw == "root":
+        root = model.Add(model.Sqrt(mean), epsilon)
+    else:
+        root = graph.shown(model.Sqrt(graph.either_way("Add", mean, epsilon)))
+    if flaw == "numerator":
+        return graph.either_way("Mul", x, model.Div(2.0, root))
+    quotients = [
+        lambda: model.Div(x, root),
+        lambda: graph.either_way("Mul", x, model.Reciprocal(root)),
+        lambda: graph.either_way("Mul", x, model.Div(1.0, root)),
+    ]
+    return graph.pick(quotients[:spellings])()
+
+
+_NORM_FLAWS = ("base", "square", "sum", "axes", "axes", "epsilon", "root", "numerator")
+_NORM_AXES = ([-1], [-1], [1], [1, 2])
+
+
+def rms_norm(graph):
+    return _divided_by_root_mean_square(
+        graph, graph.cube(), graph.pick(_NORM_AXES), graph.flaw(*_NORM_FLAWS), spellings=3
+    )
+
+
+def layer_norm(graph):
+    x, axes = graph.cube(), graph.pick(_NORM_AXES)
+    flaw = graph.flaw(*_NORM_FLAWS, "centre's axes", "centre's source", "order")
+    source = graph.model.Add(x, 0.5) if flaw == "centre's source" else x
+    centre = graph.reduce("ReduceMean", source, axes, is_wrong=flaw == "centre's axes")
+    centred = graph.shown(graph.model.Sub(centre, x) if flaw == "order" else graph.model.Sub(x, centre))
+    return _divided_by_root_mean_square(graph, centred, axes, flaw, spellings=1)
+
+
+def gelu(graph):
+    model, x, flaw = graph.model, graph.cube(), graph.flaw("root", "one", "half", "source", "function", "rank", "order")
+    root = graph.pick([1.414, 1.41, 2.0]) if flaw == "root" else math.sqrt(2)
+    source = graph.cube() if flaw == "source" else x
+    scaled = model.Div(source, root) if graph.chance(0.5) else graph.either_way("Mul", source, 1 / root)
+    curve = model.node("Tanh" if flaw == "function" else "Erf", model.Div(root, x) if flaw == "order" else scaled)
+    step = graph.shown(graph.either_way("Add", curve, 1.001 if flaw == "one" else 1.0))
+    half = np.full((1,) * 4 * (flaw == "rank"), 0.5003 if flaw == "half" else 0.5, np.float32)
+    a, b, c = graph.choices.sample([x, step, half], 3)
+    return graph.either_way("Mul", graph.shown(model.Mul(a, b)), c)
+
+
+def log_softmax(graph):
+    model, x, axes = graph.model, graph.cube(), graph.pick([[-1], [1], [0]])
+    flaw = graph.flaw("peak's axes", "sum's axes", "both axes", "peak's source", "power", "mean", "minuend")
+    axes = [1, 2] if flaw == "both axes" else axes
+    peak = graph.reduce(
+        "ReduceMax", graph.cube() if flaw == "peak's source" else x, axes, is_wrong=flaw == "peak's axes"
+    )
+    shifted = graph.shown(model.Sub(x, peak))
+    powers = graph.shown(model.Exp(x if flaw == "power" else shifted))
+    total = graph.reduce("ReduceMean" if flaw == "mean" else "ReduceSum", powers, axes, is_wrong=flaw == "sum's axes")
+    return model.Sub(x if flaw == "minuend" else shifted, model.Log(total))
+
+
+def batch_norm(graph):
+    model, flaw = graph.model, graph.flaw("given weights", "given mean", "transposed", "between", "shared", "gain")
+    x, group = graph.feed(graph.spread(2, 4, n) for n in graph.side), graph.pick([1, 1, 2, 4])
+    weights = graph.spread(4, 4 // group, 3)
+    weights = graph.feed([weights] * len(graph.side)) if flaw == "given weights" else model._name(weights)
+    op_type = "ConvTranspose" if flaw == "transposed" else "Conv"
+    y = graph.shown(model.node(op_type, x, weights, *[graph.spread(4)] * graph.chance(0.5), group=group))
+    if flaw == "shared":
+        graph.outputs.append(model.Conv(model.Neg(x), weights, group=group))
+    mean = graph.feed(graph.spread(4) for _ in graph.side) if flaw == "given mean" else graph.spread(4)
+    scale = graph.spread(4) * np.float32(graph.pick([1e6, 1e-8]) if flaw == "gain" else 1)
+    y = model.Relu(y) if flaw == "between" else y
+    variance, epsilon = graph.spread(4) + 2.5, graph.pick([1e-5, 0.5])
+    return model.BatchNormalization(y, scale, graph.spread(4), mean, variance, epsilon=epsilon)
+
+
+def sibling_products(graph):
+    model, x = graph.model, graph.feed(graph.spread(n, 8) for n in graph.side)
+    results, first_weights = [], model._name(graph.spread(8, 8))
+    for number in range(graph.pick([2, 3])):
+        flaw = graph.flaw(
+            "source", "side", "width", "batch", "same weights", "scalar", "bias's rank", "minus", None, None
+        )
+        columns = (
+            12 if flaw == "width" else 8 if flaw in ("side", "same weights") or not number else graph.pick([8, 16])
+        )
+        weights = graph.spread(*[2] * (flaw == "batch"), 8, columns)
+        weights = first_weights if flaw == "same weights" or (not number and flaw is None) else weights
+        source = model.Neg(x) if flaw == "source" else x
+        y = model.MatMul(weights, model.Transpose(x)) if flaw == "side" else graph.shown(model.MatMul(source, weights))
+        bias = graph.spread(*{"scalar": (1,), "side": (8, 1), "bias's rank": (1, 1, columns)}.get(flaw, (columns,)))
+        if flaw == "minus":
+            y = model.Sub(bias, y)
+        elif flaw or graph.chance(0.6):
+            y = graph.shown(graph.either_way("Add", y, bias))
+        results.append(model.Reshape(y, [-1, 4]))
+    return model.Concat(*results, axis=0)
+
+
+def attention(graph):
+    """Q and K are quarters, times a power of two that a scale takes off. After it they are exact in float16."""
+    model, flaw = graph.model, graph.flaw("axis", "logarithm", "after", "transposed", "between", "narrowed", "both")
+
+    def scaled():
+        gain = np.float32(graph.pick([1, 4, 2**-30, 2**20]))
+        x = graph.feed(np.float32(graph.data.integers(-3, 4, (2, n, n)) / 4 * gain) for n in fixed(8))
+        return graph.either_way("Mul", x, 1 / gain) if graph.chance(0.5) else model.Div(x, gain)
+
+    scores = graph.shown(model.MatMul(scaled(), model.Transpose(scaled(), perm=[0, 2, 1])))
+    if graph.chance(0.5):
+        scores = model.Where(np.tri(8, dtype=bool), scores, graph.pick([-8.0, 0.0]))
+    if flaw == "between":
+        scores = graph.pick([model.Tanh, model.Floor, lambda x: model.Transpose(x, perm=[0, 2, 1])])(scores)
+    axis = graph.pick([0, 1]) if flaw == "axis" else -1
+    weights = graph.shown(model.node("LogSoftmax" if flaw == "logarithm" else "Softmax", scores, axis=axis))
+    if flaw == "after":
+        weights = graph.pick([lambda: model.Mul(weights, weights), lambda: model.Mul(weights, np.tri(8, dtype="f4"))])()
+    if flaw == "transposed":
+        weights = model.Transpose(weights, perm=[0, 2, 1])
+    if flaw == "narrowed":
+        return model.MatMul(model.Slice(weights, [1], [6], [2]), abs(graph.spread(5, 4)))
+    # The values are positive, so that no sum cancels.
+    return model.MatMul(
+        weights, weights if flaw == "both" else graph.feed(abs(graph.spread(2, 8, n)) for n in graph.side)
+    )
+
+
+def attention_in_float16(graph):
+    graph.options = {"fp16_enable": True}
+    return attention(graph)
+
+
+PATTERNS = [layer_norm, rms_norm, gelu, log_softmax, batch_norm, sibling_products, attention]
