@@ -7,6 +7,8 @@ positive there: with an empty extent, no thread uses the result.
 import enum
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 
 from rocm_ep._compiler.symbolic.polynomial import (
     Dim,
@@ -55,14 +57,14 @@ class Operation(Factor):
             min(max(low, -_FARTHEST_BOUND), _FARTHEST_BOUND - 1), min(max(high, 1 - _FARTHEST_BOUND), _FARTHEST_BOUND)
         )
         self.kind, self.operands = kind, operands
-        self.parts = tuple(part for operand in operands for part in factors(operand))
+        self.parts = tuple(chain.from_iterable(map(factors, operands)))
         self.youngest = _youngest(operands)
         self.variables = frozenset().union(*map(variables, operands))
-        self.has_symbols = any(part.has_symbols for part in self.parts)
-        self.from_data = any(part.from_data for part in self.parts)
-        self.depth = 1 + max(part.depth for part in self.parts)
+        self.has_symbols = any(map(attrgetter("has_symbols"), self.parts))
+        self.from_data = any(map(attrgetter("from_data"), self.parts))
+        self.depth = 1 + max(map(attrgetter("depth"), self.parts))
         if self.variables:
-            self.varying_depth = 1 + max(part.varying_depth for part in self.parts)
+            self.varying_depth = 1 + max(map(attrgetter("varying_depth"), self.parts))
             self.bulk = sum(operand.bulk for operand in operands if isinstance(operand, Polynomial))
 
     @cached_property
@@ -100,9 +102,9 @@ def _youngest(operands: Iterable[Dim]) -> Leaf:
 
 def _operation(kind: Kind, operands: tuple[Dim, ...], low: int, high: int) -> Dim:
     youngest = _youngest(operands)
-    if (kind, operands) not in youngest.operations:
-        youngest.operations[kind, operands] = Operation(kind, operands, low, high)
-    return youngest.operations[kind, operands].dim
+    if (found := youngest.operations.get((kind, operands))) is None:
+        found = youngest.operations[kind, operands] = Operation(kind, operands, low, high)
+    return found.dim
 
 
 def shortened(dim: Dim) -> Dim:
@@ -116,7 +118,9 @@ def shortened(dim: Dim) -> Dim:
 
 
 def _is_long(dim: Dim) -> bool:
-    return not isinstance(dim, int) and sum(len(monomial) for monomial, _ in dim.terms) > _MOST_OPEN_FACTORS
+    if isinstance(dim, int) or len(dim.terms) * len(dim.terms[0][0]) <= _MOST_OPEN_FACTORS:  # the first is the longest
+        return False
+    return sum(len(monomial) for monomial, _ in dim.terms) > _MOST_OPEN_FACTORS
 
 
 def _bracket(dim: Dim) -> Dim:
