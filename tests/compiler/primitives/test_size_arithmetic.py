@@ -7,7 +7,10 @@ import pytest
 
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT32, INT64
+from rocm_ep._compiler.primitives.expression import Form, make
 from rocm_ep._compiler.primitives.regions import LARGEST_SIZE
+from rocm_ep._compiler.primitives.size_arithmetic import may_have_wrapped
+from rocm_ep._compiler.primitives.small_operands import SmallOperands
 from rocm_ep._compiler.symbolic.polynomial import Substitution, Symbol, factors, terms, walk_factors
 
 ARITHMETIC = [functions.ADD, functions.SUBTRACT, functions.MULTIPLY, functions.MULTIPLY, functions.TRUNCATED_DIV]
@@ -54,5 +57,30 @@ def test_random_arithmetic_on_sizes(types):
             if (dim := scalar.as_dim(symbolic)) is not None:
                 assert evaluated(dim, values) == scalar.as_dim(folded), (seed, dim)
                 pool.append((symbolic, folded))
+                checked += 1
+    assert checked > 1000
+
+
+def test_random_arithmetic_on_data_that_is_guessed_to_be_small():
+    """The guesses never overflow, and while they hold every conclusion is right."""
+    checked = 0
+    for seed in range(300):
+        rng, small = random.Random(seed), SmallOperands()
+        numbers = [*CONSTANTS, *[2**29 - 1, 1 - 2**29, 5, -3] * 4]
+        values = {Symbol(name, -(2**63), 2**63 - 1, from_data=True): rng.choice(numbers) for name in "ab"}
+        values[Symbol("n", 0, LARGEST_SIZE)] = rng.choice([0, 3, 1500])
+        pool = [(scalar.integer(symbol.dim), scalar.integer(value)) for symbol, value in values.items()]
+        for _ in range(10):
+            constant = scalar.integer(rng.choice(CONSTANTS))
+            operands, known = zip(*rng.sample([rng.choice(pool), rng.choice([*pool, (constant,) * 2])], 2), strict=True)
+            function = rng.choice([*ARITHMETIC, *COMPARISONS])
+            dtype, earlier = BOOL if function in COMPARISONS else INT64, len(small.guesses)
+            symbolic = scalar.call(function, *small(make(Form.CALL, dtype, function, operands), operands), dtype=dtype)
+            if 0 in [evaluated(guess, values) for guess in small.guesses[earlier:]]:
+                break
+            if (dim := scalar.as_dim(symbolic)) is not None and not may_have_wrapped(dim):
+                folded = scalar.call(function, *known, dtype=dtype)
+                assert evaluated(dim, values) == scalar.as_dim(folded), (seed, dim)
+                pool.append((scalar.cast(symbolic, INT64), scalar.cast(folded, INT64)))
                 checked += 1
     assert checked > 1000
