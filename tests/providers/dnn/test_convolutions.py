@@ -103,7 +103,7 @@ def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder,
     provider, subject = subject_of(folder / MODEL_FILE, dnn_device, **options)
     feeds = model.sample(folder).feeds
     inputs = [feeds[name] for name in subject.graph.inputs]
-    own, theirs = (TimedPlan(provider, subject.observe(convolutions=way), None) for way in (DEFAULT, LIBRARY))
+    own, theirs = (TimedPlan(provider, subject.observe(convolver=convolver), None) for convolver in Convolver)
     launches = []
     theirs._executable.run_bound(inputs, [Memory.DEVICE] * theirs._output_count, timed=launches)
     calls = sum(launch.kernel == "library_convolution" for launch in launches)
