@@ -27,6 +27,7 @@ from rocm_ep._compiler.primitives.dtypes import (
 from rocm_ep._compiler.primitives.expression import Expression, Function
 from rocm_ep._compiler.primitives.reduce import reduce
 from rocm_ep._compiler.primitives.rewrite import read
+from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, replaced
@@ -110,7 +111,8 @@ def quantize_linear(
     scale_at, zero_point_at = _parameters(ctx, x, scale, zero_point, axis, block_size)
 
     def element(index: Index) -> Expression:
-        steps = scalar.cast(scalar.divide(scalar.cast(read(x, index), real), scalar.cast(scale_at(index), real)), real)
+        value = scalar.cast(as_stored(read(x, index)), real)
+        steps = scalar.cast(scalar.divide(value, scalar.cast(scale_at(index), real)), real)
         return to_code(steps, zero_point_at(index), dtype, saturate=saturate)
 
     return compute(x.shape, dtype, element)

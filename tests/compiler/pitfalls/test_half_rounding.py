@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.support.operators import Builder, known, noise, onnx_reference
+from tests.support.operators import Builder, gpu_session, known, noise, onnx_reference
 from tests.support.stages import draft
 
 pytestmark = pytest.mark.host_code
@@ -42,6 +42,14 @@ def test_casts_and_step_functions(device, dtype):
         *([model.Shrink(y(), lambd=7.0)] if dtype is np.float16 else []),
     ]
     check_exactly(model, device, *outputs)
+
+
+def test_quantizing_by_a_wider_scale(device):
+    model = Builder(23)
+    ties = model.Mul(model.input(np.array(TENTHS, np.float16)), np.float16(5))
+    codes = model.QuantizeLinear(ties, np.float32(1), np.int8(0))
+    (actual,) = gpu_session(model.proto(codes), device).run(None, model.feeds)
+    np.testing.assert_array_equal(actual, np.rint(np.array(TENTHS, np.float16) * np.float16(5)))
 
 
 def test_overflow_and_underflow_are_seen(device):
