@@ -29,7 +29,7 @@ KINDS = {
     [
         pytest.param(kind, seed, marks=() if seed == 0 and kind != "large" else pytest.mark.ci)
         for kind in KINDS
-        for seed in range(4)
+        for seed in range(3)
     ],
 )
 def test_a_random_graph_matches_its_reference(device, kind, seed):

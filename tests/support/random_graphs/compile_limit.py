@@ -27,7 +27,6 @@ def assert_compiles_within_limit(proto, **options):
         draft(proto, complete=True, **options)
     finally:
         sys.settrace(tracer)
-    return calls / limit
 
 
 def _operands(graph):

@@ -29,7 +29,8 @@ class ExactGraph(SeededGraph):
         return Known(self.feed(arrays), arrays)
 
     def constant(self, array):
-        return Known(self.model._name(array), (np.asarray(array),) * RUNS)
+        array = np.asarray(array)
+        return Known(self.model._name(array), (array,) * RUNS)
 
     def apply(self, op_type, function, *operands, **attributes):
         """Adds a node, which `function` imitates."""
@@ -39,6 +40,16 @@ class ExactGraph(SeededGraph):
 
     def cast(self, x, dtype):
         return self.apply("Cast", lambda a: a.astype(dtype), x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def branch(self, condition, then, otherwise, x):
+        """An If. Each side is an operator of `x` alone, and the function that imitates it."""
+        sides = {}
+        for attribute, (op_type, _) in (("then_branch", then), ("else_branch", otherwise)):
+            body = self.model.body()
+            sides[attribute] = body.graph(body.node(op_type, x.name))
+        runs = zip(condition.arrays, x.arrays, strict=True)
+        arrays = tuple((then if taken else otherwise)[1](array) for taken, array in runs)
+        return Known(self.model.If(condition.name, **sides), arrays)
 
     def output(self, x):
         self.results[x.name] = x.arrays

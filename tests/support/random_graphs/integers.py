@@ -30,10 +30,13 @@ class IntegerGraph(ExactGraph):
             self.output(self.pick([self.as_size, self.as_wide, self.as_wide, lambda same: same])(x))
 
     def as_wide(self, x):
-        return self.cast(x, self.pick([np.int64, np.int64, np.float64]))
+        return self.cast(x, self.pick([np.int64, np.int64, np.float32, np.float64, bool]))
 
     def as_size(self, x):
-        """Of its remainder, so that the host needs the value."""
+        """The host then needs the value: as the start of a slice, however far out, or its remainder as a length."""
+        if self.chance(0.4):
+            cut = self.constant(np.arange(9)), self.cast(x, np.int64), self.constant([7])
+            return self.apply("Slice", lambda a, start, end: a[int(start[0]) : int(end[0])], *cut)
         size = self.cast(self.apply("Mod", np.mod, x, self.constant(np.array([7], x.dtype))), np.int64)
         return self.apply("Expand", lambda a, shape: np.broadcast_to(a, shape), self.constant(np.int32(1)), size)
 
@@ -46,10 +49,18 @@ class IntegerGraph(ExactGraph):
     def leaf(self, dtype):
         if self.chance(0.5):
             size = self.apply("Shape", lambda a: np.int64(a.shape), self.pick(self.vectors))
-            return size if dtype == np.int64 else self.cast(size, dtype)
+            size = self.scaled(size) if self.chance(0.2) else size
+            return size if size.dtype == dtype else self.cast(size, dtype)
         if self.chance(0.8):
             return self.constant(self.number(dtype))
         return self.input(self.number(dtype) for _ in range(RUNS))
+
+    def scaled(self, size):
+        """Through a float, as exporters write it, by a factor that brings some sizes next to a whole number."""
+        dtype, factor = self.pick([np.float16, np.float32, np.float64]), self.pick([1 / 3, 1 / 6, 0.2, 0.6, 1 / 7, 1.4])
+        op_type, function = self.pick([("Mul", np.multiply), ("Div", np.divide)])
+        x = self.apply(op_type, function, self.cast(size, dtype), self.constant(dtype(factor)))
+        return self.apply(*self.pick([("Floor", np.floor), ("Ceil", np.ceil), ("Identity", np.array)]), x)
 
     def expression(self, dtype, depth):
         if depth == 0:
@@ -74,7 +85,10 @@ class IntegerGraph(ExactGraph):
 
     def choice(self, a, depth):
         op_type, b = self.pick([*_COMPARISONS]), self.expression(a.dtype, depth)
-        return self.apply("Where", np.where, self.apply(op_type, _COMPARISONS[op_type], a, b), self.leaf(a.dtype), a)
+        condition = self.apply(op_type, _COMPARISONS[op_type], a, b)
+        if self.chance(0.3):
+            return self.branch(condition, ("BitwiseNot", np.invert), ("Identity", np.array), a)
+        return self.apply("Where", np.where, condition, self.leaf(a.dtype), a)
 
     def unary(self, a, depth):
         if a.dtype.kind == "u":

@@ -49,6 +49,7 @@ def long_chain(graph, x):
     if not x.rank or x.is_ever_empty or all(map(is_fixed, x.shape)):
         x = graph.input([(2, 3, 1, 2), (7, 4, 5, 1)])
     links, name = graph.choices.choices([_roll, _roll, _shift, _reverse, _reinterpret, _diamond], k=2), x.name
-    for _ in range(graph.choices.randint(40, 120)):
-        name = graph.pick(links)(graph.nodes, name, graph.axis(x))
+    axes = graph.choices.choices([axis for axis, size in enumerate(x.shape) if not is_fixed(size)], k=2)
+    for _ in range(graph.pick([40, 80, 200])):
+        name = graph.pick(links)(graph.nodes, name, graph.pick(axes))
     return replace(x, name=name)

@@ -1,12 +1,13 @@
 """Steps that move elements about."""
 
+import operator
 from dataclasses import replace
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from tests.support.random_graphs.sizes import END, RUNS, broadcast, each, fixed, is_fixed, product, put
-from tests.support.random_graphs.values import Value, moves
+from tests.support.random_graphs.values import SMALL, Value, moves
 
 
 @moves
@@ -192,5 +193,7 @@ def concat_with_nothing(graph, x):
     if x.rank < 2 or x.is_ever_empty:
         return None
     axis = graph.axis(x)
-    nothing = graph.input(put([(1, 2, 1, 3)] * x.rank, axis, fixed(0)))
-    return replace(x, name=graph.nodes.Concat(*graph.choices.sample([x.name, nothing.name], 2), axis=axis))
+    length = (0, 2, 0, 0)
+    past = graph.input(put([(1, size[1], 2, 3) for size in x.shape], axis, length))
+    name = graph.nodes.Concat(*graph.choices.sample([x.name, past.name], 2), axis=axis)
+    return Value(name, put(x.shape, axis, each(operator.add, x.shape[axis], length)), x.bound and max(x.bound, SMALL))

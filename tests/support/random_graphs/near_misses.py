@@ -78,7 +78,7 @@ def _divided_by_root_mean_square(graph, x, axes, flaw, *, spellings):
 
 
 _NORM_FLAWS = ("base", "square", "sum", "axes", "axes", "epsilon", "root", "numerator")
-_NORM_AXES = ([-1], [-1], [1], [1, 2])
+_NORM_AXES = ([-1], [-1], [1], [1, 2], [2, -1])
 
 
 def rms_norm(graph):

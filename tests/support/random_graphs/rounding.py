@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from tests.support.random_graphs.exact import ExactGraph
-from tests.support.random_graphs.sizes import END, each, fixed, in_each_run
+from tests.support.random_graphs.sizes import END, RUNS, each, fixed, in_each_run
 
 _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 _STEPS = {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint}
@@ -21,13 +21,16 @@ class RoundingGraph(ExactGraph):
         super().__init__(seed)
         self.dtype = np.dtype(self.pick([np.float16, np.float16, ml_dtypes.bfloat16]))
         self.shapes = in_each_run([each(lambda n: max(n, 1), self.size()), fixed(self.pick([5, 8, 24]))])
+        sources = [self.arithmetic, self.arithmetic, self.narrowing, self.matrix_product, self.row_sums]
+        steps = [self.whole, self.converted, self.compared, self.remainder, self.ranked, self.in_a_branch]
         for _ in range(chains):
-            x = self.pick([self.arithmetic, self.arithmetic, self.narrowing, self.matrix_product, self.row_sums])()
+            is_extreme = self.chance(0.15)
+            x = self.out_of_range() if is_extreme else self.pick(sources)()
             for _ in range(self.pick([0, 0, 1, 1, 2, 3])):
                 x = self.pick([self.unary, self.view, self.joined, self.selected])(x)
             if self.chance(0.3):
                 self.output(x)
-            self.output(self.pick([self.whole, self.converted, self.compared, self.remainder, self.ranked])(x))
+            self.output(self.classified(x) if is_extreme else self.pick(steps)(x))
 
     def wide(self, function):
         """It computes in float32 and rounds once. For + - * and /, that equals rounding the exact result."""
@@ -47,6 +50,12 @@ class RoundingGraph(ExactGraph):
         x = self.operand(lambda shape: self.data.integers(-40, 40, shape) / 10)
         other = self.scalar({"Mul": self.pick([10, 5, 30]), "Div": 0.1}.get(op_type, self.pick([0.1, 7.7, 100.3])))
         return self.apply(op_type, self.wide(_ARITHMETIC[op_type]), x, other)
+
+    def out_of_range(self):
+        """Products that float32 holds, of which float16 makes infinity or 0."""
+        factor = self.pick([300, 1e-4])
+        x = self.operand(lambda shape: self.data.integers(-2, 3, shape) * factor)
+        return self.apply("Mul", self.wide(np.multiply), x, self.scalar(factor))
 
     def narrowing(self):
         if self.chance(0.3):
@@ -94,6 +103,15 @@ class RoundingGraph(ExactGraph):
     def whole(self, x):
         op_type = self.pick([*_STEPS])
         return self.apply(op_type, self.wide(_STEPS[op_type]), x)
+
+    def classified(self, x):
+        if self.chance(0.3):
+            return self.cast(x, bool)
+        return self.apply(*self.pick([("IsInf", np.isinf), ("Sign", self.wide(np.sign))]), x)
+
+    def in_a_branch(self, x):
+        condition = self.input(self.chance(0.5) for _ in range(RUNS))
+        return self.branch(condition, ("Floor", self.wide(np.floor)), ("Ceil", self.wide(np.ceil)), x)
 
     def converted(self, x):
         return self.cast(x, self.pick([np.int32, np.int64, np.float32, np.float32, np.float64]))

@@ -35,7 +35,8 @@ class SeededGraph:
     def check(self, device, open_session=None):
         proto = self.model.proto(*self.outputs)
         assert_compiles_within_limit(proto, **self.options)
-        session = open_session(proto, **self.options) if open_session else gpu_session(proto, device, **self.options)
+        options = {name: str(int(value)) for name, value in self.options.items()}
+        session = open_session(proto, **options) if open_session else gpu_session(proto, device, **options)
         runs = [dict(zip(self.model.feeds, arrays, strict=True)) for arrays in self.runs]
         for number, (feeds, results) in enumerate(zip(runs, self.expected(proto, runs), strict=True)):
             for name, actual, expected in zip(self.outputs, session.run(None, feeds), results, strict=True):

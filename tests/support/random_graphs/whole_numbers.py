@@ -12,7 +12,8 @@ from tests.support.random_graphs.seeded import SeededGraph
 from tests.support.random_graphs.sizes import FIXED_SIZES, RUNS, fixed, is_fixed
 from tests.support.random_graphs.values import SMALL, Value, steps_of
 
-_STEPS = steps_of(movement, computation, size_arithmetic, control_flow, sequences) + [computation.binary] * 5
+_STEPS = steps_of(movement, computation, size_arithmetic, control_flow, sequences)
+_STEPS += [computation.binary] * 5 + [computation.window] * 3  # the commonest, and one that seldom applies
 
 
 class RandomGraph(SeededGraph):
