@@ -8,8 +8,8 @@ from rocm_ep._session.providers import GPU_PROVIDERS
 
 GPU_NAMES = ("cuda", "gpu", "hip", "rocm")  # applications call a ROCm device "cuda", as PyTorch does
 
-# One for each GPU, by its stream, since a provider keeps the pinned memory that its copies go through.
-_sessionless: dict[int, Provider] = {}
+# One for each GPU, by its target and its stream, since a provider keeps the pinned memory that its copies go through.
+_sessionless: dict[tuple[str, int], Provider] = {}
 
 
 def is_gpu(device_type: str) -> bool:
@@ -31,7 +31,7 @@ def find_gpu(device_id: int, at_hand: Sequence[Provider] = (), names: Sequence[s
     for name in by_preference(names, at_hand):
         try:
             provider = open_provider(name, {"device_id": str(device_id)})
-            return _sessionless.setdefault(provider.own_stream, provider)
+            return _sessionless.setdefault((provider.target, provider.own_stream), provider)
         except ProviderError as error:
             errors.append(error)
     raise ProviderError(f"There is no GPU {device_id} to hold the tensor. {errors[0]}") from errors[0]
