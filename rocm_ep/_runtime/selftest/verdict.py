@@ -17,7 +17,7 @@ from rocm_ep._toolchain.build import toolchain_identity
 _KIND = "self-tests"
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
 # To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
-_HEAD_START_SECONDS = 0.3
+_HEAD_START_SECONDS = 0.35
 
 _Built = TypeVar("_Built")
 
