@@ -46,10 +46,10 @@ def test_casts_and_step_functions(device, dtype):
 
 def test_quantizing_by_a_wider_scale(device):
     model, tenths = Builder(23), (np.arange(250) / 10).astype(np.float16)
-    ties = model.Mul(model.input(tenths), np.float16(5))
-    codes = model.QuantizeLinear(ties, np.float32(1), np.int8(0))
+    ties = model.Mul(model.input(tenths), np.float16(10))
+    codes = model.QuantizeLinear(ties, np.float32(2), np.int8(0))
     (actual,) = gpu_session(model.proto(codes), device).run(None, model.feeds)
-    np.testing.assert_array_equal(actual, np.rint(tenths * np.float16(5)))
+    np.testing.assert_array_equal(actual, np.rint(tenths * np.float16(10) / 2))
 
 
 def test_overflow_and_underflow_are_seen(device):
