@@ -52,6 +52,7 @@ def open_in_host(request, device):
 
 def save(folder, weights, text=ADD):
     model = parse(text)
+    model.doc_string = weights[:4].tobytes().hex()  # or the cache may remember the model from another test
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     (folder / "m.data").unlink(missing_ok=True)
     onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="m.data")
