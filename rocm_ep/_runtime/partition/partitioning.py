@@ -35,18 +35,23 @@ def partition_model(
 ) -> Partitioning:
     """`providers` are in the user's order. `compiled` has, by Node.index, the provider of each EPContext node."""
     graph, compiled = without_dead_nodes(model.typed), compiled or {}
+    whole = as_one_partition(graph)
+    stamped_whole = functools.cache(lambda: model.digester.stamp(whole))  # not unless a provider is asked
     capabilities: dict[str, Capability] = {}
 
-    def ask(name: str, offered: Graph) -> Sequence[str | None]:
-        capabilities[name] = providers[name](model.digester.stamp(offered))
+    def ask(name: str, _: Graph) -> Sequence[str | None]:
+        capabilities[name] = providers[name](stamped_whole())
         return capabilities[name].reasons
 
-    # A provider that takes every node then compiles the very graph that it was asked about.
     assignments = assign(
-        as_one_partition(graph),
+        whole,
         {name: functools.partial(ask, name) for name in providers},
         {position: compiled[node.index] for position, node in enumerate(graph.nodes) if node.index in compiled},
     )
+    for name in capabilities:
+        # A provider that takes every node compiles the very graph that it was asked about.
+        if all(assignment.provider == name and not assignment.alone for assignment in assignments):
+            return Partitioning(graph, capabilities, assignments, (Partition(name, stamped_whole()),))
     partitions = tuple(
         partition
         if partition.provider == CPU or partition.graph.nodes[0].index in compiled
