@@ -11,7 +11,8 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.unary import declare_unary
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, NUMBERS, DType, highest, lowest
+from rocm_ep._compiler.primitives.build import from_array
+from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, NUMBERS, DType, highest, limits, lowest
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Tensor
@@ -173,7 +174,9 @@ def clip_by_attributes(ctx: Context, x: Tensor, *, min: float = -_LARGEST_FLOAT,
 
 @operator("Clip", since=11, types=NUMBERS)
 def clip(ctx: Context, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    for limit, function in ((low, scalar.maximum), (high, scalar.minimum)):
+    for limit, function, sign in ((low, scalar.maximum, -1), (high, scalar.minimum, 1)):
+        if limit is None and x.dtype in FLOATS:  # the default is finite, so it clips an infinity
+            limit = from_array(np.array(sign * limits(x.dtype).max, x.dtype))
         if limit is not None:
             x = ctx.elementwise(function, x, ctx.scalar(limit, "a limit"))
     return x

@@ -17,7 +17,9 @@ from rocm_ep._compiler.primitives.dtypes import (
     FLOAT8S,
     FLOAT32,
     FLOAT64,
+    FLOATS,
     HALVES,
+    SMALL_INTEGERS,
     STORABLE,
     UINT8,
     UINT32,
@@ -43,6 +45,12 @@ def _fold_to_odd_float(value: Array) -> Any:
     return np.where((nearest == value) | np.isnan(value), nearest, odd.view(FLOAT32))
 
 
+def _fold_round_away(value: Array) -> Any:
+    fraction, whole = np.modf(value)
+    return whole + np.trunc(fraction + fraction)
+
+
+ROUND_AWAY = functions.real_function("round", _fold_round_away, 4)  # of a tie, from zero
 _TO_ODD_FLOAT = Function("to_odd_float", "to_odd_float({0})", _fold_to_odd_float, 6)
 _CLEAR_FRACTION = Function("clear_fraction", "{0} >> 23 << 23", lambda bits: bits >> 23 << 23)
 
@@ -56,6 +64,8 @@ def rounded(value: Expression, dtype: DType, *, saturate: int = 1, round_mode: s
     if dtype != FLOAT32 and compute_type(dtype) == FLOAT32:
         is_double = value.dtype == FLOAT64
         value = scalar.call(_TO_ODD_FLOAT, value, dtype=FLOAT32) if is_double else scalar.cast(value, FLOAT32)
+    if dtype in SMALL_INTEGERS and value.dtype in FLOATS:  # ONNX Runtime truncates only for the wider integers
+        value = scalar.call(ROUND_AWAY, value)
     if dtype == FLOAT8_E8M0:
         return _power_of_two(scalar.call(functions.ABSOLUTE, value), saturate, round_mode)
     if dtype in FLOAT8S and saturate:

@@ -5,7 +5,7 @@ import math
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, NUMBERS
+from rocm_ep._compiler.primitives.dtypes import BOOL, FLOAT8S, FLOATS, NUMBERS
 from rocm_ep._compiler.primitives.tensor import Tensor
 
 
@@ -49,7 +49,7 @@ def logical_xor(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
     return ctx.elementwise(lambda x, y: scalar.logical_not(scalar.equal(x, y)), a, b)
 
 
-@operator("IsInf", since=10, types=FLOATS)
+@operator("IsInf", since=10, types=FLOATS | FLOAT8S)
 def is_inf(ctx: Context, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     wanted = [-math.inf] * bool(detect_negative) + [math.inf] * bool(detect_positive)
     return ctx.elementwise(lambda value: scalar.any_of(scalar.equal(value, end) for end in wanted), x, dtype=BOOL)
@@ -60,7 +60,7 @@ def logical_and(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
     return ctx.elementwise(lambda *values: scalar.all_of(values), a, b)
 
 
-@operator("IsNaN", since=9, types=FLOATS)
+@operator("IsNaN", since=9, types=FLOATS | FLOAT8S)
 def is_nan(ctx: Context, x: Tensor) -> Tensor:
     return ctx.elementwise(lambda value: scalar.call(functions.IS_NAN, value, dtype=BOOL), x, dtype=BOOL)
 

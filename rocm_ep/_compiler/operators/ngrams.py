@@ -39,14 +39,16 @@ def tf_idf(
         for at in range(*slice(start, end, length).indices(len(pool_int64s)))
     ]
     ctx.require(
-        len(pool) == len(ngram_indexes) > 0,
+        0 < len(pool) <= len(ngram_indexes),
         "the pool has {} n-grams, and there are {} indexes",
         len(pool),
         len(ngram_indexes),
     )
     ctx.require(min(ngram_indexes) >= 0 and max_skip_count >= 0, "an index or max_skip_count is negative")
     columns, longest = max(ngram_indexes) + 1, max(min(max_gram_length, len(ngram_counts)), 1)
-    ctx.require(len(weights) in (0, len(pool)), "there are {} weights for {} n-grams", len(weights), len(pool))
+    ctx.require(
+        len(weights) in (0, len(ngram_indexes)), "there are {} weights for {} indexes", len(weights), len(ngram_indexes)
+    )
     counted = [place for place, gram in enumerate(pool) if min_gram_length <= len(gram) <= longest]
     # Several n-grams may share an output. Each row has a length, 0 where unused, and then the tokens.
     sharing = int(np.bincount([ngram_indexes[place] for place in counted], minlength=1).max(initial=1))

@@ -105,7 +105,8 @@ def quantize_linear(
 ) -> Tensor:
     dtype = DTYPES.get(output_dtype, UINT8 if zero_point is None else zero_point.dtype)
     ctx.require(zero_point is None or zero_point.dtype == dtype, "output_dtype is not the zero point's type")
-    real = DTYPES.get(precision, scale.dtype)
+    # Before opset 23 the precision is left open, and ONNX Runtime divides halves as float32.
+    real = DTYPES.get(precision, scale.dtype if ctx.node.opset >= 23 else compute_type(scale.dtype))
     if real not in FLOATS:  # a double holds every int32, and rounds their quotients the right way
         real = FLOAT32 if real == FLOAT8_E8M0 else FLOAT64
     scale_at, zero_point_at = _parameters(ctx, x, scale, zero_point, axis, block_size)

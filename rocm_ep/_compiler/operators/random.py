@@ -123,6 +123,8 @@ def multinomial(
     ctx.require_equal(logits.rank, 2, "the input has rank {} instead of {}")
     rows, classes = logits.shape
     ctx.require(dims.less(0, classes), "there are no classes")
+    # As in ONNX Runtime, a class whose logit is not finite is never drawn.
+    logits = ctx.elementwise(lambda x: scalar.where(scalar.less(x, math.inf), x, -math.inf), logits)
     peaks = reduce_over(ctx, Reducer.MAXIMUM, logits, [1], keepdims=True)
 
     def weight(index: Index) -> Expression:

@@ -14,6 +14,7 @@ from rocm_ep._compiler.primitives.dtypes import FLOATS, compute_type
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.primitives.whole import Activation, Cell, Direction, Recurrence, RecurrentGemm
+from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Shape, index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 from rocm_ep._graph.model import Node
@@ -60,6 +61,7 @@ class Layer:
     ) -> Sequence[Tensor | None]:
         """`projected` has the axes direction, step, batch and gate. Gives the operator's outputs."""
         ctx, dtype, attributes = self.ctx, self.x.dtype, self.ctx.node.attributes
+        clip = attributes.get("clip", -1)  # as in ONNX Runtime, a negative one is none
         ctx.require_shape(peepholes, (self.shape[0], 3 * self.hidden), "P")
         hidden, *memory = map(self._state, initial)
         recurrence = Recurrence(
@@ -68,7 +70,7 @@ class Layer:
             self.direction,
             self.activations,
             times_r,
-            clip=attributes.get("clip"),
+            clip=None if clip < 0 else clip,
             linear_before_reset=bool(attributes.get("linear_before_reset")),
             input_forget=bool(attributes.get("input_forget")),
             keeps_sequence=ctx.wants(0),
@@ -88,7 +90,8 @@ class Layer:
         wanted = (batch, directions, hidden) if self.is_batch_first else self.shape
         self.ctx.require_shape(given, wanted, "an initial state")
         ordered = transposed(given, (1, 0, 2)) if self.is_batch_first else given
-        return compute(self.shape, given.dtype, lambda index: read(ordered, index))
+        has_steps = scalar.condition(dims.less(0, self.x.shape[0]))  # the final state of an empty sequence is 0
+        return compute(self.shape, given.dtype, lambda index: read(ordered, index, has_steps))
 
 
 def new_layer(ctx: Context, cell: Cell, x: Tensor, hidden: Dim, bias: Tensor | None, lengths: Tensor | None) -> Layer:

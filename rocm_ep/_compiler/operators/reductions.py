@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence, Set
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.repeated_axes import named_flags, without_named
-from rocm_ep._compiler.operators.unary import absolute
+from rocm_ep._compiler.operators.unary import absolute, sign
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import ELEMENTS, FLOAT64, FLOATS, INT64, NUMBERS, DType, compute_type
@@ -39,18 +39,34 @@ def reduce_over(
 
 def mean_over(ctx: Context, x: Tensor, axes: Sequence[Dim], *, keepdims: bool) -> Tensor:
     """The mean of nothing is 0, as in ONNX Runtime."""
+    flags = named_flags(ctx, axes, x.rank)
+    terms = product(dims.select(flag, size, 1) for flag, size in zip(flags, x.shape, strict=True))
     # A sum of integers may not fit their type, though their mean does.
-    widen = (lambda value: value) if x.dtype in FLOATS or x.dtype.itemsize == 8 else (lambda v: scalar.cast(v, INT64))
-    sums = reduce_over(ctx, Reducer.SUM, x, axes, keepdims=keepdims, term=widen)
-    count = product(
-        dims.select(flag, size, 1) for flag, size in zip(named_flags(ctx, axes, x.rank), x.shape, strict=True)
-    )
+    wide = compute_type(x.dtype) if x.dtype in FLOATS or x.dtype.itemsize == 8 else INT64
+    count = scalar.cast(scalar.integer(dims.maximum(terms, 1)), wide)
 
-    def mean(total: Expression) -> Expression:
-        quotient = scalar.divide(total, scalar.cast(scalar.integer(dims.maximum(count, 1)), total.dtype))
-        return quotient if x.dtype in FLOATS else scalar.cast(quotient, x.dtype)
+    def total(term: Callable[[Expression], Expression]) -> Tensor:
+        return reduce_over(ctx, Reducer.SUM, x, axes, keepdims=keepdims, term=term)
 
-    return ctx.elementwise(mean, sums, dtype=x.dtype)
+    if x.dtype in FLOATS:
+        return ctx.elementwise(lambda value: scalar.divide(value, count), total(lambda value: value), dtype=x.dtype)
+    if x.dtype != wide:
+        sums = total(lambda value: scalar.cast(value, wide))
+        return ctx.elementwise(lambda value: scalar.cast(scalar.divide(value, count), x.dtype), sums, dtype=x.dtype)
+    parts = total(lambda value: scalar.divide(value, count)), total(lambda value: _remainder(value, count))
+    return ctx.elementwise(lambda quotients, remainders: _mean_of_parts(quotients, remainders, count), *parts)
+
+
+def _remainder(value: Expression, count: Expression) -> Expression:
+    return scalar.subtract(value, scalar.multiply(scalar.divide(value, count), count))
+
+
+def _mean_of_parts(quotients: Expression, remainders: Expression, count: Expression) -> Expression:
+    """quotients + remainders / count, rounded towards zero."""
+    whole = scalar.add(quotients, scalar.divide(remainders, count))
+    side = sign(whole)
+    overshoots = scalar.less(scalar.multiply(side, _remainder(remainders, count)), 0)
+    return scalar.where(overshoots, scalar.subtract(whole, side), whole)
 
 
 def _declare(name: str, types: Set[DType] = NUMBERS) -> Callable[[_Over], _Over]:

@@ -2,6 +2,7 @@
 
 import functools
 
+from rocm_ep._compiler.operators.cast import ROUND_AWAY
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.gather import checked_if_used
@@ -10,7 +11,6 @@ from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT64
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.functions import real_function
 from rocm_ep._compiler.primitives.ordered import reduce_segments
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
@@ -19,8 +19,7 @@ from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim
 
 _MOST_SAMPLES_ALONG_A_BIN = 1 << 12  # one thread takes all of a bin's, so a wild box must not hang it
-_ROUND_AWAY = real_function("round", None, 4)
-_known_mode = only("mode", "avg", "max")
+_known_mode = only("mode", "avg", "max", "AVG", "MAX", "Avg", "Max")
 _known_coordinates = only("coordinate_transformation_mode", "half_pixel", "output_half_pixel")
 
 
@@ -53,6 +52,7 @@ def roi_align(
     ctx.require_equal(images.size, boxes.shape[0], "there are {} batch indices for {} boxes")
     ctx.require(min(output_height, output_width) > 0, "the output is empty")
     shape = (boxes.shape[0], x.shape[1], output_height, output_width)
+    mode = mode.lower()
     centred = ctx.node.opset >= 16 and coordinate_transformation_mode == "half_pixel"
 
     def bin_along(index: Index, axis: int) -> tuple[Expression, Expression, Expression]:
@@ -110,7 +110,7 @@ def max_roi_pool(
     def bin_along(index: Index, axis: int) -> tuple[Expression, Expression]:
         """Its start and its length."""
         ends = (scalar.multiply(read(boxes, (index[0], 4 - axis + side)), spatial_scale) for side in (0, 2))
-        start, end = (scalar.call(_ROUND_AWAY, value) for value in ends)
+        start, end = (scalar.call(ROUND_AWAY, value) for value in ends)
         length = scalar.maximum(scalar.add(scalar.subtract(end, start), 1), 1)
         step = scalar.divide(length, scalar.number(shape[axis], end.dtype))
         edges = (

@@ -26,7 +26,7 @@ _FINEST_SCALE = 1 << 24
 _KNOWN = (
     only("mode", "nearest", "linear", "bilinear", "cubic"),
     only("coordinate_transformation_mode", *TRANSFORMATIONS),
-    only("nearest_mode", *NEAREST_MODES),
+    only("nearest_mode", *NEAREST_MODES, ""),
     only("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller"),
 )
 
@@ -43,7 +43,7 @@ def upsample_by_attribute(ctx: Context, x: Tensor, *, scales: Sequence[float], m
 @operator("Upsample", since=9, declines=_unknown_attribute)
 @operator("Resize", since=10, declines=_unknown_attribute)
 def upsample(ctx: Context, x: Tensor, scales: Tensor, *, mode: str = "nearest") -> Tensor:
-    return resize(ctx, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="simple")
+    return resize(ctx, x, None, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="")
 
 
 @operator("Resize", since=11, declines=_unknown_attribute)
@@ -67,7 +67,7 @@ def resize(
     named = ctx.axes(axes, x.rank) if axes else range(x.rank)
     lengths = [ctx.checks.simplest(x.shape[axis]) for axis in named]
     if sizes is not None and sizes.size != 0:
-        ctx.require_shape(sizes, (len(named),), "sizes")
+        ctx.require_equal(sizes.size, len(named), "it has {} sizes for {} axes")
         resized = _by_sizes(lengths, shape_from(ctx, sizes), keep_aspect_ratio_policy)
     else:
         ctx.require(scales is not None, "it has neither scales nor sizes")
@@ -75,22 +75,36 @@ def resize(
         ctx.require_equal(scales.size, len(named), "it has {} scales for {} axes")
         resized = _by_scales(ctx, lengths, scales if scales.rank == 1 else reshaped(scales, (len(named),)))
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size != 0:
-        ctx.require_shape(roi, (2 * len(named),), "roi")
-        edges = [scalar.cast(read(roi, (i,)), FLOAT64) for i in range(2 * len(named))]
-        resized = [replace(axis, crop=(edges[i], edges[len(named) + i])) for i, axis in enumerate(resized)]
+        resized = [
+            replace(axis, crop=crop) for axis, crop in zip(resized, _crops(ctx, roi, named, x.rank), strict=True)
+        ]
     for axis in resized:
         ctx.require(dims.any_of([dims.less(0, axis.size), dims.equal(axis.outputs, 0)]), "an empty axis cannot grow")
     ctx.require(mode == "nearest" or x.dtype != BOOL, "booleans cannot be interpolated")
     method = Method(
         mode.removeprefix("bi"),
         coordinate_transformation_mode,
-        nearest_mode,
+        nearest_mode or "simple",
         cubic_coeff_a,
         bool(antialias),
         bool(exclude_outside),
         extrapolation_value,
     )
     return resample(x, dict(zip(named, resized, strict=True)), method)
+
+
+def _crops(ctx: Context, roi: Tensor, named: Sequence[int], rank: int) -> list[tuple[Expression, Expression]]:
+    """Each named axis's start and end. ONNX Runtime also takes a `roi` that covers the other axes."""
+    is_for_named = dims.equal(roi.size, 2 * len(named))
+    fits = dims.any_of([is_for_named, dims.equal(roi.size, 2 * rank)])
+    ctx.require(fits, "roi has {} elements, for {} axes", roi.size, len(named))
+    edges = reshaped(roi, (roi.size,))
+
+    def edge(place: int, side: int) -> Expression:
+        position = dims.select(is_for_named, side * len(named) + place, side * rank + named[place])
+        return scalar.cast(read(edges, (position,)), FLOAT64)
+
+    return [(edge(place, 0), edge(place, 1)) for place in range(len(named))]
 
 
 def _by_sizes(lengths: Sequence[Dim], wanted: Sequence[Dim], policy: str) -> list[Axis]:

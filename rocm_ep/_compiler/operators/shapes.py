@@ -9,7 +9,9 @@ from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, from_dims, from_elements, is_constant, static_shape
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64, NUMBERS, STORABLE
+from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
+from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.size_arithmetic import assuming_no_wrap
 from rocm_ep._compiler.primitives.tensor import Map, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -60,6 +62,10 @@ def expand(ctx: Context, x: Tensor, sizes: Tensor) -> Tensor:
     return compute(result, x.dtype, lambda index: ctx.read_broadcast(x, result, index))
 
 
+def _as_double(value: Expression) -> Expression:
+    return scalar.cast(as_stored(value), FLOAT64)
+
+
 @operator("Range", since=11, types=NUMBERS)
 def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
     start, limit, delta = (ctx.scalar(x, "an input") for x in (start, limit, delta))
@@ -71,7 +77,7 @@ def arange(ctx: Context, start: Tensor, limit: Tensor, delta: Tensor, *, stash_t
             [length], start.dtype, lambda index: scalar.cast(scalar.integer(first + index[0] * step), start.dtype)
         )
     origin, stop, stride = (read(x, ()) for x in (start, limit, delta))
-    steps = scalar.divide(scalar.cast(scalar.subtract(stop, origin), FLOAT64), scalar.cast(stride, FLOAT64))
+    steps = scalar.divide(scalar.subtract(_as_double(stop), _as_double(origin)), _as_double(stride))
     counted = scalar.where(scalar.equal(stride, 0), -1, scalar.maximum(scalar.call(functions.CEIL, steps), 0))
     (length,) = ctx.values(compute((), INT64, lambda index: scalar.cast(counted, INT64)))
     ctx.require(dims.at_least(length, 0), "delta is zero")

@@ -37,10 +37,9 @@ def _complex(x: Tensor, index: Sequence[Dim], exists: Expression = scalar.TRUE) 
     return scalar.cast(read(x, (*index, 0), exists), FLOAT64), scalar.cast(read(x, (*index, 1), is_complex), FLOAT64)
 
 
-def _require_parts(ctx: Context, x: Tensor, *, real: bool) -> None:
+def _require_parts(ctx: Context, x: Tensor) -> None:
     parts = x.shape[-1]
     ctx.require(dims.all_of([dims.at_least(parts, 1), dims.at_least(2, parts)]), "the last axis has size {}", parts)
-    ctx.require(not real or dims.equal(parts, 1), "a complex signal has no one-sided transform")
 
 
 @operator("DFT", since=17, types=FLOATS)
@@ -67,7 +66,7 @@ def dft(
 
 def dft_along(ctx: Context, x: Tensor, wanted: Tensor | None, axis: Dim, *, inverse: bool, onesided: bool) -> Tensor:
     ctx.require(x.rank >= 2, "the input has rank {}, and needs two axes or more", x.rank)
-    _require_parts(ctx, x, real=onesided and not inverse)
+    _require_parts(ctx, x)
     *flags, is_last = ctx.axis_flags([axis], x.rank)
     ctx.require(1 - is_last, "the last axis holds the real and imaginary parts")
     before, given, after = around_axis(ctx, x.shape[:-1], dims.minimum(dims.mod(axis, x.rank), x.rank - 2))
@@ -105,7 +104,7 @@ def stft(
 ) -> Tensor:
     ctx.require(x.rank in (2, 3), "the signal has rank {}", x.rank)
     x = x if x.rank == 3 else reshaped(x, (*x.shape, 1))
-    _require_parts(ctx, x, real=False)
+    _require_parts(ctx, x)
     step = ctx.value(hop, "frame_step")
     length = ctx.value(frame, "frame_length") if frame else window.size if window else x.shape[1]
     ctx.require_shape(window, (length,), "the window")

@@ -61,7 +61,7 @@ def absolute(x: Expression) -> Expression:
     return x if x.dtype in UNSIGNED else scalar.maximum(x, scalar.call(functions.NEGATE, x))
 
 
-def _sign(x: Expression) -> Expression:
+def sign(x: Expression) -> Expression:
     """Zero and NaN are their own signs."""
     x = as_stored(x)
     return scalar.where(scalar.less(0, x), 1, x if x.dtype in UNSIGNED else scalar.where(scalar.less(x, 0), -1, x))
@@ -71,5 +71,5 @@ for _name, _since, _function in _REAL_FUNCTIONS:
     declare_unary(_name, _since, _applying(_function))
 declare_unary("Abs", 6, absolute, NUMBERS)
 declare_unary("Neg", 6, _applying(functions.NEGATE), NUMBERS)
-declare_unary("Sign", 9, _sign, NUMBERS)
+declare_unary("Sign", 9, sign, NUMBERS)
 declare_unary("Reciprocal", 6, lambda x: scalar.divide(1, x))

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.support.operators import TOLERANCES, Builder, gpu_session, known
+from tests.support.operators import TOLERANCES, Builder, cpu_provider, gpu_session, known
 
 pytestmark = pytest.mark.host_code
 DEFINITIONS = [
@@ -49,3 +49,14 @@ def test_integers_never_pass_through_floats(device):
     outputs = model.Relu(name), model.PRelu(name, [3]), model.Clip(name, -(2**60), 2**62), model.Clip(name, 5, 2)
     expected = [np.maximum(x, 0), np.where(x < 0, 3 * x, x), x.clip(-(2**60), 2**62), np.full(4, 2)]
     model.check(device, *outputs, model.Shrink(name, bias=2.0), reference=known(*expected, x - 2 * np.sign(x)))
+
+
+def test_a_missing_limit_of_clip_is_the_largest_finite_value(device):
+    model, outputs = Builder(), []
+    for dtype in (np.float16, np.float32, np.float64):
+        x, limit = model.input(np.array([-np.inf, -2, np.nan, 2, np.inf], dtype)), np.array(1, dtype)
+        outputs += model.Clip(x), model.Clip(x, limit), model.Clip(x, None, limit)
+    proto = model.proto(*outputs)
+    results = gpu_session(proto, device).run(None, model.feeds)
+    for actual, expected in zip(results, cpu_provider(proto)(model.feeds), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)

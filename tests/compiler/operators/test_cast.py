@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.support.operators import Builder, assert_close, gpu_session, onnx_reference
+from tests.support.operators import Builder, assert_close, gpu_session, known, onnx_reference
 
 FLOAT8S = [getattr(ml_dtypes, f"float8_{name}") for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")]
 SMALL_FLOATS = [*FLOAT8S, ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn, ml_dtypes.float4_e2m1fn]
@@ -54,12 +54,29 @@ def test_halves_and_their_neighbours_round(device):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_small_integers_wrap_and_truncate(device):
-    whole, real = np.arange(-20, 20), np.float32([-2, -1.5, -0.5, 0.9, 1.5, 7.9, 100, np.nan, np.inf])
+def test_small_integers_wrap(device):
+    whole, real = np.arange(-20, 20), np.float32([-9, -8, 7, 8, 100, np.nan, np.inf])
     cases = [(whole, {}, whole.astype(dtype)) for dtype in SMALL_INTEGERS]
     nibbles = every_value(ml_dtypes.int4)
     cases.append((nibbles, {}, nibbles.astype(np.int8).astype(ml_dtypes.uint2)))
-    check_casts(device, [*cases, (real, {}, np.trunc(real).astype(ml_dtypes.int4))])
+    check_casts(device, [*cases, (real, {}, np.int8([0, -8, 7, 0, 0, 0, 0]).astype(ml_dtypes.int4))])
+
+
+def test_floats_round_to_small_integers(device):
+    model, outputs = Builder(25), []
+    for dtype in SMALL_INTEGERS:
+        ends = ml_dtypes.iinfo(dtype)
+        x = np.append(np.arange(ends.min - 0.25, ends.max + 0.5, 0.25), 0.5 - 2.0**-25)
+        for source in (model.input(x.astype(np.float32)), model.input(x.astype(np.float16)), x):
+            outputs.append(model.Cast(model.Cast(source, to=code(dtype)), to=TensorProto.INT32))
+    model.check(device, *outputs)
+
+
+def test_float8s_show_nan_and_infinity(device):
+    model, arrays = Builder(20), [every_value(dtype) for dtype in FLOAT8S]
+    outputs = [model.node(op_type, name) for name in map(model.input, arrays) for op_type in ("IsNaN", "IsInf")]
+    expected = [test(array.astype(np.float32)) for array in arrays for test in (np.isnan, np.isinf)]
+    model.check(device, *outputs, reference=known(*expected))
 
 
 def test_powers_of_two(device):

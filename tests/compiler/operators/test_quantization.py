@@ -74,3 +74,13 @@ def test_a_scale_of_the_wrong_length_is_named(device):
     y = model.QuantizeLinear(model.input(noise(2, 4), free=True), scales(3))
     with pytest.raises(rocm_ep.Error, match="the scale has 3 elements, for an axis of 4"):
         gpu_session(model.proto(y), device).run(None, model.feeds)
+
+
+def test_halves_are_divided_as_float32_before_opset_23(device):
+    model = Builder(21)
+    x = model.input(noise(30, 32, dtype=np.float16) * 3)
+    model.check(
+        device,
+        model.QuantizeLinear(x, np.float16(0.0513), np.int8(3)),
+        model.QuantizeLinear(x, scales(32, dtype=np.float16, around=0.05), np.zeros(32, np.int8)),
+    )

@@ -64,3 +64,9 @@ def test_each_turn_of_a_loop_draws_again_but_not_what_was_drawn_before_it(device
     proto = model.proto(*model.Loop(model.input(5), np.True_, outputs=2, body=graph))
     same, fresh = gpu_session(proto, device).run(None, model.feeds)
     assert (len(np.unique(same)), len(np.unique(fresh))) == (2, 10)
+
+
+def test_a_class_whose_logit_is_not_finite_is_never_drawn(device):
+    model = Builder()
+    logits = model.input(np.float32([[np.nan, 0, np.inf, -np.inf], [5, np.inf, np.inf, np.nan]]))
+    model.check(device, model.Multinomial(logits, sample_size=20))

@@ -74,3 +74,11 @@ def test_a_length_past_the_end_is_an_error(device):
     session = gpu_session(model.proto(*recurrent(model, "RNN", x, lengths)), device)
     with pytest.raises(rocm_ep.Error, match="sequence length is out of range"):
         session.run(None, model.feeds)
+
+
+def test_a_negative_clip_is_none_and_no_steps_leave_no_state(device):
+    model = Builder()
+    steps, _, *states = batch(2, [2, 2], 1)
+    x, (hidden, memory) = model.input(steps, free=[0]), map(model.input, states)
+    outputs = *recurrent(model, "RNN", x, None, hidden, clip=-1.0), *recurrent(model, "LSTM", x, None, hidden, memory)
+    model.check(device, *outputs[:-1], also=[[steps[:0], *states]])  # the CPU provider leaves the last Y_c unset

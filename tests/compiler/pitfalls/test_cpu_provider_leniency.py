@@ -141,3 +141,34 @@ def test_a_known_domain_need_not_be_imported(device, kept):
 
     model = MicrosoftBuilder()
     model.check(device, model.Softmax(model.contrib("Gelu", model.random(2, 3, 4))), open_session=forgetful)
+
+
+def test_resize_takes_a_roi_for_every_axis_and_loose_attributes(device):
+    model, crop = Builder(), {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": "linear"}
+    image, roi = noise(1, 2, 4, 6), np.float32([0, 0, 0.2, 0.1, 1, 1, 0.8, 0.7])
+    x = model.input(image)
+    model.check(
+        device,
+        model.Resize(x, model.input(roi, free=True), None, [3, 5], axes=[3, 2], **crop),
+        model.Resize(x, None, None, [[1, 2], [5, 5]]),
+        model.Resize(x, None, np.float32([1, 1, 1.5, 0.6]), nearest_mode=""),
+        also=[[image, np.float32([0.1, 0.3, 0.9, 0.6])]],
+    )
+
+
+def test_a_complex_signal_may_have_a_one_sided_transform(device):
+    model = Builder(17)
+    model.check(device, model.DFT(model.input(noise(2, 8, 2)), onesided=1), reference=with_unknown_ranks)
+
+
+def test_roi_align_takes_its_mode_in_capitals(device):
+    model = Builder()
+    x, boxes = model.input(noise(1, 2, 4, 4)), np.float32([[0, 0.5, 3, 3]])
+    model.check(device, *(model.RoiAlign(x, boxes, [0], mode=mode) for mode in ("AVG", "Max")))
+
+
+def test_ngrams_may_have_spare_indexes(device):
+    model = Builder()
+    pool = {"ngram_counts": [0], "pool_int64s": [1, 2], "ngram_indexes": [1, 0, 3], "weights": [2.0, 3.0, 5.0]}
+    lengths = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0}
+    model.check(device, model.TfIdfVectorizer(model.input(np.int32([1, 2, 2])), mode="TFIDF", **pool, **lengths))
