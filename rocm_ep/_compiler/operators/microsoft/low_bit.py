@@ -9,6 +9,7 @@ from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.activations import biased
 from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read
 from rocm_ep._compiler.operators.quantization import from_code
+from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT32, INT64, STORABLE, UINT8
@@ -17,6 +18,7 @@ from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, Shape, flatten, replaced
+from rocm_ep._compiler.symbolic.polynomial import Dim
 from rocm_ep._graph.model import Node
 
 _known_bits = only("bits", 4, 2, 8)
@@ -37,10 +39,15 @@ def _code(packed: Tensor, index: Index, bits: int, mask: Expression = scalar.TRU
     return bit_field(read(packed, (*index[:-1], byte), mask), place * bits, bits)
 
 
-def _table(ctx: Context, x: Tensor, shape: Shape, what: str) -> Tensor:
-    """Quantisers have written these with several ranks."""
-    ctx.require_equal(x.size, shape[0] * shape[1], what + " has {} elements instead of {}")
-    return reshaped(x, shape)
+def _table(ctx: Context, x: Tensor, shape: Shape, what: str, is_used: Dim) -> Tensor:
+    """Quantisers have written these with several ranks. One that is not used may have any size."""
+    size, problem = shape[0] * shape[1], what + " has {} elements instead of {}"
+    if is_used == 1:
+        ctx.require_equal(x.size, size, problem)
+        return reshaped(x, shape)
+    ctx.require(dims.any_of([1 - is_used, dims.equal(x.size, size)]), problem, x.size, size)
+    flat = reshaped(x, (x.size,))
+    return compute(shape, x.dtype, lambda index: read(flat, (flatten(index, shape),), scalar.condition(is_used)))
 
 
 @operator("MatMulNBits", domain=MICROSOFT, types=FLOATS, declines=_known_layout)
@@ -62,16 +69,20 @@ def matmul_n_bits(
 ) -> Tensor:
     ctx.require(min(K, N) >= 0 and block_size > 0 and block_size % 8 == 0, "K, N or block_size is out of range")
     ctx.require(a.rank > 0, "the input is a scalar")
-    if b.size == 0:  # a projection that the model leaves out
+    # Empty weights stand for a projection that is left out, such as an adapter's until one is given.
+    is_used = dims.less(0, b.size)
+    if is_used == 0:
         return biased(ctx, compute((*a.shape[:-1], N), a.dtype, lambda index: scalar.constant(0, a.dtype)), bias)
     blocks = -(-K // block_size)
-    b, scales = _table(ctx, b, (N, blocks * (block_size * bits // 8)), "B"), _table(ctx, scales, (N, blocks), "scales")
+    b = _table(ctx, b, (N, blocks * (block_size * bits // 8)), "B", is_used)
+    scales, depth = _table(ctx, scales, (N, blocks), "scales", is_used), K * is_used
     if zero_points is not None:
         length = dims.ceil_div(blocks * bits, 8) if zero_points.dtype == UINT8 else blocks
-        zero_points = _table(ctx, zero_points, (N, length), "zero_points")
+        zero_points = _table(ctx, zero_points, (N, length), "zero_points", is_used)
     if blocks_of_rows is not None:
         ctx.require(blocks_of_rows.rank == 1, "g_idx is not a vector")
-        ctx.require(dims.at_least(blocks_of_rows.size, K), "g_idx has {} elements, and K is {}", blocks_of_rows.size, K)
+        named = blocks_of_rows.size
+        ctx.require(dims.at_least(named, depth), "g_idx has {} elements, and K is {}", named, K)
 
     def weight(index: Index) -> Expression:
         row, column = index
@@ -87,7 +98,10 @@ def matmul_n_bits(
         code = scalar.cast(_code(b, (column, row), bits), zero.dtype)
         return from_code(code, read(scales, (column, block), valid), zero)
 
-    return biased(ctx, matmul(ctx, a, decoded_on_read((K, N), a.dtype, weight)), bias)
+    if is_used != 1:
+        ctx.require_equal(a.shape[-1], K, "the input has {} features, and K is {}")
+        a = narrowed(a, a.rank - 1, 0, depth)
+    return biased(ctx, matmul(ctx, a, decoded_on_read((depth, N), a.dtype, weight)), bias)
 
 
 @operator("MatMulBnb4", domain=MICROSOFT, types=FLOATS, declines=only("quant_type", 0, 1))

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.operators.heads import precedes
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.quantization import quantized_by_range
 from rocm_ep._compiler.operators.recurrent import declines_recurrent, new_layer
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped
-from rocm_ep._compiler.primitives.dtypes import FLOAT32
+from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT64
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.integer_contract import IntegerOperand, integer_contract
+from rocm_ep._compiler.primitives.reduce import reduce
 from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.primitives.whole import Cell
 from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
@@ -59,8 +61,15 @@ def dynamic_quantize_lstm(
         checked("W", w, x.shape[2], w_scale, w_zero_point),
         checked("R", r, layer.hidden, r_scale, r_zero_point),
     )
-    projected = _linear(reshaped(x, (1, *x.shape)), of_input, 0, columns)
+    steps = x if lengths is None else _up_to_the_longest(x, lengths)
+    projected = _linear(reshaped(steps, (1, *x.shape)), of_input, 0, columns)
     return layer.run(projected, _linear, of_state, (initial_h, initial_c), peepholes)
+
+
+def _up_to_the_longest(x: Tensor, lengths: Tensor) -> Tensor:
+    """Steps that no sequence takes become zeros, so that they do not widen the range that is quantised."""
+    longest = reduce(Reducer.MAXIMUM, (), lengths.shape, lambda _, at: scalar.cast(read(lengths, at), INT64))
+    return compute(x.shape, x.dtype, lambda i: scalar.where(precedes(i[0], read(longest, ())), read(x, i), 0))
 
 
 def _linear(rows: Tensor, quantized: Sequence[Tensor], first: Dim, count: Dim) -> Tensor:

@@ -194,3 +194,60 @@ def test_quantised_images_with_their_channels_last(device):
         model.contrib("QLinearConv", *inputs, channels_last=1, pads=[1, 0, 0, 1]),
         model.contrib("NhwcMaxPool", x, kernel_shape=[2, 3], strides=[2, 2], pads=[1, 1, 0, 0], ceil_mode=1),
     )
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_ties_go_the_way_of_the_cpu_provider(device, dtype):
+    model, odd = MicrosoftBuilder(), dtype(3)
+    x, other = (model.input(codes(2, 16, 2, 4, dtype=dtype, seed=seed), free=[0]) for seed in (0, 1))
+    half, two, rough = ((np.float32(scale), odd) for scale in (0.5, 2, 0.0317))
+    model.check(
+        device,
+        model.contrib("QLinearAdd", x, *rough, other, *rough, 2 * rough[0], odd),
+        model.contrib("QLinearMul", x, *half, dtype(7), *half, *two),
+        model.contrib("QLinearAveragePool", x, *half, *half, kernel_shape=[2, 2]),
+        model.contrib("QLinearAveragePool", x, *rough, *rough, kernel_shape=[2, 4]),
+        *(model.contrib("QLinearGlobalAveragePool", x, *rough, *rough, channels_last=last) for last in (0, 1)),
+    )
+
+
+@pytest.mark.host_code
+def test_a_quantised_softmax_has_a_whole_number_of_steps(device):
+    model = MicrosoftBuilder()
+    x = model.input(codes(20, 3)), np.float32(0.03), np.uint8(9)
+    steps = np.float32(1 / 255), np.float32(0.0061), model.input(np.float32(1 / 255))
+    model.check(device, *(model.contrib("QLinearSoftmax", *x, step, np.uint8(0), opset=13) for step in steps))
+
+
+@pytest.mark.host_code
+def test_weights_may_turn_out_to_be_empty(device):
+    model, options = MicrosoftBuilder(), {"K": 24, "N": 3, "block_size": 16}
+    x, full = model.random(2, 24, free=[0]), [codes(3, 2, 8), scales(3, 2), codes(3, 1)]
+    weights = [model.input(array, free=True) for array in full]
+    session = model.check(
+        device,
+        model.contrib("MatMulNBits", x, *weights, None, noise(3), **options),
+        also=[
+            [np.full((1, 24), np.nan, np.float32), *(array[:0] for array in full)],
+            [noise(2, 24), codes(3, 0, 8), *full[1:]],
+        ],
+    )
+    with pytest.raises(rocm_ep.Error, match="scales has 0 elements instead of 6"):
+        session.run(None, model.feeds | {weights[1]: scales(0, 2)})
+
+
+@pytest.mark.host_code
+def test_steps_that_no_sequence_takes_are_not_quantised(device):
+    model, x = MicrosoftBuilder(), noise(4, 2, 3)
+    x[3] *= 30
+    parameters = scales(2), np.full(2, 128, np.uint8)
+    outputs = model.contrib(
+        "DynamicQuantizeLSTM",
+        *(model.input(x), codes(2, 3, 8), codes(2, 2, 8), None, model.input(np.int32([3, 3])), None, None, None),
+        *parameters * 2,
+        hidden_size=2,
+        direction="bidirectional",
+        outputs=3,
+    )
+    model.check(device, *outputs, also=[[x, np.int32([4, 4])]])
