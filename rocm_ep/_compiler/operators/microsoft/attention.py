@@ -244,7 +244,11 @@ def _tokens(ctx: Context, mask: Tensor, shape: Shape) -> PerScore:
     batch, _, queries, keys = shape
     if mask.rank == 2:
         ctx.require_broadcast(mask.shape, (batch, keys))
-        return lambda i: scalar.less(0, ctx.read_broadcast(mask, (batch, keys), (i[0], i[3])))
+        # A mask of one column is a placeholder. Added to every score alike, a large value would swamp them all.
+        is_placeholder = scalar.FALSE if ctx.checks.same(mask.shape[1], keys) else precedes(mask.shape[1], 2)
+        return lambda i: scalar.any_of(
+            [is_placeholder, scalar.less(0, ctx.read_broadcast(mask, (batch, keys), (i[0], i[3])))]
+        )
     if mask.rank == 3:
         ctx.require_shape(mask, (batch, queries, keys), "the mask")
         return lambda i: scalar.less(0, read(mask, (i[0], i[2], i[3])))

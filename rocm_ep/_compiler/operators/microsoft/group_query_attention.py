@@ -174,6 +174,8 @@ def _heads(
 def _positions(ctx: Context, step: NewTokens, given: Tensor | None, tokens: Shape) -> Callable[[Dim, Dim], Expression]:
     if given is None:
         return lambda batch, token: scalar.add(step.start(batch), scalar.integer(token))
+    if given.rank == 2 and not ctx.checks.same(given.shape[1], tokens[1]):  # it may have columns to spare
+        given = narrowed(given, 1, 0, dims.minimum(given.shape[1], tokens[1]))
     ctx.require_broadcast(given.shape, tokens)
 
     def position(batch: Dim, token: Dim) -> Expression:

@@ -106,7 +106,7 @@ def embed_layer_normalization(
         ctx.given(word_table, "word_embedding"),
         ctx.given(position_table, "position_embedding"),
     )
-    ctx.require((segments is None) == (segment_table is None), "segment_ids and segment_embedding must come together")
+    ctx.require(segments is None or segment_table is not None, "segment_ids needs segment_embedding")
     ctx.require_shape(words, (None, None), "input_ids")
     ctx.require_shape(word_table, (None, None), "word_embedding")
     tokens, width = words.shape, word_table.shape[1]
@@ -124,7 +124,8 @@ def embed_layer_normalization(
 
     parts = [(word_table, words, "word"), (position_table, positions, "position")]
     if segment_table is not None:
-        parts.append((segment_table, segments, "segment"))
+        first = compute((), INT32, lambda index: scalar.constant(0, INT32))
+        parts.append((segment_table, segments or first, "segment"))
     total = compute(
         (*tokens, width), word_table.dtype, lambda i: functools.reduce(scalar.add, (embedded(*p, i) for p in parts))
     )

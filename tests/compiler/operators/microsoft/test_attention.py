@@ -158,3 +158,14 @@ def test_a_cache_of_fixed_capacity(device, has_beams):
     session = model.check(device, *outputs, also=[step(1, 3), step(2, 2), step(1, 5)])
     with pytest.raises(rocm_ep.Error, match="7 positions overflow a cache of 6"):
         session.run(None, dict(zip(inputs, step(2, 5), strict=True)))
+
+
+@pytest.mark.host_code
+def test_a_mask_of_one_column_hides_nothing(device):
+    model = MicrosoftBuilder()
+    x, mask = model.random(2, 3, 4), model.input(np.int32([[1], [0]]), free=True)
+    outputs = [
+        model.contrib("Attention", x, noise(4, 12), noise(12), given, num_heads=2, mask_filter_value=-3e38)
+        for given in (mask, np.int32([[0]]))
+    ]
+    model.check(device, *outputs, also=[[noise(2, 3, 4), np.int32([[1, 0, 1], [0, 1, 1]])]])

@@ -197,3 +197,11 @@ def test_dropout_between_a_bias_and_a_residual(device):
         y, kept = session.run(None, model.feeds | {inputs[-1]: np.array(is_training)})
         assert kept.mean() == pytest.approx(share, abs=0.07 * is_training)
         assert_close(y, (x + bias) * kept / np.float32(share) + residual)
+
+
+@pytest.mark.host_code
+def test_tokens_without_segment_ids_are_in_the_first_segment(device):
+    model = MicrosoftBuilder()
+    words, tables = model.input(np.int32([[1, 2]])), (noise(5, 4), noise(3, 4), noise(2, 4))
+    affine = noise(4, seed=1), noise(4, seed=2)
+    model.check(device, *model.contrib("EmbedLayerNormalization", words, None, *tables, *affine, outputs=3))

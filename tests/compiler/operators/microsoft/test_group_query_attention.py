@@ -144,3 +144,11 @@ def test_a_quantized_cache(device, dtype, bits, shape):
         **HEADS,
     )
     model.check(device, *outputs, also=[arrays(4, 0, [4])])
+
+
+@pytest.mark.full
+def test_positions_to_spare(device):
+    model, positions = MicrosoftBuilder(), np.int64([[9, 3, 20, 1]])
+    given = *inputs(model, step(2, 4, [6])), *tables(8), model.input(positions, free=True)
+    outputs = model.contrib("GroupQueryAttention", *given, do_rotary=1, outputs=3, **HEADS)
+    model.check(device, *outputs, also=[[*step(3, 0, [3]), positions], [*step(1, 4, [5]), positions[:, :1]]])
