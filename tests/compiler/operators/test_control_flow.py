@@ -147,3 +147,19 @@ def test_a_squeeze_of_free_sizes_within_a_loop(device):
     body, turn, proceeds = loop_body(model)
     rows = model.Loop(limit, np.True_, body=body.graph(proceeds, body.Add(body.Squeeze(x), body.Cast(turn, to=1))))
     model.check(device, rows, also=[[noise(*shape), np.array(3)] for shape in ((1, 1), (2, 4))])
+
+
+def test_the_iteration_number_has_at_most_one_axis(device):
+    model = Builder()
+    body = model.body()
+    turn, again = body.parameter(np.int64, [1, 1]), body.parameter(bool, [])
+    model.check(device, model.Loop(model.input(np.int64(2)), None, body=body.graph(again, turn)))
+
+
+def test_the_lengths_of_a_batched_scan_may_have_any_shape(device):
+    model = Builder(8)
+    body = model.body()
+    total, item = body.parameter(np.float32), body.parameter(np.float32)
+    inputs = (model.input(x) for x in (np.int64([[1], [2]]), noise(2, 2), noise(2, 3, 2)))
+    outputs = model.Scan(*inputs, body=body.graph(body.Add(total, item), item), num_scan_inputs=1, outputs=2)
+    model.check(device, *outputs)

@@ -159,3 +159,17 @@ def test_labels_that_are_strings_fall_back(device):
     session = on_device(proto, device)
     assert [item.provider for item in session.get_placement()] == [device.provider, CPU]
     assert_runs_as_reference(session, proto, model.feeds)
+
+
+def test_values_that_are_missing_or_out_of_range(device):
+    model, ml = builder(4)
+    x = model.input(np.float32([[1, np.inf], [np.nan, -np.inf], [1e30, 0.5], [-np.inf, -np.inf]]))
+    weights = {"coefficients": [1.0, 1.0, 1.0, 0.0, 1.0, -1.0], "intercepts": floats(3), "classlabels_ints": [3, 4, 5]}
+    doubles = numpy_helper.from_array(np.float64([2]))
+    model.check(
+        device,
+        ml("OneHotEncoder", x, cats_int64s=[0, 1, -1]),
+        ml("Normalizer", x),
+        ml("LinearClassifier", x, outputs=2, **weights)[0],
+        ml("LabelEncoder", model.input(np.int64([1, 5])), keys_int64s=[1], values_tensor=doubles, default_float=3.0),
+    )

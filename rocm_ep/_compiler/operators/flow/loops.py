@@ -40,9 +40,9 @@ def loop(
 
     def take_turn(inner: Context, turn: Dim, values: Sequence[Value]) -> Iteration:
         given = (from_elements([scalar.integer(turn)], (), INT64), from_array(np.array(True)))
-        # Some exporters make these two vectors.
+        # Some exporters make these two vectors. ONNX Runtime gives them no more axes than that.
         ranks = (len(body.types[name].shape or ()) if name in body.types else 0 for name in body.inputs)
-        shaped = [reshaped(x, (1,) * rank) for x, rank in zip(given, ranks, strict=False)]
+        shaped = [reshaped(x, (1,) * min(rank, 1)) for x, rank in zip(given, ranks, strict=False)]
         results = inner.inline(body, [*shaped, *values])
         again, *yielded = only_tensors(inner, [results[0], *results[1 + len(initial) :]])
         # ONNX Runtime heeds the body's condition even if the node has none, and that is how exporters write `break`.
@@ -91,7 +91,9 @@ def batched_scan(
     batch, longest = inputs[-1].shape[:2]
     for x in inputs[states:]:
         ctx.require_equal(x.shape[1], longest, "the scanned lengths {} and {} differ")
-    ctx.require_shape(lengths, [batch], "sequence_lens")
+    if lengths is not None:
+        ctx.require_equal(lengths.size, batch, "sequence_lens has {} elements, for a batch of {}")
+        lengths = reshaped(lengths, (batch,))
 
     def scan_one(inner: Context, item: Dim, state: State) -> Turn:
         items = [picked(x, 0, item) for x in inputs]

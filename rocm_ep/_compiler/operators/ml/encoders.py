@@ -7,7 +7,7 @@ import numpy as np
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.ml.features import FEATURE_TYPES, ML, no_strings
-from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, from_array
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOATS, INT16, INT64
 from rocm_ep._compiler.primitives.expression import Expression
@@ -49,7 +49,15 @@ def one_hot_encoder(
     ctx.require(count > 0, "it has no categories")
     # Of equal categories, the last counts.
     find = _looking_up(x, np.array(cats_int64s[::-1], INT64), np.arange(count, dtype=INT64)[::-1], scalar.integer(-1))
-    columns = compute(x.shape, INT64, find)
+
+    def column_of(index: Index) -> Expression:
+        if x.dtype not in FLOATS:
+            return find(index)
+        # NaN, which marks a missing value, has no integer to be looked up by. Nor has a number that is too large.
+        is_integer = scalar.less(scalar.call(functions.ABSOLUTE, read(x, index)), 2.0**63)
+        return scalar.where(is_integer, find(index), -1)
+
+    columns = compute(x.shape, INT64, column_of)
 
     def element(index: Index) -> Expression:
         column = read(columns, index[:-1])
@@ -82,7 +90,8 @@ def label_encoder(
     ctx.require(keys.dtype == x.dtype, f"the keys are {keys.dtype}, and the input is {x.dtype}")
     if ctx.node.opset < 4:  # ONNX Runtime matches NaN only from then on
         keys, values = keys[~np.isnan(keys)], values[~np.isnan(keys)]
-    default = default_float if values.dtype in FLOATS else default_int64
+    # These two attributes serve only values of their own type.
+    default = {FLOAT32: default_float, INT64: default_int64}.get(values.dtype, -0.0 if values.dtype in FLOATS else -1)
     if default_tensor is not None:
         ctx.require_equal(default_tensor.size, 1, "default_tensor has {} elements instead of {}")
         default = default_tensor.item()

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.ml.features import FEATURE_TYPES, ML, feature_rows, flattened_features, table
@@ -17,6 +19,8 @@ from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, flatten
 from rocm_ep._compiler.symbolic.polynomial import Dim
+
+_LOWEST = float(np.finfo(FLOAT32).min)
 
 
 def _feature_count(ctx: Context, x: Tensor) -> Dim:
@@ -52,7 +56,7 @@ def normalizer(ctx: Context, x: Tensor, *, norm: str = "MAX") -> Tensor:
     def term(row: Index, column: Index) -> Expression:
         value = read(rows, (*row, *column))
         if norm == "MAX":  # of the values themselves, whatever their sign, and apart from NaN
-            return scalar.where(scalar.equal(value, value), value, float("-inf"))
+            return scalar.where(scalar.less(_LOWEST, value), value, _LOWEST)
         return scalar.call(functions.ABSOLUTE, value) if norm == "L1" else scalar.multiply(value, value)
 
     totals = reduce(Reducer.MAXIMUM if norm == "MAX" else Reducer.SUM, rows.shape[:1], rows.shape[1:], term)

@@ -81,8 +81,13 @@ def complement(probability: Expression) -> Expression:
 
 
 def best_labels(scores: Tensor, labels: Sequence[int]) -> Tensor:
-    """The label of each row's first largest score."""
-    best = reduce(Reducer.FIRST_LARGEST, scores.shape[:1], scores.shape[1:], lambda row, at: read(scores, (*row, *at)))
+    """The label of each row's first largest score. NaN beats no earlier score, and loses to no later one."""
+
+    def merit(row: Index, column: Index) -> Expression:
+        score, is_first = read(scores, (*row, *column)), scalar.condition(dims.equal(column[0], 0))
+        return scalar.where(scalar.any_of([is_first, scalar.equal(score, score)]), score, -math.inf)
+
+    best = reduce(Reducer.FIRST_LARGEST, scores.shape[:1], scores.shape[1:], merit)
     names = table(labels, INT64)
     return compute(
         best.shape, INT64, lambda index: read(names, (scalar.clamped_lookup(read(best, index), names.size),))
