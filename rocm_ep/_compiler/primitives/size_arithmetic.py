@@ -144,8 +144,14 @@ def _is_count(dim: Dim) -> bool:
 
 def _reach(monomial: Monomial, scale: int) -> int:
     repeats = len(monomial) - len(set(monomial))
-    likely = abs(scale) * math.prod(map(_factor_weight, monomial)) * _LARGEST_SIDE**repeats * _LARGEST_COUNT
+    weights = (factor.high if _is_clamped_data(factor) else _factor_weight(factor) for factor in monomial)
+    likely = abs(scale) * math.prod(weights) * _LARGEST_SIDE**repeats * _LARGEST_COUNT
     return min(likely, max(map(abs, term_bounds(monomial, scale))))
+
+
+def _is_clamped_data(factor: Factor) -> bool:
+    """What `call` lets pass for a size. It need be no tensor's, so it can be as large as its bound."""
+    return isinstance(factor, Operation) and factor.from_data and factor.low >= 0 and factor.high <= _LARGEST_COUNT
 
 
 @remembered

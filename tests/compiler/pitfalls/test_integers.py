@@ -75,6 +75,19 @@ def test_inputs_that_the_host_reads(device, dtype):
     model.check(device, *(as_a_size(model, value) for value in values), also=also)
 
 
+def test_a_product_of_clamped_inputs_wraps(device):
+    model = Builder()
+    a, b, c = (model.Cast(model.Max(model.input(np.int32([n])), np.int32(0)), to=7) for n in (5, 6, 7))
+    products = model.Mul(model.Mul(a, b), c), model.Mul(model.Mul(a, size_of_an_input(model)), [2**24])
+    outputs = [
+        output
+        for product in products
+        for output in (as_a_size(model, product), as_a_size(model, model.Less(product, [0])))
+    ]
+    large = [*(np.int32([2**31 - n]) for n in (1, 3, 2**30 + 5)), *sized(300)]
+    model.check(device, *outputs, also=[large], reference=onnx_reference)
+
+
 def arithmetic_on_a_position(model):
     position, x = model.input(np.array([3])), model.input(noise(8), free=True)
     length, following = model.Shape(x), model.Add(position, [1])
