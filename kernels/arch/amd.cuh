@@ -11,6 +11,12 @@ ROCM_EP_INLINE f16 to_f16(float value) { return bit_cast<f16>(static_cast<_Float
 constexpr bool STARTS_EARLY = false;
 ROCM_EP_INLINE void await_inputs() {}
 
+// AMD's optimiser copes with deeply nested integers, so nothing need be hidden from it.
+template <class T>
+ROCM_EP_INLINE T opaque(T value) {
+  return value;
+}
+
 // The operand types of the compiler's built-ins.
 typedef _Float16 Halves2 __attribute__((vector_size(4)));
 typedef _Float16 Halves4 __attribute__((vector_size(8)));

@@ -12,6 +12,14 @@ ROCM_EP_INLINE void await_inputs() {
   if constexpr (STARTS_EARLY) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 }
 
+// The same integer, of which the optimiser knows nothing.
+template <class T>
+ROCM_EP_INLINE T opaque(T value) {
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(value));
+  else if constexpr (sizeof(T) == 4) asm("" : "+r"(value));
+  return value;
+}
+
 ROCM_EP_INLINE float widen(f16 value) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

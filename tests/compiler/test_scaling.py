@@ -21,11 +21,15 @@ from rocm_ep._compiler.simplify import simplify
 from rocm_ep._graph.labels import read_label
 from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.partition import CPU, assign, place, split, without_dead_nodes
+from rocm_ep._toolchain import compilers
+from tests.support.compilers import require_target
 from tests.support.graph_families import FAMILIES, family_model
 from tests.support.large_models import stacked_blocks
 from tests.support.operators import Builder, noise
+from tests.support.stages import draft
 
 TARGET, OPTIONS = find_target("gfx1100"), CompileOptions()
+CLAMPING = ("shifts", "clipped positions")
 
 
 def seconds_to_plan(nodes, declined_every):
@@ -108,6 +112,17 @@ def test_a_deep_model_compiles_and_dumps_on_a_short_stack(name):
     with stack_of(250):
         texts = stage_texts(one_variant(graph, False))
     assert len(texts["2-primitives.txt"]) < 2000 * 200
+
+
+@pytest.mark.parametrize("target", ["gfx1100", "sm_90"])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.ci if name in CLAMPING else pytest.mark.full) for name in FAMILIES]
+)
+def test_the_vendors_compilers_finish_a_family(name, target, monkeypatch):
+    monkeypatch.setattr(compilers, "_SECONDS_PER_UNIT", 10)
+    model, outputs = family_model(name, 30)
+    drafted = draft(model.proto(*outputs), require_target(target).name, complete=True)
+    assert all(drafted.build()[0].modules)
 
 
 def nested_loops(model, limit, x, depth):

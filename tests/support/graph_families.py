@@ -48,6 +48,19 @@ def _roll(model, x):
     return model.Concat(model.Slice(x, [-3], [_END], [1]), model.Slice(x, [0], [-3], [1]), axis=1)
 
 
+def _shift(model, x):
+    return model.Slice(model.Pad(x, [0, 1, 0, 0], mode="edge"), [0], [-1], [1])
+
+
+def _clipped_positions(model, steps):
+    [x] = _inputs(model, 1, 9)
+    length = model.Squeeze(model.Shape(x))
+    positions, last = model.Range(0, length, 1), model.Sub(length, 1)
+    for _ in range(steps):
+        positions = model.Clip(model.Sub(positions, 1), 0, last)
+    return [model.Gather(x, positions)]
+
+
 def _branch(model, x):
     then, otherwise = model.body(), model.body()
     return model.If(
@@ -107,6 +120,8 @@ FAMILIES = {
     "shuffles between activations": _repeated(lambda model, x: model.Neg(_shuffle(model, x)), 2, 12),
     "reinterpretations": _repeated(_reinterpretation, 3, 7),
     "rolls": _repeated(_roll, 2, 7),
+    "shifts": _repeated(_shift, 2, 70),
+    "clipped positions": _clipped_positions,
     "slices": _repeated(lambda model, x: model.Slice(x, [1], [_END], [1]), 2, 70),
     "reversals": _repeated(lambda model, x: model.Slice(x, [-2], [-_END], [1], [-1]), 2, 70),
     "pads": _repeated(lambda model, x: model.Pad(x, [0, 1, 1, 0]), 2, 7),

@@ -11,7 +11,7 @@ from rocm_ep._compiler.codegen.indices import LARGEST_LITERAL, IndexWriter
 from rocm_ep._compiler.codegen.launch import Fault
 from rocm_ep._compiler.codegen.parameters import Parameters
 from rocm_ep._compiler.codegen.vectors import Vector, coalesce
-from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import BOOL, C_NAMES, FLOAT32, FLOATS, SMALL_INTEGERS, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, loads
 from rocm_ep._compiler.primitives.rounding import as_loaded
@@ -94,7 +94,8 @@ class Body(IndexWriter):
                 if expression.detail.wraps and expression.dtype.kind in "iu":
                     operands = [f"u{max(32, 8 * expression.dtype.itemsize)}({operand})" for operand in operands]
                 text = expression.detail.source.format(*operands, T=type_name, f=suffix)
-        return self.define(type_name, text)
+        is_extreme = expression.detail is functions.MINIMUM or expression.detail is functions.MAXIMUM
+        return self.define(type_name, text, is_clamp=is_extreme and expression.dtype.kind in "iu")
 
     def _fault(self, message: str) -> str:
         known = (item.name for item in self.parameters.items if item.argument == Fault(message))

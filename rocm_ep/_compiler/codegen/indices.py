@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 from rocm_ep._compiler.codegen.parameters import Parameters
@@ -24,6 +25,9 @@ from rocm_ep._compiler.symbolic.polynomial import (
 
 LARGEST_LITERAL = 8
 _RECIPROCAL_SCALE = 1 << 62  # as quotient() in kernels/math.cuh expects
+# NVRTC's time grows exponentially with the minima and maxima nested in an address: 16 take minutes.
+_MOST_NESTED_CLAMPS = 5
+_VALUE_NAME = re.compile(r"(?<![.\w])v\d+")
 _FORMATS = {
     Kind.FLOOR_DIV: "floor_div<Index>({0}, {1})",
     Kind.MOD: "floor_mod<Index>({0}, {1})",
@@ -44,11 +48,18 @@ class IndexWriter:
         self.exports: dict[str, str] = {}  # the type of each value that the later function takes
         self._defined: dict[tuple[str, str], str] = {}
         self._written: dict[tuple[Dim | Factor, str], str] = {}
+        self._nested_clamps: dict[str, int] = {}
 
-    def define(self, type_name: str, text: str) -> str:
+    def define(self, type_name: str, text: str, *, is_clamp: bool = False) -> str:
+        """`is_clamp` says that it is the minimum or maximum of two integers."""
         if (type_name, text) not in self._defined:
             name = self._defined[type_name, text] = f"v{len(self._defined)}"
-            self.statements.append(f"const {type_name} {name} = {text};")
+            operands = _VALUE_NAME.findall(text) if self._nested_clamps else ()
+            nested = is_clamp + max((self._nested_clamps.get(operand, 0) for operand in operands), default=0)
+            is_hidden = nested > _MOST_NESTED_CLAMPS
+            if nested and not is_hidden:
+                self._nested_clamps[name] = nested
+            self.statements.append(f"const {type_name} {name} = {f'opaque({text})' if is_hidden else text};")
         return self._defined[type_name, text]
 
     def export(self, type_name: str, text: str) -> str:
@@ -113,7 +124,8 @@ class IndexWriter:
             for part in deep_parts(factor, self._is_settled):
                 self._factor(part)
             text = self.lookup(factor) if isinstance(factor, Lookup) else self._operation(factor)
-            self._written[factor, ""] = self.define("Index", text)
+            is_clamp = isinstance(factor, Operation) and factor.kind in (Kind.MINIMUM, Kind.MAXIMUM)
+            self._written[factor, ""] = self.define("Index", text, is_clamp=is_clamp)
         return self._written[factor, ""]
 
     def _operation(self, operation: Operation) -> str:
