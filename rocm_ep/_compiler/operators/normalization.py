@@ -28,7 +28,8 @@ _LONGEST_ROW_FOR_ONE_BLOCK = 1 << 15
 @operator("Standardize", domain=INTERNAL, types=FLOATS)
 def standardize(ctx: Context, x: Tensor, *, axes: Sequence[int], epsilon: float, centred: int = 1) -> Tensor:
     normalizer = Normalizer.STANDARDIZE if centred else Normalizer.ROOT_MEAN_SQUARE
-    return normalize(x, ctx.axes(axes, x.rank), normalizer, epsilon)
+    distinct = dict.fromkeys(ctx.axis(axis, x.rank) for axis in axes)  # they are ReduceMean's, which may repeat
+    return normalize(x, tuple(distinct), normalizer, epsilon)
 
 
 def scaled_and_shifted(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:

@@ -26,7 +26,8 @@ def test_layer_and_rms_normalisation(device):
 
     outputs = [pattern(), pattern(axes=[0]), pattern(centred=False), pattern(mean_axes=[0])]
     outputs += pattern(power=4.0), pattern(keepdims=0), pattern(epsilon=np.full((1, 1, 1), 0.1, np.float32))
-    assert remaining(model, outputs, "Standardize") == 4
+    outputs += pattern(axes=[1, -1]), pattern(axes=[0, 0], centred=False)
+    assert remaining(model, outputs, "Standardize") == 6
     model.check(device, *outputs)
 
 
