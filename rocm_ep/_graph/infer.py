@@ -73,6 +73,14 @@ def _write_skeleton(graph: Graph, proto: GraphProto, *, cautious: bool) -> None:
                 proto.node.add(op_type="Identity", input=node.inputs[3:4], output=(name,))
             write_node(replace(node, outputs=node.outputs[:1]), proto, write_subgraph)
             continue
+        if (node.domain, node.op_type) == ("", "Attention") and not any(node.inputs[4:6]):
+            # And its new caches, if it is given no old ones.
+            for name, source in zip(node.outputs[1:3], node.inputs[1:3], strict=False):
+                if name:
+                    proto.node.add(op_type="Reshape", input=(source, ANY_SHAPE), output=(name,))
+            outputs = tuple("" if position in (1, 2) else name for position, name in enumerate(node.outputs))
+            write_node(replace(node, outputs=outputs), proto, write_subgraph)
+            continue
         write_node(node, proto, write_subgraph)
         if (node.domain, node.op_type) == ("ai.onnx.ml", "SVMClassifier") and len(node.outputs) > 1:
             _declare(proto, node.outputs[1], tensor_type(TensorProto.FLOAT, (None, None)))  # ONNX leaves it untyped

@@ -95,3 +95,10 @@ def test_rotary_embedding_with_constant_tables(device, dtype):
     for position in (10, -1):
         with pytest.raises(rocm_ep.Error, match="a position is outside cos_cache"):
             session.run(None, {x: noise(1, 1, 48, dtype=dtype), positions: np.array([[position]])})
+
+
+@pytest.mark.host_code
+def test_caches_start_with_no_past(device):
+    model = Builder(23)
+    query, key, value = (model.input(noise(2, 2, 3, 8, seed=seed)) for seed in range(3))
+    model.check(device, *model.Attention(query, key, value, outputs=3))
