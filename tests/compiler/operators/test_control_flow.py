@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import rocm_ep
 from tests.support.operators import Builder, gpu_session, known, noise
@@ -163,3 +164,19 @@ def test_the_lengths_of_a_batched_scan_may_have_any_shape(device):
     inputs = (model.input(x) for x in (np.int64([[1], [2]]), noise(2, 2), noise(2, 3, 2)))
     outputs = model.Scan(*inputs, body=body.graph(body.Add(total, item), item), num_scan_inputs=1, outputs=2)
     model.check(device, *outputs)
+
+
+@pytest.mark.parametrize("to", [TensorProto.FLOAT8E4M3FN, TensorProto.INT4], ids=["float8", "int4"])
+def test_short_types_pass_through_control_flow(device, to):
+    model, dtype = Builder(), helper.tensor_dtype_to_np_dtype(to)
+    values = noise(3, 5, dtype=np.int8).clip(-8, 7).astype(np.float32)
+    x, flag, turns = model.Cast(model.input(values), to=to), model.input(True), model.input(3)
+    then, otherwise, turn, step = (model.body() for _ in range(4))
+    square = model.Reshape(model.Pad(x, [0, 0, 2, 0]), [5, 5])
+    chosen = model.If(flag, then_branch=then.graph(then.Transpose(x)), else_branch=otherwise.graph(x))
+    _, again, state = turn.parameter(np.int64, []), turn.parameter(bool, []), turn.parameter(dtype)
+    looped = model.Loop(turns, True, square, body=turn.graph(again, turn.Transpose(state), state), outputs=2)
+    scanned = model.Scan(x, body=step.graph(step.parameter(dtype)), num_scan_inputs=1, scan_input_directions=[1])
+    padded = np.pad(values, [(0, 2), (0, 0)])
+    expected = known(values.T, padded.T, np.stack([padded, padded.T, padded]), values[::-1])
+    model.check(device, *(model.Cast(y, to=1) for y in (chosen, *looped, scanned)), reference=expected)

@@ -17,7 +17,7 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.operators.flow.bodies import rule_out
 from rocm_ep._compiler.primitives.containers import Value
-from rocm_ep._compiler.primitives.dtypes import BOOL
+from rocm_ep._compiler.primitives.dtypes import BOOL, STORABLE
 from rocm_ep._compiler.primitives.regions import branch, new_mark
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic.checks import UndecidedError
@@ -31,7 +31,7 @@ class _InvalidBranchError(Error):
         self.graph, self.cause = graph, cause
 
 
-@operator("If", types={BOOL}, containers=True)
+@operator("If", types={BOOL}, other_types=STORABLE, containers=True)
 def conditional(ctx: Context, condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> Sequence[Value]:
     test = ctx.value(condition, "the condition")
     inner_conditions: Sequence[Dim] = ()

@@ -15,7 +15,7 @@ from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, from_elements, reshaped, transposed
 from rocm_ep._compiler.primitives.containers import Value
-from rocm_ep._compiler.primitives.dtypes import INT64
+from rocm_ep._compiler.primitives.dtypes import INT64, STORABLE
 from rocm_ep._compiler.primitives.regions import State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
@@ -31,7 +31,7 @@ def picked(x: Tensor, axis: int, position: Dim) -> Tensor:
     return compute(shape, x.dtype, lambda index: read(x, (*index[:axis], position, *index[axis:])))
 
 
-@operator("Loop", containers=True)
+@operator("Loop", types=STORABLE, containers=True)
 def loop(
     ctx: Context, limit: Tensor | None = None, condition: Tensor | None = None, *initial: Value, body: Graph
 ) -> Sequence[Value]:
@@ -109,7 +109,7 @@ def batched_scan(
     return repeat(ctx, batch, State(()), scan_one).yielded
 
 
-@operator("Scan", since=9)
+@operator("Scan", since=9, types=STORABLE)
 def scan(
     ctx: Context,
     *inputs: Tensor,
