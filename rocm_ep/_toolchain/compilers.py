@@ -146,7 +146,7 @@ def _find_nvrtc(target: Target) -> Compiler:
         "--minimal",
     )
     # A unit costs it 0.04 s before the first kernel.
-    return _RuntimeCompiler("NVRTC", library, _identify(library), target.arch, options, 2, how_to_install)
+    return _RuntimeCompiler("NVRTC", library, _identify(library), target.arch, options, 3, how_to_install)
 
 
 def _require(name: str, library: Path | None, bindings: str, target: Target, how_to_install: str) -> Path:
