@@ -23,5 +23,5 @@ add_custom_command(
   VERBATIM)
 add_custom_target(rocm_ep_hipify DEPENDS hipified.stamp)
 
-add_provider_library(rocm_ep_rocm ${hipified_dir} ${hipified} platform.cpp dnn_platform.cpp runtime.cpp)
+add_provider_library(rocm_ep_rocm ${hipified_dir} ${hipified} platform.cpp dnn_platform.cpp installs.cpp runtime.cpp)
 add_dependencies(rocm_ep_rocm rocm_ep_hipify)

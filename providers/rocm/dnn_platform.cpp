@@ -1,22 +1,16 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "dnn_context.h"
+#include "installs.h"
 
 namespace rocm_ep::platform {
 
-// MIOpen links the HIP runtime, and a process can hold only one. So the copy beside ours comes first.
 std::vector<std::string> list_dnn_libraries(const Driver& driver) {
   if (driver.emulated) return {};
-  std::vector<std::filesystem::path> folders{std::filesystem::path(driver.path).parent_path()};
-  std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator(site_packages(), unreadable)) {
-    if (entry.path().filename().string().starts_with("_rocm_sdk_libraries")) folders.push_back(entry.path() / "lib");
-  }
-  folders.emplace_back();  // the loader's path
-  std::vector<std::string> paths;
-  for (const auto& folder : folders) paths.insert(paths.end(), {folder / "libMIOpen.so", folder / "libMIOpen.so.1"});
-  return paths;
+  const std::vector<std::filesystem::path> found = installs::list_miopens(driver.path);
+  // If there is none, the error then names the place where it belongs.
+  if (found.empty()) return {std::filesystem::path(driver.path).replace_filename("libMIOpen.so.1")};
+  return {found.begin(), found.end()};
 }
 
 // A filter is an ordinary tensor, whose layout MIOpen reads from its strides.

@@ -37,7 +37,8 @@ inline constexpr char kInstallRemedy[] =
     "To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";
 inline constexpr char kNoDeviceRemedy[] =
     "Check that the amdgpu driver is loaded, that you may open /dev/kfd (join the group render), and that "
-    "HIP_VISIBLE_DEVICES allows the card. To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";
+    "HIP_VISIBLE_DEVICES allows the card. WSL has neither that driver nor /dev/kfd, and needs librocdxg. "
+    "`rocm-ep doctor` checks all of these. To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";
 
 }  // namespace platform
 }  // namespace rocm_ep

@@ -1,10 +1,8 @@
-// Finds and loads the HIP runtime.
+// Loads the HIP runtime of the best install, or the emulated device.
 #include <dlfcn.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -13,20 +11,19 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <vector>
 
 #include "driver.h"
 #include "error.h"
+#include "installs.h"
 
 namespace rocm_ep::platform {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kRuntime[] = "libamdhip64.so";
 constexpr char kEmulator[] = "librocm_ep_emulator.so";
 constexpr char kEmulateVariable[] = "ROCM_EP_EMULATE";
-constexpr int kOldestMajor = 6, kNewestMajor = 10;
+constexpr char kTooOld[] = ", which is too old. ";
 constexpr int kVersionsPerMajor = 10'000'000;
 
 std::string read_variable(const char* name) {
@@ -34,74 +31,65 @@ std::string read_variable(const char* name) {
   return value ? value : "";
 }
 
-fs::path own_folder() {
-  Dl_info info{};
-  dladdr(kRuntime, &info);
-  return fs::path(info.dli_fname ? info.dli_fname : "").parent_path();
-}
-
-// A process can hold only one HIP runtime, so one that PyTorch or the like has loaded must be ours too.
-std::string find_loaded_runtime() {
-  std::string found;
-  const auto visit = [](dl_phdr_info* library, size_t, void* result) -> int {
-    if (!fs::path(library->dlpi_name).filename().string().starts_with("libamdhip64")) return 0;
-    *static_cast<std::string*>(result) = library->dlpi_name;
-    return 1;
-  };
-  dl_iterate_phdr(visit, &found);
-  return found;
-}
-
-std::vector<std::string> list_installed_runtimes() {
-  std::vector<fs::path> folders;
-  if (const fs::path root = read_variable("ROCM_PATH"); !root.empty()) folders = {root / "lib", root / "lib64"};
-  folders.push_back(own_folder().parent_path().parent_path() / "_rocm_sdk_core/lib");  // AMD's wheels, beside ours
-  folders.insert(folders.end(), {"/opt/rocm/lib", "/opt/rocm/lib64"});
-
-  std::vector<std::string> paths;
-  for (const fs::path& folder : folders) {
-    std::set<std::string> names;  // a runtime-only package has no unversioned name
-    std::error_code unreadable;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-      if (entry.path().filename().string().starts_with(kRuntime)) names.insert(entry.path());
-    }
-    if (!names.empty()) paths.push_back(*names.begin());
+// From 7.2 to 7.12, ROCm reaches the card in WSL only if this variable asks. Without librocdxg, asking breaks it.
+void enable_wsl(const installs::Install& install) {
+  constexpr char kBridge[] = "librocdxg.so";
+  if (access("/dev/dxg", F_OK) != 0 || access("/dev/kfd", F_OK) == 0) return;
+  if (access((install.folder / kBridge).c_str(), F_OK) == 0 || dlopen(kBridge, RTLD_LAZY | RTLD_LOCAL)) {
+    setenv("HSA_ENABLE_DXG_DETECTION", "1", /*overwrite=*/0);
   }
-  return paths;
 }
 
-const Driver* accept_runtime(void* library, const std::string& path) {
-  auto driver = std::make_unique<Driver>(library, path, false);
+// HIP asks the loader for comgr by its soname. PyTorch's wheel has no file of that name, and LD_LIBRARY_PATH may lead to
+// another install's. A library that is loaded already answers to its soname first.
+void load_comgr(const installs::Install& install) {
+  if (!install.comgr.empty() && installs::list_loaded("libamd_comgr").empty()) {
+    dlopen(install.comgr.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
+}
+
+const Driver* accept_runtime(void* library, const installs::Install& install) {
+  enable_wsl(install);
+  load_comgr(install);
+  auto driver = std::make_unique<Driver>(library, install.runtime, false);
   // With no GPU this call may fail, and then the missing GPU is the thing to report.
   if (int version = 0;
-      driver->hipRuntimeGetVersion(&version) == hipSuccess && version < kOldestMajor * kVersionsPerMajor) {
-    fail(ROCM_EP_UNAVAILABLE, path, " is HIP ", version / kVersionsPerMajor, ", which is too old. ", kInstallRemedy);
+      driver->hipRuntimeGetVersion(&version) == hipSuccess && version < installs::kOldestMajor * kVersionsPerMajor) {
+    fail(ROCM_EP_UNAVAILABLE, driver->path, " is HIP ", version / kVersionsPerMajor, kTooOld, kInstallRemedy);
   }
   return driver.release();
 }
 
 const Driver* open_runtime() {
-  const std::string loaded = find_loaded_runtime();
+  const Driver* driver = nullptr;
   std::string failures;
-  for (const std::string& path : loaded.empty() ? list_installed_runtimes() : std::vector{loaded}) {
-    if (void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return accept_runtime(library, path);
-    failures += join(path, " could not be loaded: ", dlerror(), ". If it needs the libraries beside it, put ",
-                     fs::path(path).parent_path().string(), " first in LD_LIBRARY_PATH. ");
-  }
-  for (int major = kNewestMajor + 1; major >= kOldestMajor; --major) {
-    const std::string name = major > kNewestMajor ? kRuntime : join(kRuntime, ".", major);
-    if (void* const library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return accept_runtime(library, name);
-  }
+  installs::search([&](const installs::Install& install) {
+    if (install.runtime.empty()) return false;
+    const std::string path = install.runtime;
+    if (install.is_too_old()) {
+      failures += join(path, " is HIP ", install.version[0], kTooOld);
+    } else if (void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      driver = accept_runtime(library, install);
+    } else if (install.origin == installs::Origin::kNamed) {
+      fail(ROCM_EP_UNAVAILABLE, installs::kLibraryVariable, " names ", path, ", which could not be loaded: ", dlerror(),
+           ". Set it to the file of a HIP runtime, ", installs::kRuntime, ", or unset it.");
+    } else {
+      failures += join(path, " could not be loaded: ", dlerror(), ". If it needs the libraries beside it, put ",
+                       install.folder.native(), " first in LD_LIBRARY_PATH. ");
+    }
+    return driver || install.is_binding();
+  });
+  if (driver) return driver;
   if (failures.empty()) {
-    failures = join("The HIP runtime, ", kRuntime, ", is not in ROCM_PATH, the rocm_sdk wheels, /opt/rocm or the ",
-                    "loader's path. ");
+    failures = join("The HIP runtime, ", installs::kRuntime, ", is not in PyTorch's wheel, the rocm_sdk wheels, ",
+                    "ROCM_PATH, /opt/rocm or the loader's path. ");
   }
   fail(ROCM_EP_UNAVAILABLE, failures, kInstallRemedy);
 }
 
 // The emulator reads its settings once, so each combination of them gets a copy of the library to itself.
 const Driver* open_emulator() {
-  const fs::path path = own_folder() / kEmulator;
+  const fs::path path = installs::own_folder() / kEmulator;
   std::ifstream original(path, std::ios::binary);
   if (!original) fail(ROCM_EP_UNAVAILABLE, "The emulated device, ", path.string(), ", is missing. Reinstall rocm-ep.");
   // It stays open, since the loader would take a later copy with the same number for this one.

@@ -49,6 +49,7 @@ from rocm_ep._runtime.partition.split import as_one_partition
 from rocm_ep._runtime.registry import abi
 from rocm_ep._runtime.registry.host import read_compile_options, wants_tuning
 from rocm_ep._runtime.service import CompileService, InputPattern, compile_for_inputs, declared_patterns
+from rocm_ep._toolchain.installs import variables_for_child
 
 if TYPE_CHECKING:
     from rocm_ep._compiler.lowered import Lowered
@@ -181,7 +182,7 @@ class Conversation:
             return
         # ONNX Runtime frees the weights once the partition is compiled, so the plugin keeps what a later compile needs.
         yield from (("argument", os.fsencode(word)) for word in command_for(Path(__file__).with_name("child.py")))
-        pieces, files = write_source(Source(graph, target, dict(options), REGISTERED), tensors)
+        pieces, files = write_source(Source(graph, target, dict(options), REGISTERED, variables_for_child()), tensors)
         yield from (("source", piece) for piece in pieces)
         yield from (("file", os.fsencode(path)) for path in files)
 
@@ -191,6 +192,7 @@ class Conversation:
         with reading(reader.mapped):
             source: Source = reader.load()
             REGISTERED.update(source.operators)
+            os.environ.update(source.variables)
             reader.check_digest(source.graph, digester.stamp(source.graph))
 
         def compile_graph(graph: Graph) -> Piece:

@@ -10,6 +10,7 @@ from typing import Any
 from rocm_ep._base import paths
 from rocm_ep._base.child import Message
 from rocm_ep._base.errors import ProviderError
+from rocm_ep._toolchain.installs import share_package_folders
 
 
 class _MessagePart(ctypes.Structure):
@@ -50,6 +51,7 @@ def _view_bytes(address: int, size: int) -> memoryview:
 
 def get_library_path() -> str:
     """The plugin, for onnxruntime.register_execution_provider_library or its equal in another language."""
+    share_package_folders()
     return str(_load()._name)
 
 

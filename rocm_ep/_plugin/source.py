@@ -26,6 +26,7 @@ class Source:
     target: str
     options: Mapping[str, str]
     operators: Mapping[tuple[str, str], CustomOperator]
+    variables: Mapping[str, str]  # for the process that compiles it
 
 
 def write_source(source: Source, tensors: QuestionTensors) -> tuple[list[memoryview], list[Path]]:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from rocm_ep._base.errors import CompileError
 from rocm_ep._base.targets import Target
-from rocm_ep._toolchain import libraries
+from rocm_ep._toolchain import installs, libraries
 
 # A compiler that takes longer has hung: the largest kernels take a few seconds each.
 _SECONDS_PER_UNIT = 120.0
@@ -69,7 +69,7 @@ class _HostCompiler:
 @dataclass(frozen=True)
 class _RuntimeCompiler:
     name: str
-    library: Path
+    parts: tuple[Path, ...]  # its library, after those that it would look for by name
     build: str
     arch: str
     options: tuple[str, ...]
@@ -78,7 +78,7 @@ class _RuntimeCompiler:
 
     @property
     def description(self) -> str:
-        return f"{self.name} ({self.library})"
+        return f"{self.name} ({self.parts[-1]})"
 
     @property
     def identity(self) -> str:
@@ -93,7 +93,7 @@ class _RuntimeCompiler:
         seconds = _SECONDS_PER_UNIT + _SECONDS_PER_KERNEL * len(unit.symbols)
         who = self.description
         try:
-            outcome, content = compile_in_worker(self.name, self.library, request, seconds, cancelled)
+            outcome, content = compile_in_worker(self.name, self.parts, request, seconds, cancelled)
         except ChildDiedError as error:
             raise CompileError(
                 f"{who} crashed while compiling for {self.arch} ({error}). It may be too old to know {self.arch}, "
@@ -115,13 +115,19 @@ class _RuntimeCompiler:
 
 
 def _find_hiprtc(target: Target) -> Compiler:
-    how_to_install = "install ROCm, set ROCM_PATH to its folder, and `pip install hip-python`."
-    library = _require("hipRTC", libraries.find_hiprtc(), "hip", target, how_to_install)
-    # hipRTC is a thin layer; the compiler proper is in comgr.
-    parts = filter(None, (library, libraries.find_beside(library, "libamd_comgr.so")))
+    how_to_install = (
+        "install ROCm, set ROCM_PATH to its folder, and `pip install hip-python`. "
+        "If you have a ROCm wheel, such as PyTorch's, upgrade that instead, "
+        f"or name the other ROCm's libamdhip64.so in {installs.LIBRARY_VARIABLE}."
+    )
+    install = installs.find_compiling_install()
+    library = _require("hipRTC", install.hiprtc if install else None, "hip", target, how_to_install).resolve()
+    # hipRTC is a thin layer. It asks for the compiler proper, comgr, by a name that no file in PyTorch's wheel has.
+    parts = (install.comgr.resolve(), library) if install and install.comgr else (library,)
     options = (
         f"--offload-arch={target.arch}",
         "-mwavefrontsize64" if target.wave_size == 64 else "-mno-wavefrontsize64",
+        "-mcode-object-version=5",  # newer compilers default to 6, which runtimes before 6.3 refuse
         "-std=c++17",
         "-O3",
         "-ffp-contract=off",
@@ -129,7 +135,7 @@ def _find_hiprtc(target: Target) -> Compiler:
         "-fhip-fp32-correctly-rounded-divide-sqrt",
     )
     # A unit costs it 0.5 s before the first kernel, and a small kernel then 5 ms.
-    return _RuntimeCompiler("hipRTC", library, _identify(*parts), target.arch, options, 32, how_to_install)
+    return _RuntimeCompiler("hipRTC", parts, _identify(*parts), target.arch, options, 32, how_to_install)
 
 
 def _find_nvrtc(target: Target) -> Compiler:
@@ -146,7 +152,7 @@ def _find_nvrtc(target: Target) -> Compiler:
         "--minimal",
     )
     # A unit costs it 0.04 s before the first kernel.
-    return _RuntimeCompiler("NVRTC", library, _identify(library), target.arch, options, 2, how_to_install)
+    return _RuntimeCompiler("NVRTC", (library,), _identify(library), target.arch, options, 2, how_to_install)
 
 
 def _require(name: str, library: Path | None, bindings: str, target: Target, how_to_install: str) -> Path:

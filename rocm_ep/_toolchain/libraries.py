@@ -8,19 +8,21 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_DEFAULT_ROCM = "/opt/rocm"
-_MAPPED_FILES = Path("/proc/self/maps")
+from rocm_ep._toolchain import installs
+
 _ELF_HEAD_BYTES = 4096  # holds the segment sizes and the build ID
 
 
 def find_hiprtc() -> Path | None:
     """The hipRTC of the installation whose runtime the provider uses."""
-    return _find("libhiprtc.so", _rocm_folders())
+    install = installs.find_compiling_install()
+    return install.hiprtc.resolve() if install and install.hiprtc else None
 
 
 def find_loaded_runtime() -> Path | None:
     """The HIP runtime that this process holds."""
-    return _find("libamdhip64.so", _folders_named_in(_MAPPED_FILES, rb"libamdhip64\.so"))
+    install = installs.find_loaded_install()
+    return install.runtime if install else None
 
 
 def find_nvrtc() -> Path | None:
@@ -47,19 +49,13 @@ def _find(name: str, folders: Iterable[Path]) -> Path | None:
     return None
 
 
-def _rocm_folders() -> Iterator[Path]:
-    yield from _folders_named_in(_MAPPED_FILES, rb"libamdhip64\.so")  # already loaded, as by PyTorch
-    yield from _lib_folders(os.environ.get("ROCM_PATH"))
-    yield from _package_folders("_rocm_sdk_core/lib")
-    yield from _lib_folders(_DEFAULT_ROCM)
-    yield from _loader_folders(rb"libhiprtc\.so")
-
-
 def _cuda_folders() -> Iterator[Path]:
     yield from _package_folders("nvidia/cu13/lib")
     for prefix in (os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME"), "/usr/local/cuda"):
         yield from _lib_folders(prefix)
-    yield from _loader_folders(rb"libnvrtc\.so")
+    yield from (Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry)
+    yield Path(sys.prefix, "lib")  # the run path of conda's Python
+    yield from _folders_named_in(Path("/etc/ld.so.cache"), rb"libnvrtc\.so")
 
 
 def _lib_folders(prefix: str | None) -> list[Path]:
@@ -68,12 +64,6 @@ def _lib_folders(prefix: str | None) -> list[Path]:
 
 def _package_folders(relative: str) -> list[Path]:
     return [Path(entry, relative) for entry in sys.path]
-
-
-def _loader_folders(name: bytes) -> Iterator[Path]:
-    yield from (Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry)
-    yield Path(sys.prefix, "lib")  # the run path of conda's Python
-    yield from _folders_named_in(Path("/etc/ld.so.cache"), name)
 
 
 def _folders_named_in(listing: Path, name: bytes) -> list[Path]:

@@ -21,8 +21,13 @@ if TYPE_CHECKING:
 
 _IDLE_SECONDS = 15.0
 _MOST_WORKERS = 32  # each takes some 300 MB
-# These would change the code behind the cache key's back.
-_DROPPED_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND")
+# These would change the code behind the cache key's back. The last would link another ROCm's math functions.
+_DROPPED_VARIABLES = (
+    "HIPRTC_COMPILE_OPTIONS_APPEND",
+    "HIPRTC_LINK_OPTIONS_APPEND",
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+    "HIP_DEVICE_LIB_PATH",
+)
 
 
 def count_cores() -> int:
@@ -35,13 +40,13 @@ def count_cores() -> int:
 
 
 class _CompileWorker:
-    def __init__(self, compiler: str, library: Path) -> None:
-        self.serves = (compiler, library)
+    def __init__(self, compiler: str, parts: tuple[Path, ...]) -> None:
+        self.serves = (compiler, parts)
         self.idle_since = 0.0
         with contextlib.ExitStack() as on_failure:
             self._scratch = Path(tempfile.mkdtemp(prefix="rocm-ep-"))
             on_failure.callback(shutil.rmtree, self._scratch, ignore_errors=True)
-            program, environment = Path(__file__).with_name("worker.py"), self._prepare_environment(library)
+            program, environment = Path(__file__).with_name("worker.py"), self._prepare_environment(parts[-1])
             # Ctrl-C is the parent's to handle.
             self.process = ChildProcess(program, environment, quiet=True, detached=True)
             on_failure.pop_all()
@@ -64,8 +69,8 @@ class _CompileWorker:
         }
 
     def ask(self, request: "Request", seconds: float, cancelled: threading.Event) -> "Reply":
-        compiler, library = self.serves
-        self.process.send([pickle.dumps((compiler, str(library), request))], seconds)
+        compiler, parts = self.serves
+        self.process.send([pickle.dumps((compiler, tuple(map(str, parts)), request))], seconds)
         reply: Reply = pickle.loads(self.process.receive(seconds, cancelled)[0])
         return reply
 
@@ -85,13 +90,13 @@ class _Pool:
         self._slots = threading.Semaphore(count_cores())  # shared by all the threads that build
 
     def compile(
-        self, compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
+        self, compiler: str, parts: tuple[Path, ...], request: "Request", seconds: float, cancelled: threading.Event
     ) -> "Reply":
         while not self._slots.acquire(timeout=POLL_SECONDS):
             if cancelled.is_set():
                 raise CancelledError
         try:
-            worker = self._take(compiler, library)
+            worker = self._take(compiler, parts)
             reusable = False
             try:
                 reply = worker.ask(request, seconds, cancelled)
@@ -115,14 +120,14 @@ class _Pool:
         for worker in self._workers:
             worker.process.disown()
 
-    def _take(self, compiler: str, library: Path) -> _CompileWorker:
+    def _take(self, compiler: str, parts: tuple[Path, ...]) -> _CompileWorker:
         with self._lock:
-            for worker in [worker for worker in self._idle if worker.serves == (compiler, library)]:
+            for worker in [worker for worker in self._idle if worker.serves == (compiler, parts)]:
                 self._idle.remove(worker)
                 if worker.process.is_alive:
                     return worker
                 self._stop(worker)
-            worker = _CompileWorker(compiler, library)
+            worker = _CompileWorker(compiler, parts)
             self._workers.add(worker)
             return worker
 
@@ -152,10 +157,13 @@ _pool = _Pool()
 
 
 def compile_in_worker(
-    compiler: str, library: Path, request: "Request", seconds: float, cancelled: threading.Event
+    compiler: str, parts: tuple[Path, ...], request: "Request", seconds: float, cancelled: threading.Event
 ) -> "Reply":
-    """Raises ChildDiedError, TimeoutError after `seconds`, or another OSError if no worker starts."""
-    return _pool.compile(compiler, library, request, seconds, cancelled)
+    """`parts` are the libraries to load, the compiler's own last.
+
+    Raises ChildDiedError, TimeoutError after `seconds`, or another OSError if no worker starts.
+    """
+    return _pool.compile(compiler, parts, request, seconds, cancelled)
 
 
 @atexit.register

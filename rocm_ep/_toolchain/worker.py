@@ -66,9 +66,10 @@ def _compile(bindings: Any, prefix: str, product: str, request: Request) -> Repl
 
 
 @functools.cache
-def _load(compiler: str, library: str) -> Callable[[Request], Reply]:
+def _load(compiler: str, parts: tuple[str, ...]) -> Callable[[Request], Reply]:
     try:
-        ctypes.CDLL(library)  # by its real path, from which it finds its own dependencies
+        for library in parts:
+            ctypes.CDLL(library)  # by its real path, from which it finds its own dependencies
         return {"hipRTC": _load_hiprtc, "NVRTC": _load_nvrtc}[compiler]()
     except (ImportError, OSError, RuntimeError) as error:
         failure: Reply = "unavailable", str(error).encode(errors="replace")
@@ -76,8 +77,8 @@ def _load(compiler: str, library: str) -> Callable[[Request], Reply]:
 
 
 def answer(message: Sequence[bytes]) -> list[bytes]:
-    compiler, library, request = pickle.loads(message[0])
-    return [pickle.dumps(_load(compiler, library)(request))]
+    compiler, parts, request = pickle.loads(message[0])
+    return [pickle.dumps(_load(compiler, parts)(request))]
 
 
 def leave() -> None:

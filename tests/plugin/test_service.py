@@ -95,6 +95,13 @@ def test_a_run_compiles_with_weights_that_onnxruntime_has_freed(plugin):
         assert_runs_on_gpu(session, model, {"x": np.ones(shape, np.float32)})
 
 
+def test_a_child_gets_the_variables_that_choose_its_compiler(plugin, monkeypatch):
+    monkeypatch.setattr(conversation, "variables_for_child", lambda: {"CXX": "absent-compiler"})
+    monkeypatch.setenv("ROCM_EP_EMULATE", "gfx942")
+    with pytest.raises(Fail, match="absent-compiler"):
+        plugin.open(UNRANKED).run(None, {"x": feeds()["x"]})
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [

@@ -22,10 +22,14 @@ def names_in(library, pattern):
     return {name.decode() for name in re.findall(rb"(?:%s)(?=\0)" % pattern, library.read_bytes())}
 
 
-@pytest.mark.parametrize("library", [CUDA, ROCM], ids=["cuda", "rocm"])
-def test_each_exports_only_the_entry_points(library):
+@pytest.mark.parametrize(
+    ("library", "for_python"),
+    [(CUDA, []), (ROCM, ["rocm_ep_list_installs", "rocm_ep_set_package_folders"])],
+    ids=["cuda", "rocm"],
+)
+def test_each_exports_only_the_entry_points(library, for_python):
     symbols = inspect("nm", "--dynamic", "--defined-only", library).splitlines()
-    assert [line.split()[-1] for line in symbols] == ["rocm_ep_get_dnn_api", "rocm_ep_get_provider_api"]
+    assert [line.split()[-1] for line in symbols] == ["rocm_ep_get_dnn_api", "rocm_ep_get_provider_api", *for_python]
 
 
 @pytest.mark.parametrize("library", [CUDA, ROCM], ids=["cuda", "rocm"])

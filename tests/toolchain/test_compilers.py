@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rocm_ep._base.errors import CompileError
+from rocm_ep._toolchain import pool
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.hipify import device_names
 from rocm_ep._toolchain.source import KernelSource
@@ -14,6 +15,7 @@ from rocm_ep._tools.kernel_report.disassembly import disassemble
 from tests.support.compilers import require_target
 
 KEEP_ALL_DENORMALS = 0xF0
+ELF_ABI_VERSION, CODE_OBJECT_V5 = 8, 3
 HEADER = """#pragma once
 template <class T> __device__ T twice(T x) {
   if constexpr (sizeof(T) == 4) return x + x; else return x;
@@ -61,6 +63,13 @@ def test_hiprtc_keeps_float_arithmetic_as_written(arch, wave_size):
     for image in images:
         assert {kernel.wave_size for kernel in read_resources(image).values()} == {wave_size}
         assert float_modes(image) == {KEEP_ALL_DENORMALS}
+
+
+def test_hiprtc_builds_what_every_runtime_loads_whatever_another_rocm_has_set(monkeypatch, tmp_path):
+    monkeypatch.setenv("HIP_DEVICE_LIB_PATH", str(tmp_path))
+    pool.stop_idle_workers()
+    (image,) = build_kernels([kernel("sine", "a[0] = sinf(a[1]);")], require_target("gfx1100")).images
+    assert image[ELF_ABI_VERSION] == CODE_OBJECT_V5
 
 
 def float_modes(image):

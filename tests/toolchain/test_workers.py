@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 
 from rocm_ep._base.errors import CompileError
 from rocm_ep._base.targets import find_target
-from rocm_ep._toolchain import compilers, libraries, pool
+from rocm_ep._toolchain import compilers, installs, libraries, pool
 from rocm_ep._toolchain.build import build_kernels, has_compiler
 from rocm_ep._toolchain.source import KernelSource
 
@@ -53,7 +54,8 @@ def installation(kernels, empty_library, tmp_path, monkeypatch):
     library = shutil.copy(empty_library, tmp_path / "libhiprtc.so.6")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(libraries, "find_hiprtc", lambda: library)
+    install = installs.Install(installs.Origin.ROCM_PATH, "6", tmp_path, None, library, None)
+    monkeypatch.setattr(installs, "find_compiling_install", lambda: install)
     yield tmp_path
     pool.stop_idle_workers()
 
@@ -134,11 +136,11 @@ def test_a_hang_is_an_error_and_leaves_nothing(monkeypatch, tmp_path):
 def write_application(folder, script, start="compile()"):
     """It has no __main__ guard, so a worker that imported it would never get to compile."""
     (folder / "application.py").write_text(f"""
-import pathlib, signal, threading
+import pickle, signal, threading
 from rocm_ep._base.targets import find_target
-from rocm_ep._toolchain import build, libraries, source
+from rocm_ep._toolchain import build, installs, source
 signal.signal(signal.SIGINT, signal.default_int_handler)
-libraries.find_hiprtc = lambda: pathlib.Path({str(libraries.find_hiprtc())!r})
+installs.find_compiling_install = lambda: pickle.loads({pickle.dumps(installs.find_compiling_install())!r})
 def compile():
     print(build.build_kernels([source.KernelSource("k", (), {script!r})], find_target("gfx1100")).compiled)
 {start}
@@ -190,12 +192,16 @@ def test_a_python_that_does_not_start_is_named(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "finder", "message"),
-    [("gfx942", "find_hiprtc", "needs hipRTC.*ROCM_PATH"), ("sm_90", "find_nvrtc", r"needs NVRTC.*rocm-ep\[cuda\]")],
+    ("name", "module", "finder", "message"),
+    [
+        ("gfx942", installs, "find_compiling_install", "needs hipRTC.*ROCM_PATH"),
+        ("sm_90", libraries, "find_nvrtc", r"needs NVRTC.*rocm-ep\[cuda\]"),
+    ],
+    ids=["hipRTC", "NVRTC"],
 )
-def test_a_missing_compiler_is_named_with_its_remedy(monkeypatch, name, finder, message):
+def test_a_missing_compiler_is_named_with_its_remedy(monkeypatch, name, module, finder, message):
     assert has_compiler(TARGET)
-    monkeypatch.setattr(libraries, finder, lambda: None)
+    monkeypatch.setattr(module, finder, lambda: None)
     assert not has_compiler(find_target(name))
     with pytest.raises(CompileError, match=message):
         build_kernels([KernelSource("k", (), "")], find_target(name))

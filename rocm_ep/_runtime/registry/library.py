@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 from rocm_ep._base import paths
 from rocm_ep._base.errors import Error, InputError, ProviderError
 from rocm_ep._runtime.registry import abi
+from rocm_ep._toolchain.installs import share_package_folders
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 _ENTRY_POINT_GROUP = "rocm_ep.providers"
-_OURS = {"ROCMExecutionProvider": "librocm_ep_rocm.so", "CUDAExecutionProvider": "librocm_ep_cuda.so"}
+_ROCM = "ROCMExecutionProvider"
+_OURS = {_ROCM: "librocm_ep_rocm.so", "CUDAExecutionProvider": "librocm_ep_cuda.so"}
 _CPU = "CPUExecutionProvider"
 _OPTIONAL_GROUPS = (
     ("allocate", "deallocate", "copy", "locate", "trim"),
@@ -104,6 +106,8 @@ def available_providers() -> list[str]:
 
 
 def find_library(name: str) -> ProviderLibrary:
+    if name == _ROCM:
+        share_package_folders()
     return _load(name, _locate(name))
 
 

@@ -34,9 +34,18 @@ def find_cards() -> list[Card]:
     return cards
 
 
+def is_wsl() -> bool:
+    return _path("/dev/dxg").exists() and not _path("/dev/kfd").exists()
+
+
 def check_driver(cards: Sequence[Card]) -> Iterator[Diagnosis]:
-    if _path("/dev/dxg").exists() and not _path("/dev/kfd").exists():
+    if is_wsl():
         yield ok("Driver", "WSL, where Windows' driver serves the card through /dev/dxg")
+        yield _check_access("/dev/dxg")
+        return
+    if not cards and "microsoft" in _read_kernel_release():
+        fix = "Use WSL 2, with AMD's Windows driver. In a container, pass `--device /dev/dxg`."
+        yield problem("Driver", "this is WSL, and it has no /dev/dxg", fix)
         return
     if cards:
         yield ok("Driver", f"amdgpu, with {', '.join(card.arch for card in cards)}")
@@ -89,6 +98,13 @@ def _check_access(node: str) -> Diagnosis:
     except OSError as error:
         return problem(node, f"it cannot be opened ({error.strerror})", "See `sudo dmesg` for the driver's reason.")
     return ok(node, "it can be opened")
+
+
+def _read_kernel_release() -> str:
+    try:
+        return _path("/proc/sys/kernel/osrelease").read_text().lower()
+    except OSError:
+        return ""
 
 
 def _name_architecture(major: int, minor: int, stepping: int) -> str:

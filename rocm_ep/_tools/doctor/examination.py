@@ -7,6 +7,7 @@ from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._base.targets import PROVIDER_NAMES
 from rocm_ep._tools.doctor.driver import check_driver, check_variables, find_cards
 from rocm_ep._tools.doctor.findings import Diagnosis, ok, problem
+from rocm_ep._tools.doctor.installs import check_installs
 from rocm_ep._tools.doctor.packages import check_onnxruntime, check_system
 from rocm_ep._tools.doctor.runtime import GpuRuntime, inspect_runtime
 from rocm_ep._tools.doctor.storage import check_cache
@@ -29,6 +30,7 @@ def examine_machine(provider: str | None, options: Mapping[str, str], *, runs_ke
         if runtime.provider == PROVIDER_NAMES["amd"] and not is_emulating:
             yield from check_driver(cards)
             yield from check_variables(cards)
+            yield from check_installs(runtime)
         yield from _describe(runtime)
 
         wanted = [gpu for gpu in runtime.gpus if options.get("device_id", str(gpu.device_id)) == str(gpu.device_id)]

@@ -1,7 +1,10 @@
 """Asks the GPU's runtime about itself and its devices. This runs in a child process, since a broken one can crash."""
 
 import ctypes
+import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._base.targets import PROVIDER_NAMES, is_emulated
@@ -10,6 +13,7 @@ from rocm_ep._runtime.registry.library import find_library
 from rocm_ep._toolchain.libraries import find_loaded_runtime
 
 _NAME_BYTES = 256
+_ROCM_LIBRARY = re.compile(rb" (/.*/lib(?:amdhip64|hsa-runtime64|amd_comgr|rocdxg)\.so[^/\n]*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class GpuRuntime:
     description: str  # empty if none could be loaded
     gpus: tuple[Gpu, ...]
     failure: str | None = None  # why there are no GPUs, and the way out
+    libraries: tuple[Path, ...] = ()  # the parts of ROCm that starting it loaded
 
 
 def inspect_runtime(provider: str) -> GpuRuntime:
@@ -48,7 +53,9 @@ def inspect_runtime(provider: str) -> GpuRuntime:
         description = f"HIP {version // 10**7}.{version // 10**5 % 100}.{version % 10**5}, " * bool(version) + str(path)
         names = [_describe(library, "hipDeviceGetName", "hipDeviceTotalMem", n) for n in range(len(targets))]
     gpus = tuple(Gpu(number, *named) for number, named in enumerate(zip(targets, names, strict=True)))
-    return GpuRuntime(provider, description, gpus, failure)
+    mapped = _ROCM_LIBRARY.findall(Path("/proc/self/maps").read_bytes())
+    libraries = tuple(Path(os.fsdecode(name)) for name in dict.fromkeys(mapped))
+    return GpuRuntime(provider, description, gpus, failure, libraries)
 
 
 def _read_version(library: ctypes.CDLL, function: str) -> int:

@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ import pytest
 import rocm_ep
 from rocm_ep._base import paths
 from rocm_ep._runtime.registry import abi, open_provider
+from rocm_ep._toolchain.installs import Origin, list_installs
 from rocm_ep._toolchain.libraries import find_beside, find_hiprtc
 from tests.support.native import build_library_from_text
 
@@ -68,7 +68,8 @@ def build_driver_with_no_gpu(path, vendor, version=6, without=None):
 
 @pytest.fixture
 def _no_installed_rocm():
-    if ctypes.util.find_library("amdhip64") or Path("/opt/rocm").exists() or find_spec("_rocm_sdk_core"):
+    wheels = [install for install in list_installs() if install.origin in (Origin.TORCH, Origin.ROCM_SDK, Origin.CONDA)]
+    if ctypes.util.find_library("amdhip64") or Path("/opt/rocm").exists() or wheels:
         pytest.skip("this machine has a HIP runtime where the provider always looks")
 
 
@@ -134,7 +135,7 @@ def test_the_emulated_architecture_is_unknown(monkeypatch):
 @pytest.mark.usefixtures("_no_installed_rocm")
 def test_there_is_no_hip_runtime(tmp_path):
     cause = cause_in_new_process(ROCM)
-    assert re.search(r"libamdhip64.so, is not in ROCM_PATH.* Install ROCm 6.0 .* set ROCM_EP_EMULATE=gfx942", cause)
+    assert re.search(r"libamdhip64.so, is not in .*ROCM_PATH.* Install ROCm 6.0 .* set ROCM_EP_EMULATE=gfx942", cause)
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libamdhip64.so.6").write_text("text" * 99)
     cause = cause_in_new_process(ROCM, rocm_path=tmp_path)
@@ -162,9 +163,9 @@ def test_a_runtime_that_is_already_loaded_comes_before_rocm_path(tmp_path):
 
 
 @pytest.mark.usefixtures("_no_installed_rocm")
-def test_the_loaders_path_comes_last(tmp_path):
+def test_the_loaders_path_is_searched(tmp_path):
     runtime = build_driver_with_no_gpu(tmp_path / "lib/libamdhip64.so.7", "rocm", version=7)
-    assert cause_in_new_process(ROCM, loader_path=runtime.parent).startswith("libamdhip64.so.7 found no GPU")
+    assert cause_in_new_process(ROCM, loader_path=runtime.parent).startswith(f"{runtime} found no GPU")
 
 
 @pytest.mark.ci

@@ -58,6 +58,12 @@ def test_wsl_needs_no_kfd(machine):
     assert faults(driver.check_driver(machine(files=["dev/dxg"]))) == {}
 
 
+def test_wsl_without_its_device_is_not_sent_to_modprobe(machine, tmp_path):
+    cards = machine(files=["proc/sys/kernel/osrelease"])
+    (tmp_path / "proc/sys/kernel/osrelease").write_text("6.6.87.2-microsoft-standard-WSL2\n")
+    assert "--device /dev/dxg" in faults(driver.check_driver(cards))["Driver"][1]
+
+
 def test_a_forbidden_device_names_its_group(machine, monkeypatch, tmp_path):
     cards = machine(100300)
 
