@@ -1,10 +1,8 @@
 """Runs plans on the device. This part runs in the child process."""
 
-import ctypes
 import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from rocm_ep._base.errors import Error, ProviderError
 from rocm_ep._graph.model import Array
@@ -18,20 +16,17 @@ class InconclusiveError(Error):
 
 
 @functools.cache
-def open_device(provider_name: str, device_id: int, runtime: Path | None) -> Provider:
-    """`runtime` is the HIP runtime that the parent holds, which may be one that only PyTorch can find."""
+def open_device(provider_name: str, device_id: int) -> Provider:
     try:
-        if runtime:
-            ctypes.CDLL(str(runtime))
         return open_provider(provider_name, {"device_id": str(device_id)})
-    except (Error, OSError) as error:
+    except Error as error:
         raise InconclusiveError(str(error)) from None
 
 
 def run_plan(
-    provider_name: str, device_id: int, runtime: Path | None, blob: bytes, inputs: Sequence[Array], output_count: int
+    provider_name: str, device_id: int, blob: bytes, inputs: Sequence[Array], output_count: int
 ) -> list[Array]:
-    provider = open_device(provider_name, device_id, runtime)
+    provider = open_device(provider_name, device_id)
     try:
         return provider.load(blob, output_count).run(inputs)
     except ProviderError as error:

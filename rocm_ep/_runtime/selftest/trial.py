@@ -9,7 +9,7 @@ from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.selftest.device import InconclusiveError, open_device, run_plan
 from rocm_ep._runtime.selftest.probes import probes_for
-from rocm_ep._toolchain.libraries import find_loaded_runtime
+from rocm_ep._toolchain.installs import variables_for_child
 
 _SECONDS = 120.0
 
@@ -24,10 +24,13 @@ def try_target(target: Target, device_id: int) -> Trial:
     """Raises CompileError, or InconclusiveError."""
     probes = probes_for(target)
     drafts = [draft_plan(probe.graph, target, probe.options, complete=False) for probe in probes]
-    place = (PROVIDER_NAMES[target.vendor], device_id, None if target.emulated else find_loaded_runtime())
+    place = (PROVIDER_NAMES[target.vendor], device_id)
+    variables = (
+        {"ROCM_EP_EMULATE": target.arch} if target.emulated else {"ROCM_EP_EMULATE": "", **variables_for_child()}
+    )
     wrong: list[str] = []
     try:
-        with Worker(quiet=True, variables={"ROCM_EP_EMULATE": target.arch if target.emulated else ""}) as worker:
+        with Worker(quiet=True, variables=variables) as worker:
             worker.warm_up(open_device, *place)
             blobs = [encode_plan(draft.build()[0]) for draft in drafts]
             for probe, blob in zip(probes, blobs, strict=True):

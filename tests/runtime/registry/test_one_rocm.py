@@ -9,6 +9,7 @@ import pytest
 
 from rocm_ep._base import paths
 from rocm_ep._toolchain.installs import LIBRARY_VARIABLE
+from tests.support.compilers import require_target
 from tests.support.installs import touch
 from tests.support.native import build, build_library, build_library_from_text
 
@@ -121,3 +122,16 @@ def test_in_wsl_the_runtime_is_told_to_use_librocdxg_if_there_is_one(install, tm
     touch(tmp_path / "rocm", "librocdxg.so")
     assert run(statements, **variables) == "b'1'"
     assert run(statements, **variables, HSA_ENABLE_DXG_DETECTION="0") == "b'0'"
+
+
+@pytest.mark.full
+def test_the_self_test_tries_the_runtime_that_only_the_application_knows(install, tmp_path):
+    """The emulator refuses AMD's machine code, which is a fault. With no runtime, the test could not be run at all."""
+    require_target("gfx1151")
+    statements = f"""if True:
+        from rocm_ep._base.targets import find_target
+        from rocm_ep._runtime.selftest.verdict import examine
+        ctypes.CDLL({str(install("private"))!r})
+        verdict = examine(find_target("gfx1151"), 0)
+        print(verdict.obstacle, bool(verdict.fault))"""
+    assert run(statements, ROCM_EP_CACHE_DIR=tmp_path / "cache") == "None True"
