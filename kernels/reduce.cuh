@@ -61,11 +61,16 @@ struct PositionReducer {
   using Result = i64;
   static ROCM_EP_INLINE State lift(T term, i64 position) { return {term, bit_cast<Vec<u32, 2>>(position)}; }
   static ROCM_EP_INLINE Result result(State state) { return bit_cast<i64>(state.position); }
-  static ROCM_EP_INLINE State combine(State a, State b) {
-    if (result(a) < 0 || result(b) < 0) return result(a) < 0 ? b : a;
+  static ROCM_EP_INLINE bool beats(State a, State b) {
+    if (result(a) < 0 || result(b) < 0) return result(a) >= 0;
     const bool a_nan = a.value != a.value, b_nan = b.value != b.value;
-    if (a.value == b.value || (a_nan && b_nan)) return (result(a) < result(b)) != LAST_OF_EQUALS ? a : b;
-    return a_nan || (!b_nan && (a.value > b.value) == LARGEST) ? a : b;
+    if (a.value == b.value || (a_nan && b_nan)) return (result(a) < result(b)) != LAST_OF_EQUALS;
+    return a_nan || (!b_nan && (a.value > b.value) == LARGEST);
+  }
+  // Member by member, since clang chooses between whole structs by their addresses, in scratch memory.
+  static ROCM_EP_INLINE State combine(State a, State b) {
+    const bool keeps_a = beats(a, b);
+    return {keeps_a ? a.value : b.value, bit_cast<Vec<u32, 2>>(keeps_a ? result(a) : result(b))};
   }
 };
 

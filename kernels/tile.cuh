@@ -111,8 +111,9 @@ struct TileCopy {
           staged[pass] = start_chunk(source, valid);
         }
       } else {
-        staged[pass] = {};
-        if (inside(pass)) staged[pass] = bit_cast<Bits<sizeof(Chunk)>>(fetch(pass));
+        Bits<sizeof(Chunk)> bits = {};
+        if (inside(pass)) bits = bit_cast<Bits<sizeof(Chunk)>>(fetch(pass));
+        staged[pass] = bits;
       }
     }
   }
