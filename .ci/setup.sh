@@ -1,4 +1,4 @@
-# Sourced by run and full. Moves to the checkout's root, and installs hipRTC under .ci/work.
+# Sourced by run and full. Moves to the checkout's root, and installs two releases of ROCm under .ci/work.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 work=$PWD/.ci/work
@@ -30,7 +30,14 @@ install_browser() {
     "${as_root[@]}" apt-get install -qq --yes --no-install-recommends chromium chromium-driver >/dev/null
 }
 
-step "Install hipRTC"
+# pytest_on_rocm7 ENVIRONMENT PYTEST_ARGUMENTS...
+rocm7=$work/rocm7/opt/rocm
+pytest_on_rocm7() {
+    ln -sf "$PWD/.ci/python-rocm7" "$1/bin"
+    ROCM_PATH=$rocm7 "$1/bin/python-rocm7" -m pytest "${@:2}"
+}
+
+step "Install ROCm 6.3"
 if ! command -v micromamba >/dev/null; then
     echo "micromamba is needed, to install hipRTC from conda-forge." >&2
     exit 1
@@ -39,3 +46,6 @@ export ROCM_PATH=$work/rocm
 if [[ ! -e $ROCM_PATH/lib/libhiprtc.so ]]; then
     micromamba create --quiet --yes --prefix "$ROCM_PATH" --override-channels --channel conda-forge hip-runtime-amd=6.3.3
 fi
+
+step "Install ROCm 7"
+.ci/install-rocm7

@@ -7,8 +7,6 @@ import pytest
 from rocm_ep._toolchain.hipify.tree import hipify_tree
 from tests.support.native import CHECKOUT, build, require_header
 
-pytestmark = pytest.mark.full  # no package of MIOpen's headers is within CI's reach
-
 PROVIDERS = CHECKOUT / "providers"
 
 
@@ -18,11 +16,13 @@ def check(folder, portable, vendor, header, *flags):
     assert build(folder / "declarations.o", source, "-c", "-Wno-deprecated-declarations", *flags).exists()
 
 
+@pytest.mark.full
 def test_cudnn(tmp_path):
     flags = ("-DRESULT=cudnnConvolutionFwdAlgoPerf_t", "-DLAST_FIELD=mathType", *require_header("cuda_runtime_api.h"))
     check(tmp_path, PROVIDERS / "cuda/portable", "cuda", "cudnn.h", *flags)
 
 
+@pytest.mark.ci
 def test_miopen(tmp_path):
     hipify_tree(PROVIDERS / "cuda/portable", tmp_path / "hipified", strict=True)
     flags = ("-DRESULT=miopenConvAlgoPerf_t", "-DLAST_FIELD=time", "-D__HIP_PLATFORM_AMD__")

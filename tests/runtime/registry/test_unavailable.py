@@ -173,8 +173,10 @@ def test_the_real_hip_runtime_has_every_function_that_we_use():
     runtime = (hiprtc := find_hiprtc()) and find_beside(hiprtc, "libamdhip64.so")
     if not runtime or Path("/dev/kfd").exists():
         pytest.skip("needs a HIP runtime, and no AMD GPU")
-    # conda-forge's build needs the libstdc++ beside it.
-    cause = cause_in_new_process(ROCM, rocm_path=runtime.parents[1], loader_path=runtime.parent)
+    if (runtime.parent / "libc.so.6").exists():  # a distribution's, which is on the loader's path already
+        cause = cause_in_new_process(ROCM, rocm_path=os.environ.get("ROCM_PATH"))
+    else:  # conda-forge's build needs the libstdc++ beside it
+        cause = cause_in_new_process(ROCM, rocm_path=runtime.parents[1], loader_path=runtime.parent)
     assert re.search(r"found no GPU: hipError\w+ \(", cause)
 
 

@@ -1,8 +1,6 @@
 """ONNX's own node cases."""
 
-import functools
 import re
-import zlib
 from collections import Counter
 from dataclasses import replace
 
@@ -10,11 +8,11 @@ import pytest
 
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._toolchain.build import build_kernels
-from rocm_ep._tools.conformance.cases import load_cases
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.conformance.suite import run_cases
 from rocm_ep._tools.conformance.verdicts import Grade, judge
 from tests.support.compilers import require_target
+from tests.support.onnx_cases import cases
 
 # The worst that may become of a case whose name starts so. Any other must pass with no node on the CPU.
 ALLOWED = {
@@ -30,14 +28,6 @@ ALLOWED = {
 }
 # Its tokens are lower-cased in a locale that a machine may lack.
 NEEDS_A_LOCALE = r"strnormalizer_export_monday_"
-SAMPLED = 12
-
-
-@functools.cache
-def cases(part):
-    """The sample is chosen by name, so that a new onnx leaves it as it was."""
-    in_sample = {"all": (True, False), "sample": (True,), "rest": (False,)}[part]
-    return [case for case in load_cases() if (zlib.crc32(case.name.encode()) % SAMPLED == 0) in in_sample]
 
 
 def allowed(name):
@@ -64,12 +54,11 @@ def test_no_case_gets_worse(arch, part, monkeypatch):
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
-@pytest.mark.parametrize(
-    "part", [pytest.param("sample", marks=pytest.mark.ci), pytest.param("rest", marks=pytest.mark.full)]
-)
-def test_the_kernels_build_with_hiprtc(arch, part):
+@pytest.mark.full
+def test_the_kernels_build_with_hiprtc(arch):
+    """The tests of spills build the sample."""
     target = require_target(arch)
-    sources = list({source for case in cases(part) for source in kernels_of(case, target, CompileOptions())})
+    sources = list({source for case in cases("rest") for source in kernels_of(case, target, CompileOptions())})
     assert len(sources) > 100
     assert all(image.startswith(b"\x7fELF") for image in build_kernels(sources, target).images)
 

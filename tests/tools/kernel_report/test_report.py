@@ -1,10 +1,15 @@
+import re
+import threading
+from dataclasses import replace
+
 import pytest
 
-from rocm_ep._toolchain.compilers import Unit
+from rocm_ep._base.errors import CompileError
+from rocm_ep._toolchain.compilers import Unit, find_compiler
 from rocm_ep._tools.kernel_report.code_objects import Resources, read_resources
 from rocm_ep._tools.kernel_report.instructions import global_loads, lds_loads, matrix_instructions
 from rocm_ep._tools.kernel_report.occupancy import Occupancy, occupancy, waves_by_registers
-from tests.support.clang import Clang
+from tests.support.compilers import hiprtc_architectures, require_target
 
 LISTING = """\
 global_load_dwordx4 v[0:3], v4, s[0:1]
@@ -43,14 +48,17 @@ def test_occupancy_names_its_limit():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "arch", ["gfx906", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1102", "gfx1150", "gfx1151", "gfx1201"]
-)
+@pytest.mark.parametrize("arch", hiprtc_architectures())
 def test_the_limit_of_registers_is_llvms(arch):
-    clang, counts = Clang(arch), range(10, 256, 15)
-    text = "".join(
-        f'extern "C" __global__ __launch_bounds__(256) void k{n}() {{ asm volatile("" ::: "v{n}"); }}\n' for n in counts
-    )
-    used = read_resources(clang.compile(Unit(text, {}, ()), None))
+    compiler, counts = find_compiler(require_target(arch)), range(10, 256, 15)
+    kernel = 'extern "C" __global__ __launch_bounds__(256) void {}() {{ asm volatile({}); }}\n'
+    text = "".join(kernel.format(f"k{n}", f'"" ::: "v{n}"') for n in counts)
+    used = read_resources(compiler.compile(Unit(text, {}, ()), threading.Event()))
     assert len(used) == len(counts)
-    assert {symbol: waves_by_registers(arch, own) for symbol, own in used.items()} == clang.waves
+
+    # LLVM's own figures are in the log, which only a failure brings.
+    remarking = replace(compiler, options=(*compiler.options, "-Rpass-analysis=kernel-resource-usage"))
+    with pytest.raises(CompileError) as failure:
+        remarking.compile(Unit(text + kernel.format("last", '"no_such_instruction"'), {}, ()), threading.Event())
+    remarks = re.findall(r"Function Name: (k\d+).*?Occupancy \[waves/SIMD\]: (\d+)", str(failure.value), re.DOTALL)
+    assert {symbol: str(waves_by_registers(arch, own)) for symbol, own in used.items()} == dict(remarks)

@@ -1,0 +1,120 @@
+"""The installed hipRTC builds our kernels for every architecture that it knows, and keeps them out of scratch memory.
+
+Nothing here runs them. All workloads on all architectures take hours, so `ci` and `full` each take a share.
+"""
+
+import functools
+import os
+from itertools import cycle, product
+
+import pytest
+
+from rocm_ep._compiler import generate_kernels
+from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._graph.load import load_model
+from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._tools.bench.workloads import find_workload, workload_names
+from rocm_ep._tools.conformance.kernels import kernels_of
+from rocm_ep._tools.doctor.families import FAMILIES
+from rocm_ep._tools.kernel_report.code_objects import read_resources
+from rocm_ep._tools.kernel_report.report import skeleton_of
+from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names
+from tests.support.benchmark_networks import NETWORKS
+from tests.support.compilers import hiprtc_architectures, require_target
+from tests.support.onnx_cases import cases
+
+pytestmark = pytest.mark.timeout(1800)
+
+WHOLE_MATRIX = os.environ.get("ROCM_EP_TEST_MATRIX") == "whole"
+KNOWN = hiprtc_architectures()
+# Each header of kernels/arch/ that has atoms, both sizes of register file, and two iGPUs.
+TYPICAL = ("gfx90c", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1103", "gfx1201")
+BENCHMARKED = ("gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1153", "gfx1201")
+ZOO = [(name, precision) for precision in ("float32", "float16") for name in model_names()]
+
+
+def share(cells, *, ci=(), full=()):
+    """Parameters for those of the matrix's cells that are in `ci` or `full`."""
+    return [
+        pytest.param(cell, marks=pytest.mark.ci if cell in ci else pytest.mark.full)
+        for cell in cells
+        if cell in ci or cell in full or WHOLE_MATRIX
+    ]
+
+
+def kernels_of_model(model, target, *, fp16_enable=False):
+    return generate_kernels(load_model(model).graph, target, CompileOptions(fp16_enable=fp16_enable))
+
+
+def check_for_spills(sources, target):
+    """Gives the kinds of kernel that it has seen."""
+    sources, resources_in = list(dict.fromkeys(sources)), functools.cache(read_resources)
+    images = build_kernels(sources, target).images
+    used = {source: resources_in(image)[source.symbol] for source, image in zip(sources, images, strict=True)}
+    assert {own.wave_size for own in used.values()} == {target.wave_size}
+    assert [
+        (source.symbol, skeleton_of(source), own.vector_spills, own.scratch_bytes)
+        for source, own in used.items()
+        if own.vector_spills or own.scratch_bytes
+    ] == []
+    return {source.symbol.partition("_")[0] for source in used}
+
+
+@pytest.mark.ci
+def test_hiprtc_lists_its_architectures():
+    require_target("gfx1100")
+    assert set(KNOWN) >= set(TYPICAL) - {"gfx950"}
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, ci=TYPICAL, full=KNOWN))
+def test_each_family_of_kernels(arch):
+    target = require_target(arch)
+    sources = [
+        source
+        for family in FAMILIES
+        for halves in {False, family.uses_atom}
+        for source in kernels_of_model(family.build()[0], target, fp16_enable=halves)
+    ]
+    assert check_for_spills(sources, target) >= {"gemm", "gemv", "attention", "depthwise", "reduce"}
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, ci=("gfx942", "gfx1100"), full=TYPICAL))
+def test_a_sample_of_the_operators(arch):
+    target = require_target(arch)
+    sources = {source for case in cases("sample") for source in kernels_of(case, target, CompileOptions())}
+    assert len(sources) > 100
+    check_for_spills(sources, target)
+
+
+def share_of_the_zoo():
+    """In `full`, every model goes to one typical architecture, and every other architecture gets one model."""
+    typical, others = [arch for arch in TYPICAL if arch in KNOWN], [arch for arch in KNOWN if arch not in TYPICAL]
+    dealt = [*zip(ZOO, cycle(typical)), *zip(reversed(ZOO), others, strict=False)]
+    return share(product(ZOO, KNOWN), ci=[(("minilm", "float16"), arch) for arch in TYPICAL], full=dealt)
+
+
+@pytest.mark.parametrize("cell", share_of_the_zoo(), ids=lambda cell: "-".join((*cell[0], cell[1])))
+def test_the_zoo(cell, zoo_folder):
+    (name, precision), arch = cell
+    target = require_target(arch)
+    model = zoo_folder(name) / MODEL_FILE
+    check_for_spills(kernels_of_model(model, target, fp16_enable=precision == "float16"), target)
+
+
+@pytest.fixture(scope="module")
+def benchmark_graphs(zoo_folder):
+    return [
+        load_model(
+            zoo_folder(workload.architecture) / MODEL_FILE
+            if workload.library == "zoo"
+            else NETWORKS[workload.architecture](workload.dtype, **workload.config)
+        ).graph
+        for workload in map(find_workload, workload_names())
+    ]
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, full=BENCHMARKED))
+def test_the_benchmark(benchmark_graphs, arch):
+    target = require_target(arch)
+    sources = [source for graph in benchmark_graphs for source in generate_kernels(graph, target, CompileOptions())]
+    assert check_for_spills(sources, target) >= {"gemm", "gemv", "attention", "depthwise"}
