@@ -48,6 +48,9 @@ class Target:
     byte_atom: Atom = _FMA_BYTES  # for int8, with int32 sums
     # Of its largest card, to the nearest power of two. It decides what is compiled; a plan asks the card as it runs.
     compute_units: int = 128
+    # The layout that its DNN library is given. MIOpen's Winograd and GEMM solvers need channels first, and outside
+    # CDNA it has little but a naive kernel for channels last.
+    dnn_channels_last: bool = False
 
     @property
     def name(self) -> str:
@@ -57,10 +60,14 @@ class Target:
 # What any card of a vendor and wave size can run.
 _GCN = Target("", "amd", "gcn.cuh", 64, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
 _RDNA = Target("", "amd", "rdna.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
-_TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT)
+_TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOAT, dnn_channels_last=True)
 
 _CDNA = replace(
-    _GCN, half_atom=Atom("MfmaHalf", 16), float_atom=Atom("MfmaFloat", 16), byte_atom=Atom("MfmaBytes", 64, "ByteDot")
+    _GCN,
+    half_atom=Atom("MfmaHalf", 16),
+    float_atom=Atom("MfmaFloat", 16),
+    byte_atom=Atom("MfmaBytes", 64, "ByteDot"),
+    dnn_channels_last=True,
 )
 _RDNA2 = replace(_RDNA, header="rdna2.cuh", half_atom=Atom("DotHalf", 8), byte_atom=Atom("DotBytes", 16, "ByteDot"))
 _WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
@@ -126,5 +133,5 @@ def find_target(name: str) -> Target:
 def scalar_target(target: Target) -> Target:
     """The same card with none of its special instructions."""
     plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
-    kept = ("arch", "starts_early", "emulated", "compute_units")
+    kept = ("arch", "starts_early", "emulated", "compute_units", "dnn_channels_last")
     return replace(plain, **{name: getattr(target, name) for name in kept})

@@ -9,6 +9,7 @@ import numpy as np
 from rocm_ep._graph.model import Array
 
 COUNTER_COUNT = 1024
+CHANNELS_FIRST = 256  # in the format of a CONVOLVE instruction
 
 
 class Op(enum.IntEnum):
@@ -54,9 +55,10 @@ class Op(enum.IntEnum):
     # d, seeded: a number that differs each time. Unless `seeded` is 0, each loaded plan counts up from 0.
     DRAW = 25
     COUNTERS = 26  # d: COUNTER_COUNT uint32 values, which every launch finds zero and leaves zero
-    # wanted, x, w, y, element type, 2 pads, 2 strides, 2 dilations, groups, N, C, H, W, K, C, R, S: unless `wanted` is
-    # 0, tries a channels-last convolution in the DNN library. Only one of the next two launches that are not empty
-    # then runs: the first if the library has done it, and else the second.
+    # wanted, x, w, y, format, 2 pads, 2 strides, 2 dilations, groups, N, C, H, W, K, C, R, S: unless `wanted` is 0,
+    # tries a convolution in the DNN library. The format is the element type, plus CHANNELS_FIRST unless they are last.
+    # Only one of the next two launches that are not empty then runs: the first if the library has done it, and else
+    # the second.
     CONVOLVE = 27
     # #output, #input: where the caller binds both to the same memory, OUTPUT may give the input's address.
     ALIAS = 28

@@ -15,11 +15,13 @@ bool try_library_convolution(Device& device, std::span<const std::int64_t> opera
   auto next = [rest = operands.begin() + 3]() mutable {
     return static_cast<int>(std::clamp<std::int64_t>(*rest++, -1, INT_MAX));
   };
-  const int type = next();
+  constexpr int kChannelsFirst = 256;
+  const int format = next(), type = format & ~kChannelsFirst;
+  const bool channels_last = !(format & kChannelsFirst);
   // A braced list is evaluated from left to right, here in the order of rocm_ep/_plan/program.py.
   const ConvolutionShape shape{{type, 2, {next(), next()}, {next(), next()}, {next(), next()}, next()},
-                               {type, true, 4, {next(), next(), next(), next()}},
-                               {type, true, 4, {next(), next(), next(), next()}}};
+                               {type, channels_last, 4, {next(), next(), next(), next()}},
+                               {type, channels_last, 4, {next(), next(), next(), next()}}};
   try {
     DnnContext::of_this_thread(device).convolve(shape, device.dnn, address(0), address(1), address(2), stream);
     return true;

@@ -51,7 +51,7 @@ class LibraryTrial:
 
         def run(candidate: Candidate) -> dict[Site, Timing]:
             timings = (own if candidate == RULES else library).time(inputs)
-            # The library's call and the kernel that finishes it count as one.
+            # The library's call and the kernels around it count as one.
             return {site: replace(timing, launches=defaults[site].launches) for site, timing in timings.items()}
 
         findings = race(sites, [_CANDIDATE], run, self._seconds_each)

@@ -48,9 +48,7 @@ struct Performance {
   size_t memory;
 };
 
-struct Dropout {
-  bool is_set = false;
-};
+struct Dropout {};
 
 bool has_fault(const std::string& name) {
   const char* const fault = std::getenv("MIOPEN_STAND_IN_FAULT");
@@ -120,8 +118,12 @@ Status validate(const Tensor& x, const Tensor& w, const Convolution& c, const Te
 // ValidateWorkspace.
 bool is_valid_workspace(const void* address, size_t bytes) { return (address == nullptr) == (bytes == 0); }
 
-// As much as an im2col matrix takes.
+// ProblemDescription::IsLayoutDefault, which the GEMM solvers demand.
+bool is_channels_first(const Tensor& t) { return std::ranges::is_sorted(t.strides, std::greater{}); }
+
+// As much as an im2col matrix takes, or none where there is no GEMM.
 size_t gemm_workspace(const Tensor& x, const Tensor& w, const Tensor& y) {
+  if (!std::ranges::all_of(std::vector{x, w, y}, is_channels_first)) return 0;
   return y.bytes() / y.dims[1] * x.dims[1] * w.dims[2] * w.dims[3];
 }
 
@@ -202,10 +204,14 @@ API Status miopenSetTensorDescriptor(void* tensor, int type, int rank, const int
   return kSuccess;
 }
 
+// ConvolutionDescriptor's constructor.
 // Mode 1, which is cuDNN's cross-correlation, is a transposed convolution here. This resets the groups.
 API Status miopenInitConvolutionNdDescriptor(void* convolution, int rank, const int* pads, const int* strides,
                                              const int* dilations, int mode) {
   if (mode != 0) return kNotImplemented;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (pads[axis] < 0 || strides[axis] < 1 || dilations[axis] < 1) return kBadParm;
+  }
   *static_cast<Convolution*>(convolution) = {
       {pads, pads + rank}, {strides, strides + rank}, {dilations, dilations + rank}};
   return kSuccess;
@@ -241,7 +247,7 @@ API Status miopenFindConvolutionForwardAlgorithm(void* raw_handle, void* input, 
   if (!x || !w || !y || !count || !results || wanted < 1 || !is_valid_workspace(workspace, bytes)) return kBadParm;
   if (has_fault("search") || !overwrite(y, yd.bytes(), handle.stream)) return kUnknownError;
   std::vector<Performance> found{{kDirect, 2, 0}};
-  if (const size_t needed = gemm_workspace(xd, wd, yd); needed <= bytes)
+  if (const size_t needed = gemm_workspace(xd, wd, yd); needed && needed <= bytes)
     found.insert(found.begin(), {kGemm, 1, needed});
   for (*count = 0; *count < std::min<int>(wanted, found.size()); ++*count) {
     results[*count] = found[*count];
@@ -257,6 +263,7 @@ API Status miopenConvolutionForward(void* raw_handle, const float* alpha, void* 
   OPERANDS
   note("forward algorithm=%d workspace=%zu\n", algorithm, bytes);
   note("address %p\n", workspace);
+  note("layout %s\n", is_channels_first(xd) ? "NCHW" : "NHWC");
   if (!x || !w || !y || !is_valid_workspace(workspace, bytes)) return kBadParm;
   if (*alpha != 1 || *beta != 0) return kNotImplemented;
   if (has_fault("forward") || !std::ranges::count(handle.invokers[problem_of(xd, wd, c, yd)], algorithm)) {
@@ -276,10 +283,9 @@ API Status miopenDropoutGetStatesSize(void*, size_t* bytes) {
 }
 
 // It seeds the states at once, with a kernel.
-API Status miopenSetDropoutDescriptor(void* dropout, void* handle, float, void* states, size_t bytes,
+API Status miopenSetDropoutDescriptor(void*, void* handle, float, void* states, size_t bytes,
                                       unsigned long long, bool, bool, int generator) {
   if (generator != 0 || bytes < kStateBytes) return kBadParm;
-  static_cast<Dropout*>(dropout)->is_set = true;
   return overwrite(states, bytes, static_cast<Handle*>(handle)->stream) ? kSuccess : kUnknownError;
 }
 
@@ -289,5 +295,5 @@ API Status miopenSetRNNDescriptor_V2(void*, int hidden, int layers, void* dropou
   note("rnn hidden=%d layers=%d direction=%d cell=%d bias=%d\n", hidden, layers, direction, cell, bias);
   const bool is_valid = hidden >= 0 && layers >= 0 && cell >= 0 && cell <= 3 && (type == kFloat || type == kHalf) &&
                         ((input | direction | bias | algorithm) & ~1) == 0;
-  return is_valid && dropout && static_cast<Dropout*>(dropout)->is_set ? kSuccess : kBadParm;
+  return is_valid && dropout ? kSuccess : kBadParm;
 }

@@ -22,8 +22,7 @@ from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model, model_names
 from tests.conftest import DEVICES
 from tests.support.operators import Builder, assert_close, cpu_provider, gpu_session, noise
 
-pytestmark = pytest.mark.host_code
-EMULATED = DEVICES["gfx942"]
+EMULATED = DEVICES["gfx1201"]
 CONVOLUTIONAL = ("detr", "light-", "ocr-", "resnet50")
 
 
@@ -86,6 +85,7 @@ def test_it_matches_the_cpu_on_each_kind_of_convolution(dnn_device, dtype):
 
 
 @pytest.mark.ci
+@pytest.mark.host_code
 def test_fp16_enable_gives_it_only_what_is_kept_as_float16_anyway(dnn_device):
     proto, feeds = network(layers=({"pads": [1, 1, 1, 1]}, {}))
     choose_the_library(proto, feeds, dnn_device, fp16_enable="1")
@@ -112,6 +112,18 @@ def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder,
     worst = max(relative_error([actual], [expected]) for actual, expected in pairs)
     print(f"{name}, {precision}: {calls} convolutions, off by at most {worst:.1e}")
     assert worst < model.tolerance[precision]
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("channels", [1, 8], ids=["input channels first", "input channels last"])
+@pytest.mark.parametrize(("arch", "layout"), [("gfx942", "NHWC"), ("gfx1201", "NCHW")])
+def test_it_gets_the_layout_of_the_cards_fast_solvers(emulated, monkeypatch, arch, layout, channels):
+    monkeypatch.setenv("ROCM_EP_EMULATE", arch)
+    model = Builder()
+    proto = model.proto(model.Conv(model.input(noise(2, channels, 6, 5)), noise(8, channels, 3, 2)))
+    choose_the_library(proto, model.feeds, DEVICES[arch])
+    assert library_calls(gpu_session(proto, DEVICES[arch]), proto, model.feeds) == 1
+    assert emulated.of("layout") == [layout]
 
 
 @pytest.fixture
@@ -232,5 +244,5 @@ def test_a_tuning_session_takes_a_faster_library(emulated, slow_own_kernels, mon
     monkeypatch.setattr(whole_runs, "_MARGIN", float("inf"))
     proto, feeds = network()
     gpu_session(proto, EMULATED, tunable_op_tuning_enable=1, tunable_op_max_tuning_duration_ms=1).run(None, feeds)
-    assert LIBRARY in {record.tiling for record in read_records("emulated-gfx942")}
+    assert LIBRARY in {record.tiling for record in read_records("emulated-gfx1201")}
     assert library_calls(gpu_session(proto, EMULATED), proto, feeds) == 1

@@ -1,5 +1,4 @@
 import ctypes
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -53,25 +52,6 @@ def test_a_missing_library_is_an_error_that_names_the_way_out(extension, emulate
     assert done.returncode == 1
     assert message in done.stderr
     assert "Install" in done.stderr
-
-
-@pytest.fixture
-def table(emulated):
-    """Calls a function of RocmEpDnnApi by name. Lists stand for structs of integers."""
-    provider = open_provider("ROCMExecutionProvider")
-    get_api = ctypes.CDLL(str(provider.library.path)).rocm_ep_get_dnn_api
-    get_api.restype = ctypes.POINTER(ctypes.c_void_p)
-    assert not get_api(0)
-    names = re.findall(r"\(\*(\w+)\)", Path(rocm_ep.get_include(), "rocm_ep_dnn.h").read_text())
-
-    def call(name, *arguments):
-        function = ctypes.CFUNCTYPE(ctypes.c_int)(get_api(1)[2 + names.index(name)])
-        structs = [(ctypes.c_int32 * 16)(*item) if isinstance(item, list) else item for item in arguments]
-        result = ctypes.c_int64()
-        provider.library.check(function(*[provider.handle] * (name != "map_type"), *structs, ctypes.byref(result)))
-        return result.value
-
-    return call
 
 
 def test_types_map_to_miopens(table):
