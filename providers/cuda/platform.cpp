@@ -45,6 +45,11 @@ void leave_context(const Driver& driver, Context context, Context) noexcept { dr
 // The driver API keeps no last error.
 void forget_error(const Driver&) noexcept {}
 
+bool may_describe(const Driver&, CUdeviceptr) { return true; }
+
+// Small copies are cheap, and NVIDIA's GPUs do not promise every atomic operation on host memory.
+MappingLimits find_mapping_limits(const Driver&, CUdevice) { return {}; }
+
 // A block must ask for more than 48 KiB. Its static LDS counts too, and the plan does not know of that.
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes) {
   if (bytes == 0) return;

@@ -19,6 +19,8 @@
 
 namespace rocm_ep {
 
+ROCM_EP_PLATFORM_CONSTANTS(ROCM_EP_CONSTANT)
+
 using CUcontext = struct CUctx_st*;
 
 struct CUDA_KERNEL_NODE_PARAMS_v2 {
@@ -45,6 +47,12 @@ inline constexpr bool kGraphsByDefault = true;
 inline constexpr bool kOverlapsKernels = true;
 inline constexpr bool kTf32ByDefault = true;
 inline constexpr bool kOneStreamPerDevice = false;
+// Queueing a copy costs about as much as moving 32 KiB, and a piece should stay in the host's cache.
+inline constexpr size_t kMinPieceBytes = 192 << 10;
+inline constexpr size_t kMaxPieceBytes = 1 << 20;
+inline constexpr bool kCopiesPageableMemoryWell = true;
+inline constexpr unsigned kCachedHostMemoryFlags = 0;
+inline constexpr unsigned kSystemFenceFlags = 0;
 inline constexpr char kInstallRemedy[] = "Install an NVIDIA driver for CUDA 13 or later.";
 inline constexpr char kNoDeviceRemedy[] = "Check that nvidia-smi lists one, and that CUDA_VISIBLE_DEVICES allows it.";
 

@@ -7,6 +7,7 @@ add_library(rocm_ep_emulator SHARED
   runtime/api_module.cpp
   runtime/api_stream.cpp
   runtime/block.cpp
+  runtime/cache.cpp
   runtime/error.cpp
   runtime/fiber.cpp
   runtime/launch.cpp

@@ -43,6 +43,23 @@ void leave_context(const Driver& driver, Context context, Context previous) noex
 // PyTorch reads the thread's last error after each of its launches.
 void forget_error(const Driver& driver) noexcept { driver.hipGetLastError(); }
 
+// Asked for the type of an address that they do not know, HIP 6.0 and 6.1 follow a pointer that they read from it.
+bool may_describe(const Driver& driver, hipDeviceptr_t address) {
+  int attribute = HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, device = -1;
+  void* answer = &device;
+  ROCM_EP_CALL(driver, hipDrvPointerGetAttributes, 1, &attribute, &answer, address);
+  return device >= 0;
+}
+
+// Even the smallest copy goes to a copy engine in HIP 6.0 to 6.3, and the host then waits up to 10 microseconds for it.
+// On a card, though, each launch that reads a mapped input may have to cross the bus for it.
+MappingLimits find_mapping_limits(const Driver& driver, hipDevice_t device) {
+  int is_integrated = 0;  // which HIP reports from 6.2
+  ROCM_EP_CALL(driver, hipDeviceGetAttribute, &is_integrated, hipDeviceAttributeIntegrated, device);
+  if (is_integrated) return {.input_bytes = 64 << 20, .input_launches = SIZE_MAX, .output_bytes = 64 << 20};
+  return {.input_bytes = 16 << 10, .input_launches = 8, .output_bytes = 128 << 10};
+}
+
 // A block may use all the LDS without asking.
 void allow_lds(const Driver&, hipFunction_t, unsigned) {}
 

@@ -3,7 +3,11 @@
 
 #include "driver_types.h"
 
-#define ROCM_EP_PLATFORM_CONSTANTS(X) X(hipDeviceAttributeMultiprocessorCount, 63)
+#define ROCM_EP_PLATFORM_CONSTANTS(X)          \
+  X(hipDeviceAttributeIntegrated, 16)          \
+  X(hipDeviceAttributeMultiprocessorCount, 63) \
+  X(hipEventReleaseToSystem, 0x80000000)       \
+  X(hipHostMallocNonCoherent, 0x80000000)
 
 #define ROCM_EP_PLATFORM_FUNCTIONS(X) \
   X(hipRuntimeGetVersion, int*)       \
@@ -12,6 +16,8 @@
   X(hipSetDevice, int)
 
 namespace rocm_ep {
+
+ROCM_EP_PLATFORM_CONSTANTS(ROCM_EP_CONSTANT)
 
 struct hipKernelNodeParams {
   Grid blockDim;
@@ -32,6 +38,15 @@ inline constexpr bool kGraphsByDefault = false;
 inline constexpr bool kOneStreamPerDevice = true;
 inline constexpr bool kOverlapsKernels = false;
 inline constexpr bool kTf32ByDefault = false;
+// Each piece goes to a copy engine, and its event to the compute queue, with a wait for a signal each way.
+inline constexpr size_t kMinPieceBytes = 1 << 20;
+inline constexpr size_t kMaxPieceBytes = 2 << 20;
+// HIP blocks on such a copy, and pins a large array for it, which has stalled Radeons for seconds.
+inline constexpr bool kCopiesPageableMemoryWell = false;
+// Coherent host memory is not cached, and some atomic operations on it do nothing. The other kind behaves as the
+// device's own does, and agrees with the host only at an event that has the second flag.
+inline constexpr unsigned kCachedHostMemoryFlags = hipHostMallocNonCoherent;
+inline constexpr unsigned kSystemFenceFlags = hipEventReleaseToSystem;
 inline constexpr char kInstallRemedy[] =
     "Install ROCm 6.0 or later, and set ROCM_PATH if it is not in /opt/rocm. "
     "To try rocm-ep with no GPU, set ROCM_EP_EMULATE=gfx942.";

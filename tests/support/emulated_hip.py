@@ -4,6 +4,7 @@ import ctypes
 import os
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -18,6 +19,14 @@ HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 
 class HipError(Exception):
     pass
+
+
+class Counts(NamedTuple):
+    uploads: int
+    downloads: int
+    pageable_bytes: int
+    events: int
+    pinned_bytes: int
 
 
 class EmulatedHip:
@@ -62,6 +71,12 @@ class EmulatedHip:
         handle = ctypes.c_int64()
         getattr(self, function)(ctypes.byref(handle), *arguments)
         return handle.value
+
+    def take_counts(self):
+        """Since the last call."""
+        values = (ctypes.c_uint64 * len(Counts._fields))()
+        self.hipEmulatorTakeCounts(values, len(values))
+        return Counts(*values)
 
     def allocate(self, size):
         return self.create("hipMalloc", size)

@@ -5,16 +5,22 @@
 namespace rocm_ep {
 
 void Copier::copy(void* to, const RocmEpLocation& to_location, const void* from, const RocmEpLocation& from_location,
-                  size_t bytes) {
-  if (is_on_host(to_location) && is_on_host(from_location)) {
+                  size_t bytes, RocmEpStream* stream) {
+  const bool is_within_host = is_on_host(to_location) && is_on_host(from_location);
+  const bool is_pageable = to_location.memory == ROCM_EP_MEMORY_HOST || from_location.memory == ROCM_EP_MEMORY_HOST;
+  const bool can_stage = is_pageable && !is_within_host && !bypasses(device_, to_location, from_location);
+  if (stream && (!can_stage || platform::kCopiesPageableMemoryWell)) {
+    return queue_copy(device_, to, to_location, from, from_location, bytes, native_stream(stream));
+  }
+  if (is_within_host) {
     std::memmove(to, from, bytes);
     return;
   }
   std::unique_ptr<Queue> queue = take_queue();
-  const bool is_ours = !bypasses(device_, to_location, from_location);
-  if (is_ours && to_location.memory == ROCM_EP_MEMORY_HOST) {
+  queue->use_stream(reinterpret_cast<CUstream>(stream));
+  if (can_stage && is_on_host(to_location)) {
     queue->read(device_address(from), to, bytes);
-  } else if (is_ours && from_location.memory == ROCM_EP_MEMORY_HOST) {
+  } else if (can_stage) {
     std::vector<Segment> segments = {{device_address(to), bytes, static_cast<char*>(const_cast<void*>(from)), false}};
     queue->upload(segments);
     queue->wait();

@@ -12,9 +12,9 @@ class Copier {
  public:
   explicit Copier(Device& device) : device_(device) {}
 
-  // Returns once it is done. Pageable memory goes through pinned memory in pieces, as a run's does.
+  // Pageable memory goes through pinned memory in pieces, as a run's does. With no stream, it returns once it is done.
   void copy(void* to, const RocmEpLocation& to_location, const void* from, const RocmEpLocation& from_location,
-            size_t bytes);
+            size_t bytes, RocmEpStream* stream);
   // Needs a DeviceScope, which the destructor may not have.
   void release_queues() { idle_.clear(); }
 

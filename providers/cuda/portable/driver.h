@@ -66,10 +66,7 @@
 
 namespace rocm_ep {
 
-#define ROCM_EP_DECLARE(name, value) inline constexpr int name = value;
-ROCM_EP_DRIVER_CONSTANTS(ROCM_EP_DECLARE)
-ROCM_EP_PLATFORM_CONSTANTS(ROCM_EP_DECLARE)
-#undef ROCM_EP_DECLARE
+ROCM_EP_DRIVER_CONSTANTS(ROCM_EP_CONSTANT)
 
 // Like all that the library shares between providers, a Driver is never destroyed: threads may run during exit.
 struct Driver {
@@ -113,6 +110,9 @@ Context enter_context(const Driver& driver, Context context);
 void leave_context(const Driver& driver, Context context, Context previous) noexcept;
 // After a failure that we have dealt with, so that another library does not take it for its own.
 void forget_error(const Driver& driver) noexcept;
+// False for an address about which the runtime must be asked nothing more.
+bool may_describe(const Driver& driver, CUdeviceptr address);
+MappingLimits find_mapping_limits(const Driver& driver, CUdevice device);
 void allow_lds(const Driver& driver, CUfunction function, unsigned bytes);
 CUDA_KERNEL_NODE_PARAMS_v2 describe_node(const Function& function, Grid grid, void** arguments);
 // Where kOverlapsKernels: `later` may start once every block of `earlier` has said so, and must wait for it by itself.

@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+// Declares an entry of a list of constants.
+#define ROCM_EP_CONSTANT(name, value) inline constexpr auto name = value;
+
 namespace rocm_ep {
 
 using CUresult = int;
@@ -26,6 +29,13 @@ struct Function {
 
 struct Grid {
   unsigned x, y, z;
+};
+
+// Where kernels use a run's host tensors in mapped memory, in place of a copy. Sizes are multiples of 256.
+struct MappingLimits {
+  size_t input_bytes = 0;     // of all the inputs together
+  size_t input_launches = 0;  // that may read one input
+  size_t output_bytes = 0;    // of all the mapped outputs together
 };
 
 }  // namespace rocm_ep

@@ -38,7 +38,8 @@ Gpu::Gpu(const Driver& driver, int ordinal, CUdevice handle)
       ordinal(ordinal),
       handle(handle),
       context(platform::retain_context(driver, handle)),
-      target(platform::name_target(driver, handle)) {
+      target(platform::name_target(driver, handle)),
+      mapping(platform::find_mapping_limits(driver, handle)) {
   const DeviceScope scope(*this);
   ROCM_EP_CALL(driver, cuDeviceGetAttribute, &compute_units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle);
   stream = create_stream().release();
@@ -62,10 +63,17 @@ Owned<CUdeviceptr> Gpu::allocate_from_driver(size_t bytes) const {
   return {address, driver.cuMemFree_v2};
 }
 
-Owned<void*> Gpu::allocate_pinned(size_t bytes) const {
+Owned<void*> Gpu::allocate_pinned(size_t bytes, unsigned extra_flags) const {
   void* address = nullptr;
-  ROCM_EP_CALL(driver, cuMemHostAlloc, &address, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | extra_flags;
+  ROCM_EP_CALL(driver, cuMemHostAlloc, &address, bytes, flags);
   return {address, driver.cuMemFreeHost};
+}
+
+CUdeviceptr Gpu::map_to_device(void* pinned) const {
+  CUdeviceptr address = 0;
+  ROCM_EP_CALL(driver, cuMemHostGetDevicePointer_v2, &address, pinned, 0);
+  return address;
 }
 
 Owned<CUstream> Gpu::create_stream() const {
@@ -76,7 +84,7 @@ Owned<CUstream> Gpu::create_stream() const {
 
 Owned<CUevent> Gpu::create_event() const {
   CUevent created = nullptr;
-  ROCM_EP_CALL(driver, cuEventCreate, &created, CU_EVENT_DISABLE_TIMING);
+  ROCM_EP_CALL(driver, cuEventCreate, &created, CU_EVENT_DISABLE_TIMING | platform::kSystemFenceFlags);
   return {created, driver.cuEventDestroy_v2};
 }
 

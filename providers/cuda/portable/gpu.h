@@ -13,6 +13,9 @@ inline constexpr size_t kAlignment = 256;
 
 constexpr size_t align(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+// Pinning takes milliseconds, so a buffer that may have to grow starts at this size.
+inline constexpr size_t kMinPinnedBytes = 256 << 10;
+
 inline CUdeviceptr device_address(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
 
 // Owns a driver object. It must be destroyed inside a DeviceScope.
@@ -48,7 +51,8 @@ class Gpu {
   static const Gpu& find(const Driver& driver, int ordinal);
 
   Owned<CUdeviceptr> allocate_from_driver(size_t bytes) const;
-  Owned<void*> allocate_pinned(size_t bytes) const;
+  Owned<void*> allocate_pinned(size_t bytes, unsigned extra_flags = 0) const;
+  CUdeviceptr map_to_device(void* pinned) const;
   Owned<CUstream> create_stream() const;
   Owned<CUevent> create_event() const;
 
@@ -57,6 +61,7 @@ class Gpu {
   const CUdevice handle;
   const platform::Context context;
   const std::string target;
+  const MappingLimits mapping;
   int compute_units = 0;
   CUstream stream = nullptr;  // for loading and copies; for runs too, where the platform has one stream per device
   // The memory of the host's tensors.

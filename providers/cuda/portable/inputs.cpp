@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "error.h"
+#include "host_copy.h"
 
 namespace rocm_ep {
 namespace {
@@ -78,6 +79,26 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
       key.insert(key.end(), place.elements.begin(), place.elements.end());
     }
   }
+  choose_mapped(queue);
+  if (mapped_.limits.input_bytes == 0) return;
+  for (const Place& place : places_) key.push_back(place.mapped_offset.has_value());
+}
+
+// All the staged inputs or none, since they would share their copies.
+void Inputs::choose_mapped(const Queue& queue) {
+  const MappingLimits& limits = mapped_.limits;
+  mapped_bytes_ = 0;
+  for (size_t i = 0; i < places_.size(); ++i) {
+    Place& place = places_[i];
+    place.mapped_offset.reset();
+    if (!place.in_arena || place.bytes == 0 || !is_staged(place, queue)) continue;
+    if (place.bytes > limits.input_bytes - mapped_bytes_ || plan_.inputs[i].launches > limits.input_launches) {
+      for (Place& other : places_) other.mapped_offset.reset();
+      mapped_bytes_ = 0;
+      return;
+    }
+    place.mapped_offset = std::exchange(mapped_bytes_, mapped_bytes_ + align(place.bytes));
+  }
 }
 
 // Whether the host reads it. Pinned memory may still be waiting for a copy on the caller's stream.
@@ -115,7 +136,9 @@ void Inputs::upload(CUdeviceptr arena, Queue& queue) {
     const Place& place = places_[i];
     if (!place.in_arena || place.bytes == 0) continue;
     void* const data = tensors_[i].data;
-    if (is_staged(place, queue)) {
+    if (place.mapped_offset) {
+      copy_on_host(mapped_.on_host(address(i, arena)), static_cast<const char*>(data), place.bytes);
+    } else if (is_staged(place, queue)) {
       segments_.push_back({arena + place.offset, place.bytes, static_cast<char*>(data), true});
     } else {
       queue_copy(device_, reinterpret_cast<void*>(arena + place.offset), {ROCM_EP_MEMORY_DEVICE, device_.ordinal}, data,
@@ -123,9 +146,11 @@ void Inputs::upload(CUdeviceptr arena, Queue& queue) {
     }
   }
   queue.upload(segments_);
+  if (mapped_bytes_ > 0) queue.publish();
 }
 
 CUdeviceptr Inputs::address(size_t input, CUdeviceptr arena) const {
+  if (const auto offset = places_[input].mapped_offset) return mapped_.base() + *offset;
   return places_[input].in_arena ? arena + places_[input].offset : device_address(tensors_[input].data);
 }
 

@@ -6,12 +6,13 @@
 #include <optional>
 
 #include "location.h"
+#include "mapped_tensors.h"
 #include "plan.h"
 #include "queue.h"
 
 namespace rocm_ep {
 
-// Whether an output comes down through the queue's own pinned memory.
+// Whether an output comes down through the runner's own pinned memory.
 inline bool is_downloaded(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_HOST; }
 
 inline bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
@@ -24,14 +25,16 @@ void check_address(const char* role, const Port& port, const RocmEpTensor& tenso
 
 class Inputs {
  public:
-  Inputs(const Plan& plan, const Device& device) : plan_(plan), device_(device), places_(plan.inputs.size()) {}
+  Inputs(const Plan& plan, const Device& device, const MappedTensors& mapped)
+      : plan_(plan), device_(device), mapped_(mapped), places_(plan.inputs.size()) {}
 
   // Appends to `key` all that a program can learn from the inputs.
   void accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::vector<std::int64_t>& key);
-  // Copies them to the start of the arena, apart from those that kernels can read where they are.
+  // Copies them to the start of the arena or of the mapped memory, unless kernels can read them where they are.
   void upload(CUdeviceptr arena, Queue& queue);
 
   size_t arena_bytes() const { return arena_bytes_; }
+  size_t mapped_bytes() const { return mapped_bytes_; }
   std::int64_t dim(size_t input, size_t axis) const { return tensors_[input].dims[axis]; }
   CUdeviceptr address(size_t input, CUdeviceptr arena) const;
   std::span<const std::int64_t> first_elements(size_t input, size_t count) const;
@@ -44,17 +47,20 @@ class Inputs {
     RocmEpLocation location = {};
     bool in_arena = false;
     size_t offset = 0;
+    std::optional<size_t> mapped_offset;  // if it has one, its place in the arena goes unused
     std::vector<std::int64_t> elements;  // the first few, where a program reads them
   };
 
   bool is_staged(const Place& place, const Queue& queue) const;
+  void choose_mapped(const Queue& queue);
   void read_elements(size_t input, Queue& queue);
 
   const Plan& plan_;
   const Device& device_;
+  const MappedTensors& mapped_;
   std::span<const RocmEpTensor> tensors_;
   std::vector<Place> places_;
-  size_t arena_bytes_ = 0;
+  size_t arena_bytes_ = 0, mapped_bytes_ = 0;
   std::vector<Segment> segments_;
   std::vector<char> raw_elements_;
 };

@@ -1,6 +1,7 @@
 #include "interpreter.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "error.h"
 
@@ -105,7 +106,14 @@ void Interpreter::read(Queue& queue) {
   const Instruction instruction = program.instructions[next_ - 1];
   const Operands operands(&program.operands[instruction.first], instruction.count);
   values_read_.resize(operands.size() - 1);
-  queue.read(registers_[operands[0]], values_read_.data(), values_read_.size() * sizeof(std::int64_t));
+  const CUdeviceptr address = registers_[operands[0]];
+  const size_t bytes = values_read_.size() * sizeof(std::int64_t);
+  if (bytes > 0 && mapped_.contains(address) && mapped_.contains(address + bytes - 1)) {
+    queue.wait();
+    std::memcpy(values_read_.data(), mapped_.on_host(address), bytes);
+  } else {
+    queue.read(address, values_read_.data(), bytes);
+  }
   for (size_t i = 0; i < values_read_.size(); ++i) registers_[operands[i + 1]] = values_read_[i];
 }
 
@@ -121,10 +129,18 @@ void Interpreter::make_output(Operands operands) {
   if (bytes < 0) {
     fail(ROCM_EP_INVALID_INPUT, "The inputs give '", port.name, "' a negative or impossibly large shape. Check them.");
   }
-  const std::int64_t destination = destinations_.empty() ? kInArena : destinations_[index];
-  output.address = destination == kInArena ? arena_.allocate_output(bytes) : destination;
+  output.address = place_output(destinations_[index], bytes);
   output.bytes = bytes;
   registers_[operands[0]] = output.address;
+}
+
+// A mapped tensor keeps its place in the arena, so that gpu_mem_limit bounds it too, on every kind of device.
+CUdeviceptr Interpreter::place_output(std::int64_t destination, std::int64_t bytes) {
+  if (destination != kInArena && destination != kMappedOrInArena) return destination;
+  const auto mapped = destination == kMappedOrInArena ? mapped_.allocate_output(bytes) : std::nullopt;
+  if (!mapped) return arena_.allocate_output(bytes);
+  arena_.allocate(bytes);  // not among the packed outputs, whose copy it would cut in two
+  return *mapped;
 }
 
 void Interpreter::add_launch(Operands operands) {

@@ -8,8 +8,9 @@
 
 namespace rocm_ep {
 
-// An output's destination is a device address, or this.
+// An output's destination is a device address, or one of these.
 inline constexpr std::int64_t kInArena = -1;
+inline constexpr std::int64_t kMappedOrInArena = -2;
 
 class Interpreter {
  public:
@@ -20,10 +21,16 @@ class Interpreter {
     kFull,      // a loop has made the list long: it can resume once the launches are taken
   };
 
-  Interpreter(const LoadedPlan& loaded, const Inputs& inputs, Arena& arena, CUdeviceptr fault_word, CUdeviceptr counters)
-      : loaded_(loaded), inputs_(inputs), arena_(arena), fault_word_(fault_word), counters_(counters) {}
+  Interpreter(const LoadedPlan& loaded, const Inputs& inputs, Arena& arena, MappedTensors& mapped,
+              CUdeviceptr fault_word, CUdeviceptr counters)
+      : loaded_(loaded),
+        inputs_(inputs),
+        arena_(arena),
+        mapped_(mapped),
+        fault_word_(fault_word),
+        counters_(counters) {}
 
-  // `destinations` is empty, or has one for each output. The results go to `binding`.
+  // `destinations` has one for each output. The results go to `binding`.
   void start(const Program& program, std::span<const std::int64_t> destinations, Binding& binding);
   Stop resume();
   void read(Queue& queue);
@@ -32,6 +39,7 @@ class Interpreter {
   using Operands = std::span<const std::uint32_t>;
 
   void make_output(Operands operands);
+  CUdeviceptr place_output(std::int64_t destination, std::int64_t bytes);
   void add_launch(Operands operands);
   void append(std::uint32_t kernel, Grid grid, Operands sources);
   [[noreturn]] void reject(Operands operands) const;
@@ -40,6 +48,7 @@ class Interpreter {
   const LoadedPlan& loaded_;
   const Inputs& inputs_;
   Arena& arena_;
+  MappedTensors& mapped_;
   const CUdeviceptr fault_word_, counters_;
   std::span<const std::int64_t> destinations_;
   Binding* binding_ = nullptr;

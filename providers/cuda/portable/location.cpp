@@ -12,6 +12,7 @@ namespace {
 constexpr RocmEpLocation kHost = {ROCM_EP_MEMORY_HOST, -1};
 
 RocmEpLocation ask_runtime(const Driver& driver, CUdeviceptr address) {
+  if (!platform::may_describe(driver, address)) return kHost;
   unsigned type = 0, managed = 0;  // HIP writes only the first byte of the second
   int device = -1;
   int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <string_view>
 
 #include "device.h"
@@ -181,6 +182,8 @@ void review(Plan& plan, Program& program, const Instruction& instruction) {
     program.runs_live = true;
   } else if (instruction.op == Op::kCounters) {
     plan.uses_counters = true;
+  } else if (instruction.op == Op::kConvolve) {
+    plan.calls_library = true;
   } else if (instruction.op == Op::kInput) {
     plan.inputs[operands[1]].used_on_device = true;
   } else if (instruction.op == Op::kReadInput) {
@@ -191,6 +194,28 @@ void review(Plan& plan, Program& program, const Instruction& instruction) {
     port.elements_read = std::max<size_t>(port.elements_read, instruction.count - 1);
   } else if (instruction.op == Op::kOutput && instruction.count - 2 > plan.outputs[operands[1]].rank) {
     refuse_plan("an output of rank ", plan.outputs[operands[1]].rank, " gets ", instruction.count - 2, " dimensions");
+  }
+}
+
+void count_launches_of_inputs(Plan& plan, const Program& program) {
+  std::map<std::uint32_t, size_t> input_in_register;
+  std::vector<size_t> counts(plan.inputs.size());
+  bool loops = false;
+  for (size_t position = 0; const Instruction& instruction : program.instructions) {
+    const auto operands = std::span(program.operands).subspan(instruction.first, instruction.count);
+    if (instruction.op == Op::kInput) input_in_register[operands[0]] = operands[1];
+    if (instruction.op == Op::kJumpIfZero) loops |= operands[1] <= position;
+    if (instruction.op == Op::kLaunch) {
+      for (const std::uint32_t argument : operands.subspan(4)) {
+        if (const auto found = input_in_register.find(argument); found != input_in_register.end()) {
+          ++counts[found->second];
+        }
+      }
+    }
+    ++position;
+  }
+  for (size_t i = 0; i < counts.size(); ++i) {
+    plan.inputs[i].launches = std::max(plan.inputs[i].launches, loops ? SIZE_MAX : counts[i]);
   }
 }
 
@@ -207,6 +232,7 @@ Program read_program(Reader& reader, Plan& plan) {
     review(plan, program, instruction);
     program.instructions.push_back(instruction);
   }
+  count_launches_of_inputs(plan, program);
   return program;
 }
 

@@ -73,6 +73,7 @@ struct Port {
   // What the programs do with an input.
   bool used_on_device = false;
   size_t elements_read = 0;
+  size_t launches = 0;  // at most how many take its address in one run; SIZE_MAX in a loop
 };
 
 struct Kernel {
@@ -113,6 +114,7 @@ struct Plan {
   Weights weights;
   std::vector<Program> variants;
   bool uses_counters = false;
+  bool calls_library = false;
 };
 
 // Every index in the result is in range. Throws for a damaged plan, and for one that is not for `target`.

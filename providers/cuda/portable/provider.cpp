@@ -182,11 +182,7 @@ RocmEpStatus copy(RocmEpProvider* provider, void* to, RocmEpMemory to_memory, co
   return on_device(gpu, [&] {
     const RocmEpLocation destination = require_location(gpu.driver, to, size, to_memory);
     const RocmEpLocation source = require_location(gpu.driver, from, size, from_memory);
-    if (stream) {
-      queue_copy(gpu, to, destination, from, source, size, native_stream(stream));
-    } else {
-      provider->copier.copy(to, destination, from, source, size);
-    }
+    provider->copier.copy(to, destination, from, source, size, stream);
   });
 }
 

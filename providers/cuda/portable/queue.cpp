@@ -8,10 +8,10 @@
 namespace rocm_ep {
 namespace {
 
-// Queueing a copy costs about as much as moving 32 KiB, and a piece should stay in the host's cache.
-constexpr size_t kMinPiece = 192 << 10;
-constexpr size_t kMaxPiece = 1 << 20;
-constexpr size_t kLargestPiece = kMaxPiece * 3 / 2 + kAlignment;  // a short tail joins the others
+using platform::kMaxPieceBytes;
+using platform::kMinPieceBytes;
+
+constexpr size_t kLargestPiece = kMaxPieceBytes * 3 / 2 + kAlignment;  // a short tail joins the others
 
 }  // namespace
 
@@ -30,7 +30,7 @@ void Queue::cut(std::vector<Segment>& segments) {
   std::ranges::sort(segments, {}, &Segment::device);
   size_t total = 0;
   for (const Segment& segment : segments) total += align(segment.bytes);
-  const size_t limit = std::clamp(align(total / 4), kMinPiece, kMaxPiece);
+  const size_t limit = std::clamp(align(total / 4), kMinPieceBytes, kMaxPieceBytes);
 
   pieces_.clear();
   for (size_t i = 0; i < segments.size(); ++i) {
@@ -49,11 +49,10 @@ void Queue::cut(std::vector<Segment>& segments) {
     for (; next < end; next += step) pieces_.push_back({next, std::min<size_t>(step, end - next), i});
   }
 
-  slot_bytes_ = 0;
-  for (const Piece& piece : pieces_) slot_bytes_ = std::max(slot_bytes_, align(piece.bytes));
-  if (const size_t bytes = slot_bytes_ * std::min(kSlots, pieces_.size()); bytes > pinned_bytes_) {
+  gather(limit);
+  if (const size_t bytes = slot_bytes_ * std::min(kSlots, batches_.size()); bytes > pinned_bytes_) {
     // Pinning takes milliseconds, so once sizes are seen to grow, it takes all that the slots can use.
-    const size_t size = std::max(runs_ > 1 ? kSlots * kLargestPiece : 0, std::bit_ceil(std::max(bytes, kMinPiece)));
+    const size_t size = std::max({runs_ > 1 ? kSlots * kLargestPiece : 0, std::bit_ceil(bytes), kMinPinnedBytes});
     Owned<void*> larger = device_.allocate_pinned(size);
     if (pinned_) wait();  // this run's upload may still be reading the old one
     pinned_ = std::move(larger);
@@ -61,72 +60,97 @@ void Queue::cut(std::vector<Segment>& segments) {
   }
 }
 
+// Pieces that lie apart on the device need a copy each, but can share a slot and its event.
+void Queue::gather(size_t limit) {
+  batches_.clear();
+  slot_bytes_ = 0;
+  size_t filled = 0;
+  for (Piece& piece : pieces_) {
+    if (batches_.empty() || filled + piece.bytes > limit) {
+      batches_.emplace_back(&piece, 1);
+      filled = 0;
+    } else {
+      batches_.back() = {batches_.back().data(), batches_.back().size() + 1};
+    }
+    piece.offset = filled;
+    filled += align(piece.bytes);
+    slot_bytes_ = std::max(slot_bytes_, filled);
+  }
+}
+
 // Calls copy(host, pinned, bytes) for each part of a segment that is in the piece.
 template <class Copy>
-void Queue::for_each_overlap(size_t index, const std::vector<Segment>& segments, Copy copy) const {
-  const Piece& piece = pieces_[index];
+void Queue::for_each_overlap(const Piece& piece, char* pinned, const std::vector<Segment>& segments, Copy copy) {
   const CUdeviceptr end = piece.device + piece.bytes;
   for (size_t i = piece.first_segment; i < segments.size() && segments[i].device < end; ++i) {
     const Segment& segment = segments[i];
     const CUdeviceptr from = std::max(segment.device, piece.device), to = std::min(segment.device + segment.bytes, end);
-    copy(segment.host + (from - segment.device), slot_of(index) + (from - piece.device), to - from);
+    copy(segment.host + (from - segment.device), pinned + (from - piece.device), to - from);
   }
 }
 
-CUevent Queue::event_of(size_t piece) {
-  Owned<CUevent>& event = slot_events_[piece % kSlots];
+CUevent Queue::event_of(size_t batch) {
+  Owned<CUevent>& event = slot_events_[batch % kSlots];
   if (!event) event = device_.create_event();
   return event.get();
 }
 
-// Calls fill(piece) once that piece's slot is free.
+// Calls fill(piece, pinned) once that piece's slot is free.
 template <class Fill>
 void Queue::send(std::vector<Segment>& segments, Fill fill) {
   ++runs_;
   cut(segments);
-  for (size_t i = 0; i < pieces_.size(); ++i) {
+  for (size_t i = 0; i < batches_.size(); ++i) {
     if (i >= kSlots) ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));
-    fill(i);
-    ROCM_EP_CALL(driver_, cuMemcpyHtoDAsync_v2, pieces_[i].device, slot_of(i), pieces_[i].bytes, stream_);
-    if (i + kSlots < pieces_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(i), stream_);
+    for (const Piece& piece : batches_[i]) {
+      fill(piece, slot_of(i) + piece.offset);
+      ROCM_EP_CALL(driver_, cuMemcpyHtoDAsync_v2, piece.device, slot_of(i) + piece.offset, piece.bytes, stream_);
+    }
+    if (i + kSlots < batches_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(i), stream_);
   }
 }
 
 void Queue::upload(std::vector<Segment>& segments) {
-  send(segments, [&](size_t i) {
-    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(pinned, host, bytes); });
+  send(segments, [&](const Piece& piece, char* slot) {
+    for_each_overlap(piece, slot, segments,
+                     [](char* host, char* pinned, size_t bytes) { copy_on_host(pinned, host, bytes); });
   });
 }
 
 void Queue::upload(CUdeviceptr address, size_t bytes, const std::function<void(char*, size_t, size_t)>& fill) {
-  // With the tail apart, no piece of a large upload is over kMaxPiece, which would double the memory to pin.
-  const size_t tail = bytes % kMaxPiece;
+  // With the tail apart, no piece of a large upload is over the limit, which would double the memory to pin.
+  const size_t tail = bytes % kMaxPieceBytes;
   single_ = {{address, bytes - tail, nullptr, false}, {address + bytes - tail, tail, nullptr, false}};
-  send(single_, [&](size_t i) { fill(slot_of(i), pieces_[i].device - address, pieces_[i].bytes); });
+  send(single_, [&](const Piece& piece, char* pinned) { fill(pinned, piece.device - address, piece.bytes); });
 }
 
 // The stream orders this after the upload, so the two can share the slots.
-void Queue::fetch(size_t piece) {
-  ROCM_EP_CALL(driver_, cuMemcpyDtoHAsync_v2, slot_of(piece), pieces_[piece].device, pieces_[piece].bytes, stream_);
-  if (piece + 1 < pieces_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(piece), stream_);
+void Queue::fetch(size_t batch) {
+  for (const Piece& piece : batches_[batch]) {
+    ROCM_EP_CALL(driver_, cuMemcpyDtoHAsync_v2, slot_of(batch) + piece.offset, piece.device, piece.bytes, stream_);
+  }
+  if (batch + 1 < batches_.size()) ROCM_EP_CALL(driver_, cuEventRecord, event_of(batch), stream_);
 }
 
 void Queue::start_download(std::vector<Segment>& segments) {
   cut(segments);
-  for (size_t i = 0; i < std::min(kSlots, pieces_.size()); ++i) fetch(i);
+  for (size_t i = 0; i < std::min(kSlots, batches_.size()); ++i) fetch(i);
 }
 
 void Queue::finish_download(const std::vector<Segment>& segments) {
-  if (pieces_.empty()) return wait();
+  if (batches_.empty()) return wait();
   for (const Segment& segment : segments) map_pages(segment.host, segment.bytes);  // while the GPU works
-  for (size_t i = 0; i < pieces_.size(); ++i) {
-    if (i + 1 < pieces_.size()) {
+  for (size_t i = 0; i < batches_.size(); ++i) {
+    if (i + 1 < batches_.size()) {
       ROCM_EP_CALL(driver_, cuEventSynchronize, event_of(i));
     } else {
       wait();
     }
-    for_each_overlap(i, segments, [](char* host, char* pinned, size_t bytes) { copy_on_host(host, pinned, bytes); });
-    if (i + kSlots < pieces_.size()) fetch(i + kSlots);
+    for (const Piece& piece : batches_[i]) {
+      for_each_overlap(piece, slot_of(i) + piece.offset, segments,
+                       [](char* host, char* pinned, size_t bytes) { copy_on_host(host, pinned, bytes); });
+    }
+    if (i + kSlots < batches_.size()) fetch(i + kSlots);
   }
 }
 
@@ -136,6 +160,9 @@ void Queue::read(CUdeviceptr address, void* host, size_t bytes) {
   start_download(single_);
   finish_download(single_);
 }
+
+// An event is a barrier that also empties the GPU's caches of the host's memory.
+void Queue::publish() { ROCM_EP_CALL(driver_, cuEventRecord, end_event_.get(), stream_); }
 
 void Queue::wait() {
   if (own_stream_ && stream_ == own_stream_.get()) return ROCM_EP_CALL(driver_, cuStreamSynchronize, stream_);

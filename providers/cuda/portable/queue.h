@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "device.h"
@@ -22,7 +23,7 @@ struct Segment {
 };
 
 // Small segments travel together, and large ones in pieces, so that the host copies one piece while the next is on the
-// bus. The pieces take turns in a few slots of pinned memory.
+// bus. Batches of pieces, each with one event, take turns in a few slots of pinned memory.
 class Queue {
  public:
   explicit Queue(Device& device);
@@ -42,25 +43,29 @@ class Queue {
   // Returns once all the queue's work is done.
   void finish_download(const std::vector<Segment>& segments);
   void read(CUdeviceptr address, void* host, size_t bytes);
+  // Lets later launches see what the host has written to MappedTensors.
+  void publish();
   void wait();
 
  private:
-  static constexpr size_t kSlots = 8;
+  static constexpr size_t kSlots = (8 << 20) / platform::kMaxPieceBytes;
 
   struct Piece {
     CUdeviceptr device;
     size_t bytes;
     size_t first_segment;
+    size_t offset = 0;  // in its batch's slot
   };
 
   void cut(std::vector<Segment>& segments);
-  char* slot_of(size_t piece) const { return static_cast<char*>(pinned_.get()) + piece % kSlots * slot_bytes_; }
-  CUevent event_of(size_t piece);
+  void gather(size_t limit);
+  char* slot_of(size_t batch) const { return static_cast<char*>(pinned_.get()) + batch % kSlots * slot_bytes_; }
+  CUevent event_of(size_t batch);
   template <class Fill>
   void send(std::vector<Segment>& segments, Fill fill);
-  void fetch(size_t piece);
+  void fetch(size_t batch);
   template <class Copy>
-  void for_each_overlap(size_t piece, const std::vector<Segment>& segments, Copy copy) const;
+  static void for_each_overlap(const Piece& piece, char* pinned, const std::vector<Segment>& segments, Copy copy);
 
   Device& device_;
   const Driver& driver_;
@@ -72,6 +77,7 @@ class Queue {
   size_t runs_ = 0;
   size_t slot_bytes_ = 0;
   std::vector<Piece> pieces_;
+  std::vector<std::span<const Piece>> batches_;
   std::array<Owned<CUevent>, kSlots> slot_events_;
   Owned<CUevent> end_event_;
   std::vector<Segment> single_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "error.h"
+#include "host_copy.h"
 
 namespace rocm_ep {
 namespace {
@@ -15,10 +16,13 @@ constexpr unsigned kRunsBeforeGraph = 3;
 constexpr size_t kMinGraphLaunches = 3;
 constexpr std::int64_t kNotPlacedYet = 0;
 
-CUdeviceptr map_to_device(const Driver& driver, void* pinned) {
-  CUdeviceptr address = 0;
-  ROCM_EP_CALL(driver, cuMemHostGetDevicePointer_v2, &address, pinned, 0);
-  return address;
+// The DNN library is given only the device's own memory: we do not know how its kernels use it.
+MappingLimits find_mapping_limits(const LoadedPlan& loaded) {
+  return loaded.plan.calls_library ? MappingLimits{} : loaded.device.mapping;
+}
+
+std::int64_t first_destination(const RocmEpTensor& output) {
+  return is_on_device(output) ? kNotPlacedYet : is_downloaded(output) ? kMappedOrInArena : kInArena;
 }
 
 Owned<CUdeviceptr> make_counters(Device& device) {
@@ -37,10 +41,11 @@ Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
       use_graphs_(use_graphs),
       queue_(loaded.device),
       arena_(loaded.device),
-      inputs_(loaded.plan, loaded.device),
+      mapped_(loaded.device, find_mapping_limits(loaded)),
+      inputs_(loaded.plan, loaded.device, mapped_),
       fault_memory_(loaded.device.allocate_pinned(kAlignment)),
       counters_(loaded.plan.uses_counters ? make_counters(loaded.device) : Owned<CUdeviceptr>()),
-      interpreter_(loaded, inputs_, arena_, map_to_device(driver_, fault_memory_.get()), counters_.get()),
+      interpreter_(loaded, inputs_, arena_, mapped_, loaded.device.map_to_device(fault_memory_.get()), counters_.get()),
       launcher_(loaded) {}
 
 void Runner::start(RocmEpRun& run) {
@@ -56,7 +61,7 @@ void Runner::start(RocmEpRun& run) {
   key_.clear();
   inputs_.accept({run.inputs, run.input_count}, queue_, key_);
   destinations_.clear();
-  for (const RocmEpTensor& output : outputs) destinations_.push_back(is_on_device(output) ? kNotPlacedYet : kInArena);
+  for (const RocmEpTensor& output : outputs) destinations_.push_back(first_destination(output));
   key_.insert(key_.end(), destinations_.begin(), destinations_.end());
 
   cached_ = cache_.find(key_);
@@ -84,13 +89,7 @@ void Runner::finish(RocmEpRun& run) {
     start_download(run);
   }
   copy_device_outputs(run);
-  for (size_t i = 0; i < run.output_count; ++i) {
-    const BoundOutput& output = binding().outputs[i];
-    if (!is_downloaded(run.outputs[i]) || output.bytes == 0) continue;
-    std::ranges::lower_bound(downloads_, output.address, {}, &Segment::device)->host =
-        static_cast<char*>(run.outputs[i].data);
-  }
-  queue_.finish_download(downloads_);
+  finish_download(run);
   check_fault();
   launcher_.timeline.report();
   run.launches = launches_;
@@ -114,20 +113,25 @@ void Runner::choose_variant() {
 Stop Runner::bind(const Program& program) {
   while (true) {
     arena_.begin(Arena::Pass::kDry, inputs_.arena_bytes());
+    mapped_.begin(inputs_.mapped_bytes());
     interpreter_.start(program, destinations_, scratch_);
     if (const Stop stop = interpreter_.resume(); stop != Stop::kFinished) return stop;
-    if (arena_.base() && arena_.needed() <= arena_.capacity()) break;
-    reserve(arena_.needed());
+    if (arena_.base() && arena_.needed() <= arena_.capacity() && mapped_.needed() <= mapped_.capacity()) break;
+    reserve(arena_.needed(), mapped_.needed());
   }
   cached_ = &cache_.insert(key_, scratch_);
   return Stop::kFinished;
 }
 
 bool Runner::run_live(const Program& program) {
-  reserve(std::max(inputs_.arena_bytes(), std::exchange(wanted_bytes_, 0)));
+  reserve(std::max(inputs_.arena_bytes(), std::exchange(wanted_bytes_, 0)),
+          std::max(inputs_.mapped_bytes(), std::exchange(wanted_mapped_bytes_, 0)));
   arena_.begin(Arena::Pass::kLive, inputs_.arena_bytes());
+  mapped_.begin(inputs_.mapped_bytes());
   inputs_.upload(arena_.base(), queue_);
-  interpreter_.start(program, {}, scratch_);
+  live_destinations_ = destinations_;
+  std::ranges::replace(live_destinations_, kNotPlacedYet, kInArena);
+  interpreter_.start(program, live_destinations_, scratch_);
   launches_ = 0;
   std::uint64_t launches_done = 0;
   while (true) {
@@ -153,6 +157,7 @@ bool Runner::run_live(const Program& program) {
     }
   }
   wanted_bytes_ = arena_.needed();
+  wanted_mapped_bytes_ = mapped_.needed();
   return true;
 }
 
@@ -173,8 +178,8 @@ void Runner::bind_to_device_outputs(const RocmEpRun& run) {
     bool usable = address % kAlignment == 0 && !inputs_.overlap(address, outputs[i].bytes, outputs[i].alias);
     for (size_t j = 0; j < i && usable; ++j) {
       const CUdeviceptr other = destinations_[j];
-      usable =
-          destinations_[j] == kInArena || address >= other + outputs[j].bytes || other >= address + outputs[i].bytes;
+      const bool is_ours = destinations_[j] == kInArena || destinations_[j] == kMappedOrInArena;
+      usable = is_ours || address >= other + outputs[j].bytes || other >= address + outputs[i].bytes;
     }
     destinations_[i] = usable ? requested[i] : kInArena;
   }
@@ -199,12 +204,29 @@ void Runner::start_download(const RocmEpRun& run) {
   downloads_.clear();
   for (size_t i = 0; i < run.output_count; ++i) {
     const BoundOutput& output = binding().outputs[i];
-    if (!is_downloaded(run.outputs[i]) || output.bytes == 0) continue;
+    if (!is_downloaded(run.outputs[i]) || output.bytes == 0 || mapped_.contains(output.address)) continue;
     downloads_.push_back({output.address, output.bytes, nullptr, arena_.contains(output.address)});
   }
   queue_.start_download(downloads_);
   const auto overlap = [](const Segment& a, const Segment& b) { return a.device + a.bytes > b.device; };
   if (std::ranges::adjacent_find(downloads_, overlap) != downloads_.end()) refuse_plan("it frees an output");
+}
+
+void Runner::finish_download(const RocmEpRun& run) {
+  const auto for_each_downloaded = [&](auto visit) {
+    for (size_t i = 0; i < run.output_count; ++i) {
+      const BoundOutput& output = binding().outputs[i];
+      if (is_downloaded(run.outputs[i]) && output.bytes > 0) visit(output, static_cast<char*>(run.outputs[i].data));
+    }
+  };
+  for_each_downloaded([&](const BoundOutput& output, char* host) {
+    if (mapped_.contains(output.address)) return map_pages(host, output.bytes);  // while the GPU works
+    std::ranges::lower_bound(downloads_, output.address, {}, &Segment::device)->host = host;
+  });
+  queue_.finish_download(downloads_);
+  for_each_downloaded([&](const BoundOutput& output, char* host) {
+    if (mapped_.contains(output.address)) copy_on_host(host, mapped_.on_host(output.address), output.bytes);
+  });
 }
 
 void Runner::copy_device_outputs(const RocmEpRun& run) {
@@ -219,11 +241,14 @@ void Runner::copy_device_outputs(const RocmEpRun& run) {
   }
 }
 
-void Runner::reserve(size_t bytes) {
-  if (arena_.base() && bytes <= arena_.capacity()) return;
+void Runner::reserve(size_t arena_bytes, size_t mapped_bytes) {
+  const bool arena_fits = arena_.base() && arena_bytes <= arena_.capacity();
+  const bool mapped_fits = mapped_bytes <= mapped_.capacity();
+  if (arena_fits && mapped_fits) return;
   cached_ = nullptr;
-  cache_.clear();  // its launches and graphs hold addresses in the arena
-  arena_.grow(std::max(bytes, kAlignment));
+  cache_.clear();  // its launches and graphs hold addresses in both
+  if (!arena_fits) arena_.grow(std::max(arena_bytes, kAlignment));
+  if (!mapped_fits) mapped_.grow(mapped_bytes);
 }
 
 void Runner::check_fault() const {

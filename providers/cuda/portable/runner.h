@@ -26,7 +26,8 @@ class Runner {
   void launch_cached();
   void start_download(const RocmEpRun& run);
   void copy_device_outputs(const RocmEpRun& run);
-  void reserve(size_t bytes);
+  void finish_download(const RocmEpRun& run);
+  void reserve(size_t arena_bytes, size_t mapped_bytes);
   void check_fault() const;
 
   const Binding& binding() const { return cached_ ? cached_->binding : scratch_; }
@@ -37,6 +38,7 @@ class Runner {
   const bool use_graphs_;
   Queue queue_;
   Arena arena_;
+  MappedTensors mapped_;
   Inputs inputs_;
   Owned<void*> fault_memory_;  // mapped, so that no copy is needed to learn that nothing faulted
   Owned<CUdeviceptr> counters_;
@@ -44,11 +46,11 @@ class Runner {
   Launcher launcher_;
   BindingCache cache_;
   Binding scratch_;
-  size_t wanted_bytes_ = 0;  // what the last live run would have fitted in
+  size_t wanted_bytes_ = 0, wanted_mapped_bytes_ = 0;  // what the last live run would have fitted in
 
   // Of the run in flight.
   std::vector<std::int64_t> key_;  // the inputs' part, then each output's requested address
-  std::vector<std::int64_t> destinations_;
+  std::vector<std::int64_t> destinations_, live_destinations_;
   CachedBinding* cached_ = nullptr;  // null for a live run
   bool awaits_outputs_ = false;      // the launches wait until the host has placed the outputs on the device
   size_t launches_ = 0;

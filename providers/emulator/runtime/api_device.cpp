@@ -2,6 +2,7 @@
 #include <climits>
 #include <cstdio>
 
+#include "counts.h"
 #include "machine.h"
 #include "memory.h"
 #include "stream.h"
@@ -23,6 +24,7 @@ hipDeviceProp_tR0600 properties_of(int device) {
   result.sharedMemPerBlock = result.sharedMemPerBlockOptin = result.maxSharedMemoryPerMultiProcessor = kLdsBytes;
   result.warpSize = machine().wave_size;
   result.multiProcessorCount = machine().compute_units;
+  result.integrated = machine().is_integrated;
   result.maxThreadsPerBlock = kMaxBlockThreads;
   result.maxThreadsPerMultiProcessor = 2 * kMaxBlockThreads;
   for (int& limit : result.maxThreadsDim) limit = kMaxBlockThreads;
@@ -124,6 +126,14 @@ HIP_API hipError_t hipMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 
 HIP_API hipError_t hipDeviceSynchronize() {
   return api([] { synchronise_device(current_device()); });
+}
+
+// Not HIP's. Gives the counts since its last call.
+HIP_API hipError_t hipEmulatorTakeCounts(std::uint64_t* values, size_t size) {
+  return api([&] {
+    if (!values || size != kCountKinds) fail(hipErrorInvalidValue, "there are ", kCountKinds, " counts");
+    for (size_t i = 0; i < size; ++i) values[i] = counts[i].exchange(0);
+  });
 }
 
 }  // namespace emulator

@@ -2,6 +2,8 @@
 #include <cstring>
 #include <vector>
 
+#include "cache.h"
+#include "counts.h"
 #include "machine.h"
 #include "memory.h"
 #include "stream.h"
@@ -25,6 +27,7 @@ void finish_and_release(const Allocation& allocation) {
   for (int device = 0; device < kDeviceCount; ++device) {
     if (allocation.type != hipMemoryTypeDevice || device == allocation.device) finish_device(device);
   }
+  if (const auto view = find_cached_view(allocation)) release(*view);
   release(allocation);
 }
 
@@ -60,6 +63,12 @@ void enqueue_copy(Stream& stream, void* to, const AllocationPointer& to_owner, c
                   const AllocationPointer& from_owner, size_t bytes, bool wait) {
   // A copy to pageable memory is done when the call returns, and a pageable source has been read by then.
   wait = wait || !to_owner;
+  const auto is_host = [](const AllocationPointer& owner) { return !owner || owner->type == hipMemoryTypeHost; };
+  if (is_host(to_owner) != is_host(from_owner)) ++counts[is_host(to_owner) ? kDownloads : kUploads];
+  if (!to_owner || !from_owner) counts[kPageableBytes] += bytes;
+  for (const AllocationPointer& owner : {to_owner, from_owner}) {
+    if (owner && owner->cached_from) fail(hipErrorInvalidValue, "a copy needs the host's pointer to mapped memory");
+  }
   if (!wait && !from_owner) {
     std::vector<char> staged(static_cast<const char*>(from), static_cast<const char*>(from) + bytes);
     stream.enqueue([to, to_owner, staged = std::move(staged)] { std::memcpy(to, staged.data(), staged.size()); });
@@ -90,14 +99,25 @@ AllocationPointer require_allocation(const void* pointer) {
   return allocation;
 }
 
+void refuse_to_crash(hipPointer_attribute attribute, const void* pointer) {
+  if (attribute != HIP_POINTER_ATTRIBUTE_MEMORY_TYPE || find_allocation(pointer)) return;
+  fail(hipErrorIllegalAddress, "HIP 6.0 and 6.1 crash if asked for the type of ordinary host memory; ask for its ",
+       "device's ordinal first");
+}
+
 }  // namespace
 
 HIP_API hipError_t hipMalloc(void** pointer, size_t bytes) {
   return allocate_into(pointer, bytes, hipMemoryTypeDevice);
 }
 
-HIP_API hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned) {
-  return allocate_into(pointer, bytes, hipMemoryTypeHost);
+HIP_API hipError_t hipHostMalloc(void** pointer, size_t bytes, unsigned flags) {
+  return api([&] {
+    required(pointer) = nullptr;
+    *pointer = allocate(bytes, hipMemoryTypeHost);
+    if (flags & hipHostMallocNonCoherent) allocate(bytes, hipMemoryTypeHost, find_allocation(*pointer));
+    counts[kPinnedBytes] += bytes;
+  });
 }
 
 HIP_API hipError_t hipMallocManaged(void** pointer, size_t bytes, unsigned) {
@@ -113,7 +133,9 @@ HIP_API hipError_t hipHostGetDevicePointer(void** device_pointer, void* host_poi
     if (flags != 0) fail(hipErrorInvalidValue, "the flags must be 0");
     const auto allocation = require_allocation(host_pointer);
     if (allocation->type != hipMemoryTypeHost) fail(hipErrorInvalidValue, "the memory is not pinned");
-    required(device_pointer) = host_pointer;
+    const auto view = find_cached_view(*allocation);
+    const std::ptrdiff_t offset = static_cast<char*>(host_pointer) - allocation->start;
+    required(device_pointer) = (view ? view : allocation)->start + offset;
   });
 }
 
@@ -163,6 +185,7 @@ HIP_API hipError_t hipMemsetD8Async(void* to, unsigned char value, size_t count,
 
 HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attribute, void* pointer) {
   return api([&] {
+    refuse_to_crash(attribute, pointer);
     const auto allocation = require_allocation(pointer);
     const auto answer = [&]<class T>(T result) { required(static_cast<T*>(value)) = result; };
     const bool is_managed = allocation->type == hipMemoryTypeManaged;  // which HIP counts as host memory here
@@ -179,15 +202,19 @@ HIP_API hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attr
   });
 }
 
-// As in HIP, memory that the runtime does not know is no error here, and has the type 0.
+// As in HIP, memory that the runtime does not know is no error here, and is on device -2.
 HIP_API hipError_t hipDrvPointerGetAttributes(unsigned count, hipPointer_attribute* attributes, void** values,
                                               void* pointer) {
   return api([&] {
     if (count == 0 || !attributes || !values || !pointer) fail(hipErrorInvalidValue, "an argument is null");
     const bool is_known = find_allocation(pointer) != nullptr;
     for (unsigned i = 0; i < count; ++i) {
-      if (is_known) hipPointerGetAttribute(values[i], attributes[i], pointer);
-      if (!is_known && attributes[i] == HIP_POINTER_ATTRIBUTE_MEMORY_TYPE) required(static_cast<int*>(values[i])) = 0;
+      refuse_to_crash(attributes[i], pointer);
+      if (is_known) {
+        hipPointerGetAttribute(values[i], attributes[i], pointer);
+      } else if (attributes[i] == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+        required(static_cast<int*>(values[i])) = -2;
+      }
     }
   });
 }

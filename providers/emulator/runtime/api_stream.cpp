@@ -2,6 +2,8 @@
 #include <chrono>
 #include <optional>
 
+#include "cache.h"
+#include "counts.h"
 #include "handles.h"
 #include "machine.h"
 #include "stream.h"
@@ -18,12 +20,18 @@ struct Recording {
 
 class Event {
  public:
-  explicit Event(bool timed) : device(current_device()), timed(timed) {}
+  explicit Event(unsigned flags)
+      : device(current_device()), timed(!(flags & hipEventDisableTiming)), fences(flags & hipEventReleaseToSystem) {}
 
   void record(Stream& stream) {
     const auto time = std::make_shared<Clock::time_point>();
     const std::lock_guard lock(mutex_);
-    latest_ = {stream.enqueue([time] { *time = Clock::now(); }), time};
+    const auto reach = [time, device = device, fences = fences] {
+      if (fences) fence_system(device);
+      *time = Clock::now();
+    };
+    latest_ = {stream.enqueue(reach), time};
+    ++counts[kEventsRecorded];
   }
 
   std::optional<Recording> latest() {
@@ -33,6 +41,7 @@ class Event {
 
   const int device;
   const bool timed;
+  const bool fences;  // HIP's events all do today, and only these are documented to
 
  private:
   std::mutex mutex_;
@@ -69,8 +78,10 @@ HIP_API hipError_t hipStreamDestroy(hipStream_t stream) {
 }
 
 HIP_API hipError_t hipStreamSynchronize(hipStream_t stream) {
-  // An empty task takes on the null stream's ordering with the others.
-  return api([&] { find_stream(stream)->enqueue(nullptr).wait(); });
+  return api([&] {
+    const auto found = find_stream(stream);
+    found->enqueue([device = found->device()] { fence_system(device); }).wait();
+  });
 }
 
 HIP_API hipError_t hipStreamQuery(hipStream_t stream) {
@@ -88,7 +99,7 @@ HIP_API hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsi
 HIP_API hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
   return api([&] {
     hipEvent_t& result = required(event);
-    result = events().add(std::make_shared<Event>(!(flags & hipEventDisableTiming)));
+    result = events().add(std::make_shared<Event>(flags));
   });
 }
 

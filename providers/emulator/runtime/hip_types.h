@@ -79,6 +79,8 @@ enum hipPointer_attribute : int {
 
 constexpr unsigned hipStreamNonBlocking = 1;
 constexpr unsigned hipEventDisableTiming = 2;
+constexpr unsigned hipEventReleaseToSystem = 0x80000000;
+constexpr unsigned hipHostMallocNonCoherent = 0x80000000;
 
 using hipStream_t = struct ihipStream_t*;
 using hipEvent_t = struct ihipEvent_t*;

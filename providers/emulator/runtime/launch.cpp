@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cache.h"
 #include "machine.h"
 #include "workers.h"
 
@@ -94,6 +95,7 @@ void Launch::run() const {
   const Module& module = *function_->module;
   try {
     const auto allocations = check_pointers();  // again, because a graph can outlive the memory that it names
+    for (const auto& allocation : allocations) fill_cache(allocation);
     module.place_dynamic_lds(lds_bytes_);
     run_grid({&function_->kernel, arguments_.data(), blocks_, threads_, module.static_lds_bytes(), lds_bytes_});
     for (const auto& allocation : allocations) allocation->check_padding();

@@ -70,6 +70,7 @@ Machine read_environment() {
       .arch = arch,
       .wave_size = arch.starts_with("gfx9") ? 64u : 32u,
       .mfma_flushes_half_subnormals = arch == "gfx90a",
+      .is_integrated = read_number("ROCM_EP_EMULATE_INTEGRATED", 0, 0, 1) == 1,
       .compute_units = static_cast<int>(read_number("ROCM_EP_EMULATE_COMPUTE_UNITS", 4, 1, 4096)),
       .memory_bytes = read_number("ROCM_EP_EMULATE_MEMORY", host_bytes / 2, 1, host_bytes),
       .seed = read_number("ROCM_EP_EMULATE_SEED", 0, 0, UINT64_MAX),

@@ -19,6 +19,7 @@ struct Machine {
   std::string arch;
   unsigned wave_size;
   bool mfma_flushes_half_subnormals;
+  bool is_integrated;
   int compute_units;
   size_t memory_bytes;               // of each device
   uint64_t seed;                     // of the order in which threads run

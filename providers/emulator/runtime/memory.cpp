@@ -37,8 +37,12 @@ void check_untouched(char* start, char* end) {
 
 }  // namespace
 
-Allocation::Allocation(size_t bytes, hipMemoryType type)
-    : mapping(round_up(bytes, page_size()) + 2 * kGuardBytes), bytes(bytes), type(type), device(current_device()) {
+Allocation::Allocation(size_t bytes, hipMemoryType type, std::shared_ptr<const Allocation> cached_from)
+    : mapping(round_up(bytes, page_size()) + 2 * kGuardBytes),
+      bytes(bytes),
+      type(type),
+      device(current_device()),
+      cached_from(std::move(cached_from)) {
   const size_t pages = round_up(bytes, page_size());
   char* const first_page = mapping.open(kGuardBytes, pages);
   std::memset(first_page, kPoison, pages);
@@ -50,7 +54,7 @@ void Allocation::check_padding() const {
   check_untouched(start + bytes, start + round_up(bytes, kAlignment));
 }
 
-void* allocate(size_t bytes, hipMemoryType type) {
+void* allocate(size_t bytes, hipMemoryType type, std::shared_ptr<const Allocation> cached_from) {
   if (bytes == 0) return nullptr;
   const int device = current_device();
   Table& all = table();
@@ -60,7 +64,7 @@ void* allocate(size_t bytes, hipMemoryType type) {
     fail(hipErrorOutOfMemory, "out of memory: ", bytes, " bytes were asked for, and ", available, " are free");
   }
 
-  const auto allocation = std::make_shared<const Allocation>(bytes, type);
+  const auto allocation = std::make_shared<const Allocation>(bytes, type, std::move(cached_from));
   all.by_start.emplace(allocation->start, allocation);
   all.device_bytes[device] += device_bytes_of(*allocation);
   return allocation->start;
@@ -80,6 +84,15 @@ std::shared_ptr<const Allocation> find_allocation(const void* address) {
   if (after == all.by_start.begin()) return nullptr;
   const auto& allocation = (--after)->second;
   return address <= allocation->start + allocation->bytes ? allocation : nullptr;
+}
+
+std::shared_ptr<const Allocation> find_cached_view(const Allocation& host) {
+  Table& all = table();
+  const std::lock_guard lock(all.mutex);
+  for (const auto& [start, allocation] : all.by_start) {
+    if (allocation->cached_from.get() == &host) return allocation;
+  }
+  return nullptr;
 }
 
 std::string describe_address(const void* address) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cache.h"
 #include "handles.h"
 #include "machine.h"
 
@@ -117,6 +118,10 @@ void finish_device(int device) {
 
 void synchronise_device(int device) {
   finish_device(device);
+  {
+    const std::lock_guard running(streams().execution);
+    fence_system(device);
+  }
   for (const auto& stream : streams_of(device)) Milestone{stream, 0}.wait();
 }
 

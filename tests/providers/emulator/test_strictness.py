@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from rocm_ep._base.errors import CompileError
-from tests.support.emulated_hip import DEVICE_TO_HOST, HOST_TO_DEVICE, EmulatedHip, HipError, pack
+from tests.support.emulated_hip import DEVICE_TO_HOST, HOST_TO_DEVICE, Counts, EmulatedHip, HipError, pack
 
+NON_COHERENT = RELEASE_TO_SYSTEM = 0x80000000
 STATEMENTS = {
     "write_at": "a[n] = 7;",
     "read_at": "a[0] = a[n];",
@@ -295,6 +296,49 @@ def test_an_image_must_be_whole_and_for_this_device(hip, open_hip, images):
 def test_what_hiprtc_would_refuse_does_not_build(open_hip, arch, statements, message):
     with pytest.raises(CompileError, match=f"(?s)for emulated-{arch}.*{message}"):
         open_hip(arch).build({"refused": kernel("refused", statements)})
+
+
+def test_non_coherent_memory_agrees_with_the_host_only_at_a_system_fence(hip, load):
+    address = hip.create("hipHostMalloc", 4, NON_COHERENT)
+    word, on_device = ctypes.c_int32.from_address(address), hip.create("hipHostGetDevicePointer", address, 0)
+
+    def add_one_and_wait(event_flags):
+        event = hip.create("hipEventCreateWithFlags", event_flags)
+        hip.launch(load("add_one"), 1, 1, on_device, 0)
+        hip.hipEventRecord(event, 0)
+        hip.hipEventSynchronize(event)
+        return word.value
+
+    word.value = 10
+    assert add_one_and_wait(0) == 10
+    word.value = 20  # which the device, having cached the word, does not see
+    assert add_one_and_wait(RELEASE_TO_SYSTEM) == 12
+    word.value = 30
+    assert add_one_and_wait(0) == 30
+    hip.hipStreamSynchronize(0)
+    assert word.value == 31
+
+
+def test_the_question_that_crashes_old_runtimes_is_refused(hip):
+    memory_type, device_ordinal, array, answer = 2, 9, np.zeros(1), ctypes.c_int()
+
+    def ask(attribute):
+        answers = ctypes.c_void_p(ctypes.addressof(answer))
+        hip.hipDrvPointerGetAttributes(1, *map(ctypes.byref, (ctypes.c_int(attribute), answers)), array.ctypes.data)
+        return answer.value
+
+    assert ask(device_ordinal) == -2
+    with pytest.raises(HipError, match=r"HIP 6\.0 and 6\.1 crash"):
+        ask(memory_type)
+
+
+def test_copies_events_and_pinned_memory_are_counted(hip):
+    hip.take_counts()
+    host, on_device = pinned(hip, 3)[0], hip.upload(np.zeros(3, np.int32))
+    for _ in range(2):
+        hip.hipMemcpy(host, on_device, 12, DEVICE_TO_HOST)
+    hip.hipEventRecord(hip.create("hipEventCreate"), 0)
+    assert hip.take_counts() == Counts(uploads=1, downloads=2, pageable_bytes=12, events=1, pinned_bytes=12)
 
 
 def test_a_device_runs_out_of_memory(open_hip):

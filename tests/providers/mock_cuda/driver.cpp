@@ -142,6 +142,17 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   return in_context("hipGraphAddKernelNode", node, graph, after, count, &request);
 }
 
+// NVIDIA gives memory that it does not know the type 0, where the emulated device must not be asked.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address) {
+  CUpointer_attribute ordinal = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+  int device = 0;
+  void* answer = &device;
+  if (const CUresult status = forward("hipDrvPointerGetAttributes", 1, &ordinal, &answer, address)) return status;
+  if (device >= 0) return forward("hipDrvPointerGetAttributes", count, attributes, values, address);
+  for (unsigned i = 0; i < count; ++i) *static_cast<int*>(values[i]) = attributes[i] == ordinal ? device : 0;
+  return CUDA_SUCCESS;
+}
+
 // clang-format off
 CUresult cuGetErrorName(CUresult a, const char** b) { return forward("hipDrvGetErrorName", a, b); }
 CUresult cuGetErrorString(CUresult a, const char** b) { return forward("hipDrvGetErrorString", a, b); }
@@ -151,7 +162,6 @@ CUresult cuMemFree(CUdeviceptr a) { return in_context("hipFree", a); }
 CUresult cuMemHostAlloc(void** a, size_t b, unsigned c) { return in_context("hipHostMalloc", a, b, c); }
 CUresult cuMemFreeHost(void* a) { return in_context("hipHostFree", a); }
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* a, void* b, unsigned c) { return in_context("hipHostGetDevicePointer", a, b, c); }
-CUresult cuPointerGetAttributes(unsigned a, CUpointer_attribute* b, void** c, CUdeviceptr d) { return forward("hipDrvPointerGetAttributes", a, b, c, d); }
 CUresult cuMemcpyHtoDAsync(CUdeviceptr a, const void* b, size_t c, CUstream d) { return in_context("hipMemcpyHtoDAsync", a, b, c, d); }
 CUresult cuMemcpyDtoHAsync(void* a, CUdeviceptr b, size_t c, CUstream d) { return in_context("hipMemcpyDtoHAsync", a, b, c, d); }
 CUresult cuMemcpyDtoDAsync(CUdeviceptr a, CUdeviceptr b, size_t c, CUstream d) { return in_context("hipMemcpyDtoDAsync", a, b, c, d); }
