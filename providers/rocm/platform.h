@@ -41,7 +41,7 @@ inline constexpr bool kTf32ByDefault = false;
 // Each piece goes to a copy engine, and its event to the compute queue, with a wait for a signal each way.
 inline constexpr size_t kMinPieceBytes = 1 << 20;
 inline constexpr size_t kMaxPieceBytes = 2 << 20;
-// HIP blocks on such a copy, and pins a large array for it, which has stalled Radeons for seconds.
+// HIP pins a large array for such a copy, which has stalled Radeons for seconds.
 inline constexpr bool kCopiesPageableMemoryWell = false;
 // Coherent host memory is not cached, and some atomic operations on it do nothing. The other kind behaves as the
 // device's own does, and agrees with the host only at an event that has the second flag.

@@ -115,6 +115,13 @@ def test_a_card_gets_a_copy_of_an_input_that_a_loop_reads(rig):
     assert count_run(rig, a, [words(64)], lambda x: [x]).uploads == 1
 
 
+def test_a_plan_that_may_call_the_dnn_library_maps_nothing(either_kind, rig):
+    a = doublings(1)
+    a.emit(Op.CONVOLVE, *[a.register(0)] * 20)
+    counts = count_run(rig, a, [words(64)], lambda x: [x * 2])
+    assert (counts.uploads, counts.downloads) == (1, 1)
+
+
 def test_a_mapped_output_does_not_split_the_copy_of_its_neighbours(rig):
     a = Assembler()
     for i in range(3):
