@@ -78,7 +78,8 @@ cudnnHandle_t DnnContext::handle_on(CUstream stream) {
 void DnnContext::convolve(const ConvolutionShape& shape, const DnnOptions& options, const void* x, const void* w,
                           void* y, CUstream stream) {
   Prepared& prepared = prepare(shape, options);
-  ConvolutionCall call{.handle = handle_on(stream),
+  ConvolutionCall call{.shape = shape,
+                       .handle = handle_on(stream),
                        .input = prepared.input.get(),
                        .filter = prepared.filter.get(),
                        .convolution = prepared.convolution.get(),

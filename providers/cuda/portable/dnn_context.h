@@ -17,6 +17,7 @@ struct ConvolutionShape {
 
 // The arguments that the library's search and its convolution share.
 struct ConvolutionCall {
+  const ConvolutionShape& shape;
   cudnnHandle_t handle;
   cudnnTensorDescriptor_t input;
   cudnnFilterDescriptor_t filter;

@@ -2,7 +2,7 @@
 // MIOpen 3.3's source shows. Each rule names the function there that it was read from.
 //
 // MIOPEN_STAND_IN_LOG names a file that gets a line for each call of note. MIOPEN_STAND_IN_FAULT is one of
-// "search" and "forward", which make that call fail, "wrong" and "slow".
+// "search", "forward" and "dropout", which make that call fail, "wrong" and "slow".
 #include <dlfcn.h>
 #include <link.h>
 
@@ -230,10 +230,11 @@ API Status miopenSetConvolutionGroupCount(void* convolution, int groups) {
   if (const Status status = validate(xd, wd, c, yd)) return status;                     \
   if (!handle.stream) return kBadParm; /* not MIOpen's rule but ours: work must be on the provider's stream */
 
+// GetWorkSpaceSizeGEMM, which leaves out dilated convolutions.
 API Status miopenConvolutionForwardGetWorkSpaceSize(void* raw_handle, void* filter, void* input, void* convolution,
                                                     void* output, size_t* bytes) {
   OPERANDS
-  *bytes = gemm_workspace(xd, wd, yd);
+  *bytes = std::ranges::max(c.dilations) > 1 ? 0 : gemm_workspace(xd, wd, yd);
   return kSuccess;
 }
 
@@ -286,6 +287,7 @@ API Status miopenDropoutGetStatesSize(void*, size_t* bytes) {
 API Status miopenSetDropoutDescriptor(void*, void* handle, float, void* states, size_t bytes,
                                       unsigned long long, bool, bool, int generator) {
   if (generator != 0 || bytes < kStateBytes) return kBadParm;
+  if (has_fault("dropout")) return kUnknownError;
   return overwrite(states, bytes, static_cast<Handle*>(handle)->stream) ? kSuccess : kUnknownError;
 }
 

@@ -172,6 +172,14 @@ def test_the_options_steer_the_search(emulated):
     assert emulated.of("forward") == [f"algorithm=0 workspace={im2col}", "algorithm=1 workspace=0"]
 
 
+@pytest.mark.ci
+def test_a_dilated_convolution_gets_the_workspace_that_miopen_forgets(emulated):
+    proto, feeds = network(np.float16, ({"pads": [2, 0, 2, 0], "dilations": [2, 1], "group": 2},), (16, 9, 7))
+    choose_the_library(proto, feeds, EMULATED)
+    assert library_calls(gpu_session(proto, EMULATED), proto, feeds) == 1
+    assert emulated.of("forward") == ["algorithm=0 workspace=12960"]  # what MIOpen 3.5's GEMM solver asks for
+
+
 def test_the_workspace_can_be_freed_and_comes_back(chosen, emulated):
     proto, feeds = chosen
     session, provider = gpu_session(proto, EMULATED), open_provider(EMULATED.provider)
@@ -231,6 +239,13 @@ def slow_own_kernels(monkeypatch):
         return {site: replace(t, microseconds=1e9) if t.tiling == DEFAULT else t for site, t in timings.items()}
 
     monkeypatch.setattr(TimedPlan, "time", time)
+
+
+def test_the_tuner_refuses_a_library_whose_search_fails(emulated, slow_own_kernels, monkeypatch):
+    """As Debian's does, wherever a kernel that it leaves out would serve."""
+    monkeypatch.setattr(whole_runs, "_MARGIN", float("inf"))
+    monkeypatch.setenv("MIOPEN_STAND_IN_FAULT", "search")
+    assert race(*network()) == [DEFAULT]
 
 
 @pytest.mark.ci

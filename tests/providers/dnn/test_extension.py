@@ -54,6 +54,12 @@ def test_a_missing_library_is_an_error_that_names_the_way_out(extension, emulate
     assert "Install" in done.stderr
 
 
+def test_a_failed_dropout_names_the_headers_that_miopen_needs(table, monkeypatch):
+    monkeypatch.setenv("MIOPEN_STAND_IN_FAULT", "dropout")
+    with pytest.raises(rocm_ep.Error, match=r"miopenSetDropoutDescriptor failed: .* rocRAND's headers"):
+        table("create_dropout", ctypes.c_float(0.5), ctypes.c_uint64(0))
+
+
 def test_types_map_to_miopens(table):
     assert [table("map_type", onnx_type) for onnx_type in (10, 1, 6, 3, 16, 11)] == [0, 1, 2, 3, 5, 6]
 
@@ -79,3 +85,9 @@ def test_the_handle_is_bound_to_the_providers_stream(table):
 def test_a_bad_description_is_refused(table, name, arguments, message):
     with pytest.raises(rocm_ep.Error, match=message):
         table(name, *arguments)
+
+
+def test_a_float64_convolution_is_refused(table):
+    convolution, square, address = [11, 2, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1], [11, 0, 4, 1, 1, 2, 2], ctypes.c_void_p(256)
+    with pytest.raises(rocm_ep.Error, match="no convolution in float64"):
+        table("convolve", None, convolution, square, address, square, address)
