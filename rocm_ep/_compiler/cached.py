@@ -1,5 +1,6 @@
 """Compiles a partition, through the disk cache."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -37,15 +38,21 @@ def compile_partition(
     complete: bool = False,
     progress: Progress | None = None,
     lowered: "Lowered | None" = None,
+    announce: Callable[[Collection[str]], None] = lambda main_loops: None,
 ) -> CompiledPartition:
-    """A complete plan from the cache serves either request. `lowered` is used only if it is this graph's."""
+    """A complete plan from the cache serves either request. `lowered` is used only if it is this graph's.
+
+    `announce` is given the names of the plan's main loops, before any kernel is built.
+    """
     records = tuned_for(target, options)
     choices = [(record.product, record.rows, record.tiling, record.splits) for record in records]
     identity = (lowering_key(graph), toolchain_identity(target), options, choices)
     keys = {is_complete: repr((*identity, is_complete)) for is_complete in (True, complete)}
     dumps = dump_root()
     for key in keys.values() if graph.digest and dumps is None else ():
-        if (blob := find_plan(key)) is not None:
+        if (found := find_plan(key)) is not None:
+            blob, main_loops = found
+            announce(main_loops)
             return CompiledPartition(blob, 0)
     from rocm_ep._compiler.pipeline import draft_plan
 
@@ -53,7 +60,10 @@ def compile_partition(
         draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
         if dumps is not None:  # before the kernels are built, which may be what fails
             dump_under(dumps, draft, keys[complete])
+        announce(draft.main_loops)
         plan, compiled = draft.build(progress)
         digests = draft.tables.weights.digests
-        blob = store_plan(keys[complete], plan, digests, confirm) if graph.digest else encode_plan(plan)
+        blob = (
+            store_plan(keys[complete], plan, draft.main_loops, digests, confirm) if graph.digest else encode_plan(plan)
+        )
     return CompiledPartition(blob, compiled)

@@ -53,6 +53,10 @@ class Draft:
     def sources(self) -> tuple[KernelSource, ...]:
         return tuple(source for source, _, _ in self.tables.kernels)
 
+    @property
+    def main_loops(self) -> frozenset[str]:
+        return frozenset(self.tables.main_loops)
+
     def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
         """The plan, and how many of its kernels were not in the cache."""
         with self.tables.weights.laying_out() as arrays:

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError
@@ -11,7 +11,7 @@ from rocm_ep._plan.packs import StoredWeights, open_weights, store_weights
 from rocm_ep._plan.program import Plan
 
 _KIND = "plans"
-_SIZES = struct.Struct("<2Q")  # of the list of packs and extents, and of the body. The plan's own constants follow.
+_SIZES = struct.Struct("<2Q")  # of the lists of packs, extents and main loops, and of the body. The constants follow.
 _FEWEST_PACKED_BYTES = 1 << 20  # less is not worth a file
 
 
@@ -27,18 +27,20 @@ class _LinkedBlob(bytes):
     weights: StoredWeights
 
 
-def find_plan(key: str) -> bytes | None:
-    """The blob, unless the plan or any of its weights is gone or damaged."""
+def find_plan(key: str) -> tuple[bytes, list[str]] | None:
+    """The blob and its main loops, unless the plan or any of its weights is gone or damaged."""
     if (entry := cache.read_entry(_KIND, key)) is None:
         return None
     index_size, body_size = _SIZES.unpack_from(entry)
     index, rest = entry[_SIZES.size :][:index_size], entry[_SIZES.size + index_size :]
-    keys, extents = json.loads(bytes(index))
+    keys, extents, main_loops = json.loads(bytes(index))
     weights = open_weights(keys, [Extent(*extent) for extent in extents])
-    return None if weights is None else _link(rest[:body_size], rest[body_size:], weights)
+    return None if weights is None else (_link(rest[:body_size], rest[body_size:], weights), main_loops)
 
 
-def store_plan(key: str, plan: Plan, digests: Sequence[bytes], confirm: Callable[[], None]) -> bytes:
+def store_plan(
+    key: str, plan: Plan, main_loops: Collection[str], digests: Sequence[bytes], confirm: Callable[[], None]
+) -> bytes:
     """Returns the blob, which holds its weights if the cache cannot. `digests` has the SHA-256 of each constant.
 
     `confirm` is as in `cache.write_entry`.
@@ -53,7 +55,7 @@ def store_plan(key: str, plan: Plan, digests: Sequence[bytes], confirm: Callable
         if cache.is_storing(_KIND):
             weights = store_weights([digests[n] for n in parts.large], large, len(parts.body) + len(constants), confirm)
     if weights is not None:
-        index = json.dumps([list(weights.packs), weights.extents]).encode()
+        index = json.dumps([list(weights.packs), weights.extents, sorted(main_loops)]).encode()
         cache.write_entry(
             _KIND, key, _SIZES.pack(len(index), len(parts.body)), index, parts.body, constants, confirm=confirm
         )

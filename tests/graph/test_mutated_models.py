@@ -11,8 +11,8 @@ from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.lowering.capability import reasons_to_decline
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
-from rocm_ep._tools.doctor.families import FAMILIES
 from tests.support.mutations import mutate
+from tests.support.seed_models import FAMILIES
 from tests.support.small_models import CPU, WHOLE, encoded, on_device
 
 

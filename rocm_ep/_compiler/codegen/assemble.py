@@ -39,6 +39,7 @@ class PlanTables:
 
     kernels: dict[tuple[KernelSource, int, int], int] = field(default_factory=dict)  # by source, threads and LDS
     weights: Weights = field(default_factory=Weights)
+    main_loops: set[str] = field(default_factory=set)  # by name
 
 
 def assemble(selection: Selection, schedule: Schedule, tables: PlanTables) -> Program:
@@ -232,6 +233,8 @@ class _Assembler:
                 )
 
     def _launch(self, launch: Launch) -> None:
+        if launch.main_loop is not None:
+            self._tables.main_loops.add(str(launch.main_loop))
         kernels, value = self._tables.kernels, self._program.value
         kernel = kernels.setdefault((launch.source, launch.threads, launch.lds_bytes), len(kernels))
         operands = (value(launch.blocks), value(1), value(1), *map(self._argument, launch.arguments))

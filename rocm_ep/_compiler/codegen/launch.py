@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.dtypes import DType
 from rocm_ep._compiler.primitives.tensor import Primitive, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.main_loops import MainLoop
 from rocm_ep._compiler.selection.tuning import Label
 from rocm_ep._compiler.symbolic.checks import Checks
 from rocm_ep._compiler.symbolic.polynomial import Dim
@@ -57,6 +58,7 @@ class Launch:
     assumes: tuple[Dim, ...] = ()  # the guards that its source relies on
     label: Label = field(default_factory=Label)  # names the nodes whose work it does
     convolution: tuple[Argument, ...] = ()  # the operands of a CONVOLVE instruction that comes just before it
+    main_loop: MainLoop | None = None  # a user's kernel has none
 
 
 LaunchGenerator = Callable[[Environment, Group, Any], Sequence[Launch]]

@@ -13,6 +13,7 @@ from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Store
+from rocm_ep._compiler.selection.main_loops import MainLoop
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Substitution, Variable
 from rocm_ep._toolchain.source import KernelSource
@@ -150,6 +151,7 @@ class ProblemWriter:
     def launch(
         self,
         skeleton: str,
+        main_loop: MainLoop,
         *,
         threads: int,
         blocks: Dim,
@@ -178,7 +180,8 @@ class ProblemWriter:
         symbol = f"{header.removesuffix('.cuh')}_{hashlib.sha256(repr(text).encode()).hexdigest()[:16]}"
         includes = (f"arch/{self.environment.target.header}", *self.parameters.headers, header)
         source = KernelSource(symbol, tuple(dict.fromkeys(includes)), _KERNEL.format(symbol=symbol, **text))
-        return Launch(source, threads, lds_bytes, blocks, tuple(item.argument for item in items), self._guards or ())
+        arguments = tuple(item.argument for item in items)
+        return Launch(source, threads, lds_bytes, blocks, arguments, self._guards or (), main_loop=main_loop)
 
     @cached_property
     def _guards(self) -> tuple[Dim, ...] | None:

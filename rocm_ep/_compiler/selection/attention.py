@@ -1,8 +1,9 @@
 """Fused attention, which never stores its scores, and its tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from rocm_ep._base.targets import Target
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.tensor import Loop, Skeleton
 from rocm_ep._compiler.selection.criteria import Criteria
@@ -11,6 +12,7 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
+LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
 _MOST_THREADS = 256
 
 
@@ -66,12 +68,18 @@ class Attention(Skeleton):
 def attention_tiles(
     criteria: Criteria, unit: MatrixUnit, batch: Dim, queries: Dim, head: int, value_head: int
 ) -> list[tuple[AttentionTile, Dim]]:
-    """A tall tile where it still fills the GPU, and else a short one. Each has as many keys as LDS has room for."""
+    """A tall tile where it still fills the GPU, and else a short one."""
     candidates = []
+    for tile in fitting_tiles(criteria.target, unit, head, value_head):
+        fills = dims.at_least(batch * dims.ceil_div(queries, tile.queries), criteria.units_to_fill)
+        candidates.append((tile, dims.all_of([dims.less(tile.queries, 2 * queries), fills])))
+    return list(first_that_applies(candidates))
+
+
+def fitting_tiles(target: Target, unit: MatrixUnit, head: int, value_head: int) -> Iterator[AttentionTile]:
+    """The tallest first. Each has as many keys as LDS has room for."""
     for height in (64, 16):
         tiles = (AttentionTile(queries=height, keys=keys) for keys in (64, 32))
-        fitting = (tile for tile in tiles if tile.lds_bytes(unit, head, value_head) <= criteria.target.lds_bytes)
+        fitting = (tile for tile in tiles if tile.lds_bytes(unit, head, value_head) <= target.lds_bytes)
         if (tile := next(fitting, None)) is not None:
-            fills = dims.at_least(batch * dims.ceil_div(queries, height), criteria.units_to_fill)
-            candidates.append((tile, dims.all_of([dims.less(height, 2 * queries), fills])))
-    return list(first_that_applies(candidates))
+            yield tile

@@ -24,13 +24,12 @@ from rocm_ep._compiler.primitives.tensor import (
     Provided,
     Tensor,
 )
-from rocm_ep._compiler.selection.attention import Attention, attention_tiles
+from rocm_ep._compiler.selection.attention import LARGEST_HEAD, Attention, attention_tiles
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.symbolic.indexing import Index, count, extents
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, variables
 
-_LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
 _MOST_MAPS_BETWEEN = 8
 _LARGEST_MOVED_SCALE = 16  # which takes in one over the root of any head's size
 
@@ -67,7 +66,7 @@ def _recognise(
     if key_index in query.variables or key_index not in key.variables:
         return None
 
-    unit, (head,) = matrix_unit(criteria, dtype), contraction.depth
+    unit, (head,) = matrix_unit(criteria.target, criteria.options, dtype), contraction.depth
     is_narrowed = unit.dtype.itemsize < dtype.itemsize
     (query, query_scale), (key, key_scale) = (_without_scale(x, is_narrowed=is_narrowed) for x in (query, key))
     scaled = scalar.multiply(scalar.result(FLOAT32), query_scale * key_scale)
@@ -103,7 +102,7 @@ def _with_zero_rows(loop: Loop, attention: Tensor | None, hidden: Expression) ->
 
 
 def _is_head(variable: Variable) -> bool:
-    return isinstance(variable.extent, int) and 0 < variable.extent <= _LARGEST_HEAD
+    return isinstance(variable.extent, int) and 0 < variable.extent <= LARGEST_HEAD
 
 
 def _is_fused(tensor: Tensor) -> bool:

@@ -22,6 +22,8 @@ class Criteria:
 
     @property
     def units_to_fill(self) -> Dim:
+        if (pinned := self.tuning.pinned.units_to_fill) is not None:
+            return pinned
         return dims.maximum(self.compute_units.dim, _FEWEST_COMPUTE_UNITS)
 
 

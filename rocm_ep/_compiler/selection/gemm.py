@@ -40,7 +40,7 @@ def select_gemm(
         return replace(tensor, primitive=Reduction(contraction.loop, Reducer.SUM, contraction.depth, term))
     unsigned_left = left.detail is functions.LESS_128 and not is_foldable(left)
     shape = GemmShape(
-        replace(matrix_unit(criteria, tensor.dtype), unsigned_left=unsigned_left),
+        replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left),
         batch=count(contraction.batch),
         rows=count(contraction.rows),
         columns=count(contraction.columns),

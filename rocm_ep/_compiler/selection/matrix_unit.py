@@ -3,9 +3,9 @@
 import enum
 from dataclasses import dataclass
 
-from rocm_ep._base.targets import Atom
+from rocm_ep._base.targets import Atom, Target
+from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32, DType
-from rocm_ep._compiler.selection.criteria import Criteria
 
 ATOM_SIZE = 16
 CHUNK_BYTES = 16  # the widest access to memory
@@ -52,13 +52,12 @@ def sums_bytes(rows: int, columns: int) -> int:
     return rows * (columns * SUM_BYTES + CHUNK_BYTES)
 
 
-def matrix_unit(criteria: Criteria, result: DType) -> MatrixUnit:
-    target = criteria.target
+def matrix_unit(target: Target, options: CompileOptions, result: DType) -> MatrixUnit:
     transport = Transport.ASYNC if target.async_copy else Transport.STAGED
     if result == INT32:
         return MatrixUnit(target.byte_atom, INT8, transport, target.wave_size, INT32)
-    if result == FLOAT16 or (result == FLOAT32 and criteria.options.fp16_enable):
+    if result == FLOAT16 or (result == FLOAT32 and options.fp16_enable):
         return MatrixUnit(target.half_atom, FLOAT16, transport, target.wave_size)
     return MatrixUnit(
-        (criteria.options.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport, target.wave_size
+        (options.use_tf32 and target.tf32_atom) or target.float_atom, FLOAT32, transport, target.wave_size
     )

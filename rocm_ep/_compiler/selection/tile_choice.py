@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from rocm_ep._compiler.selection.criteria import Criteria
-from rocm_ep._compiler.selection.tile_rules import find_rules
+from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, find_rules
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
 from rocm_ep._compiler.selection.tuning import Label, tuner_label
 from rocm_ep._compiler.symbolic import operations as dims
@@ -20,10 +20,14 @@ _MOST_ROWS_TO_TRY_A_GEMV = 16
 
 @dataclass(frozen=True)
 class TileChoice:
-    name: str  # in the catalogue
-    tiling: Tiling
+    listed: Tiling  # as the catalogue has it
+    tiling: Tiling  # fitted to the GEMM
     splits: Dim  # split-K: the blocks that share a tile's K
     label: Label  # in a tuner's plan
+
+    @property
+    def name(self) -> str:
+        return self.listed.name
 
 
 def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoice, Dim]]:
@@ -35,6 +39,8 @@ def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoic
         for position, tiling in enumerate(catalogue(target)):
             suits = dims.at_least(_MOST_ROWS_TO_TRY_A_GEMV, shape.rows) if isinstance(tiling, Gemv) else 1
             wanted.append((tiling, splits, dims.all_of([dims.equal(place, position), suits])))
+    if tuning.pinned.tiling is not None:
+        wanted.append((tuning.pinned.tiling, tuning.pinned.splits, 1))
     by_name = {tiling.name: tiling for tiling in catalogue(target)}
     for winner in tuning.winners.get(shape.key, ()):
         if winner.tiling in by_name:
@@ -42,12 +48,12 @@ def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoic
             wanted.append((by_name[winner.tiling], winner.splits, applies))
     is_labelled = (tuning.trial or tuning.observed) and tuning.convolver is None
 
-    def choice(name: str, fit: Tiling, splits: Dim) -> TileChoice:
-        label = tuner_label(shape.key, rows, name) if is_labelled else Label()
-        return TileChoice(name, fit, _usable_splits(fit, shape, splits), label)
+    def choice(listed: Tiling, fit: Tiling, splits: Dim) -> TileChoice:
+        label = tuner_label(shape.key, rows, listed.name) if is_labelled else Label()
+        return TileChoice(listed, fit, _usable_splits(fit, shape, splits), label)
 
     candidates = [
-        (choice(tiling.name, fit, splits), applies)
+        (choice(tiling, fit, splits), applies)
         for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape))
         if (fit := fitted(tiling, shape, target)) is not None
     ]
@@ -72,7 +78,7 @@ def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Di
     # An image's pixels are never that few, whether its size is free or fixed, and one kernel less is compiled.
     is_free_image = any(isinstance(factor, Operation) for monomial, _ in terms(shape.rows) for factor in monomial)
     if not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV:
-        wanted.append((Gemv(chunks=1), 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
+        wanted.append((RULED_GEMV, 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
     # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
     is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
     for rule in () if is_cumbersome else rules.larger:

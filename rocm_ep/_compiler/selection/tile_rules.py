@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32
-from rocm_ep._compiler.selection.tiles import GemmShape, Tile, group_tile
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, group_tile
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Rules:
     fewest_chunks: int  # as long as each block keeps this much of it
 
 
+RULED_GEMV = Gemv(chunks=1)
 _WHOLE_ROUND = Rule(group_tile(128, 192, stages=5), fewest=7, most=8)
 _GROUPED = Rules(
     larger=(
@@ -80,6 +81,12 @@ def find_rules(target: Target, shape: GemmShape) -> Rules:
         return _DIRECT_FLOAT if shape.unit.dtype == FLOAT32 else _DIRECT_HALF
     rules = _STAGED_FLOAT if shape.unit.dtype == FLOAT32 else _STAGED_HALF
     return _for_amd(rules, target) if target.vendor == "amd" else rules
+
+
+def ruled_tiles(target: Target, shape: GemmShape) -> list[Tile]:
+    """Those that the rules can give it with any number of columns, the smallest first."""
+    rules = find_rules(target, replace(shape, columns=_WHOLE_ROUND.tile.columns))
+    return [rules.smallest, *(rule.tile for rule in reversed(rules.larger))]
 
 
 def _for_amd(rules: Rules, target: Target) -> Rules:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from rocm_ep._compiler.selection.tiles import Tiling
 from rocm_ep._compiler.symbolic.polynomial import Dim
 from rocm_ep._compiler.tuning_file import DEFAULT, LIBRARY, Record
 
@@ -29,6 +30,15 @@ class Convolver(enum.Enum):
 
 
 @dataclass(frozen=True)
+class Pinned:
+    """Choices that are made whatever the sizes, so that a small probe reaches the main loop of a large problem."""
+
+    tiling: Tiling | None = None  # of every GEMM
+    splits: int = 1
+    units_to_fill: int | None = None  # in place of the card's compute units
+
+
+@dataclass(frozen=True)
 class Tuning:
     winners: Mapping[str, Sequence[Winner]] = field(default_factory=dict)  # by GemmShape.key
     # The plan holds the whole catalogue, and takes one more input, last: an int64 place in it, and a number of splits.
@@ -37,6 +47,7 @@ class Tuning:
     observed: bool = False
     # Who does every convolution that the DNN library could. Only those launches are then labelled.
     convolver: Convolver | None = None
+    pinned: Pinned = Pinned()
 
 
 class Label(NamedTuple):

@@ -17,7 +17,7 @@ from rocm_ep._graph.raw import decode_text
 from rocm_ep._graph.splice import splice
 from rocm_ep._runtime.compiled_model.container import Container, Section, damaged
 from rocm_ep._runtime.registry import Provider
-from rocm_ep._runtime.registry.host import wants_tuning
+from rocm_ep._runtime.registry.host import read_compile_options, wants_tuning
 from rocm_ep._runtime.selftest import rejects_compiled_plans
 
 OP_TYPE, DOMAIN = "EPContext", "com.microsoft"
@@ -59,7 +59,9 @@ class EpContext:
             )
         if wants_tuning(options):
             return True
-        return bool(causes) or rejects_compiled_plans(find_target(target), int(options.get("device_id", 0)))
+        return bool(causes) or rejects_compiled_plans(
+            find_target(target), read_compile_options(options), int(options.get("device_id", 0))
+        )
 
     @functools.cached_property
     def source(self) -> Graph:

@@ -1,12 +1,11 @@
-"""Checks the matrix atoms and wave primitives on the device, at first use, before any model relies on them."""
+"""Checks each main loop on the device, at its first use, before a model relies on it."""
 
-from rocm_ep._runtime.selftest.verdict import (
-    Verdict,
+from rocm_ep._runtime.selftest.trust import (
+    Announce,
     build_trusted,
-    examine,
     rejects_compiled_plans,
     start_examining,
     trusted_target,
 )
 
-__all__ = ["Verdict", "build_trusted", "examine", "rejects_compiled_plans", "start_examining", "trusted_target"]
+__all__ = ["Announce", "build_trusted", "rejects_compiled_plans", "start_examining", "trusted_target"]

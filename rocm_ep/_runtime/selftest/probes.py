@@ -1,101 +1,128 @@
-"""The self-test's small graphs and their answers, from NumPy.
+"""A probe for each main loop: a small problem that is compiled like any model, with the choices that reach the loop."""
 
-They go through the compiler like any model, so the atoms are tried inside the kernels that models use.
-"""
-
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from typing import assert_never
 
-import numpy as np
-
-from rocm_ep._base.targets import Atom, Target
+from rocm_ep._base.targets import Target
+from rocm_ep._compiler.codegen.assemble import PlanTables
+from rocm_ep._compiler.lowered import lower_graph
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._graph.model import Array, Graph, Node, ValueType
+from rocm_ep._compiler.pipeline import Draft, draft_variant
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, INT8
+from rocm_ep._compiler.selection.main_loops import (
+    AttentionLoop,
+    GemmLoop,
+    MainLoop,
+    NormalizationLoop,
+    Operands,
+    ReductionLoop,
+    SimpleLoop,
+    implied_by,
+    main_loops,
+)
+from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit
+from rocm_ep._compiler.selection.tiles import Gemv
+from rocm_ep._compiler.selection.tuning import Pinned, Tuning
+from rocm_ep._runtime.selftest import matrix_problems, problems
+from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
 
 # Of the root mean square. Real atoms round in their own ways, by under 0.2%; a misplaced element is off by 100%.
-_TOLERANCE = 0.02
-_OPSET = 21
-# Several atoms each way, with a ragged edge.
-_ROWS, _DEPTH, _COLUMNS = 72, 104, 88
-_INTEGER_DEPTH = 1072
-_LONG_ROWS = (12, 1000)  # more than a wave takes at once
+_ROUNDED_TOLERANCE = 0.02
+_FLOAT32_TOLERANCE = 5e-4
+_ANY_PROBLEM_FILLS, _NO_PROBLEM_FILLS = Pinned(units_to_fill=0), Pinned(units_to_fill=1 << 16)
 
 
-@dataclass
-class SelfTestGraph:
-    options: CompileOptions
-    inputs: dict[str, Array] = field(default_factory=dict)
-    _constants: dict[str, Array] = field(default_factory=dict)
-    _nodes: list[Node] = field(default_factory=list)
-    _expected: list[Array] = field(default_factory=list)
+@dataclass(frozen=True)
+class Probe:
+    name: str  # that of its main loop, if it is for one
+    family: str  # a line of the doctor's report
+    pose: Callable[[SolvedGraph], None]
+    pinned: Pinned = field(default_factory=Pinned)
+    options: CompileOptions = field(default_factory=lambda: CompileOptions(use_tf32=False))
+    tolerance: float = _FLOAT32_TOLERANCE
+    implies: frozenset[str] = frozenset()  # the other main loops that pass if it does
 
-    @property
-    def graph(self) -> Graph:
-        outputs = {node.outputs[0]: array for node, array in zip(self._nodes, self._expected, strict=True)}
-        values = {**self.inputs, **self._constants, **outputs}
-        types = {name: ValueType(array.dtype, array.shape) for name, array in values.items()}
-        return Graph(tuple(self._nodes), tuple(self.inputs), tuple(outputs), self._constants, types)
-
-    def wrong_parts(self, outputs: Sequence[Array]) -> list[str]:
-        """The names of what gave a wrong answer."""
-        results = zip(self._nodes, outputs, self._expected, strict=True)
-        return list(dict.fromkeys(node.name for node, actual, expected in results if not _agrees(actual, expected)))
-
-    def add_products(self, subject: str, dtype: type[np.floating]) -> None:
-        """A weight is packed along K and an input lies across it, and an atom has a load for each."""
-        for right_is_weight in (True, False):
-            left = self._value((_ROWS, _DEPTH), dtype, self.inputs)
-            right = self._value((_DEPTH, _COLUMNS), dtype, self._constants if right_is_weight else self.inputs)
-            values = {**self.inputs, **self._constants}
-            # Not @: this runs on a background thread, and OpenBLAS spins for ever if another thread forks meanwhile.
-            product = np.einsum("ik,kj->ij", values[left], values[right], dtype=np.float64)
-            self._node(subject, "MatMul", (left, right), product.astype(dtype))
-
-    def add_integer_products(self, atom: Atom) -> None:
-        """Over the whole range of both types, with sums beyond float32's digits. One row makes a GEMV."""
-        random = np.random.default_rng(0)
-        weights = self._constants["codes"] = random.integers(-128, 128, (_INTEGER_DEPTH, _COLUMNS), np.int8)
-        weights[:, 0] = -127
-        for subject, rows in ((f"the atom {atom.name}", _ROWS), (f"the dot product {atom.dot}", 1)):
-            left = self.inputs[subject] = random.integers(0, 256, (rows, _INTEGER_DEPTH), np.uint8)
-            left[0, 1:] = 255
-            self._node(subject, "MatMulInteger", (subject, "codes"), left.astype(np.int32) @ weights)
-
-    def add_wave_reductions(self) -> None:
-        """The terms of the sum have both signs, so that one lost or doubled lane shows."""
-        name = self._value(_LONG_ROWS, np.float32, self.inputs)
-        self._constants["axes"] = np.array([-1], np.int64)
-        self._node("the wave shuffle", "ReduceSum", (name, "axes"), self.inputs[name].sum(-1, keepdims=True))
-        powers = np.exp(self.inputs[name])
-        self._node("the wave shuffle", "Softmax", (name,), powers / powers.sum(-1, keepdims=True))
-
-    def _value(self, shape: tuple[int, ...], dtype: type[np.floating], owner: dict[str, Array]) -> str:
-        number = len(self.inputs) + len(self._constants)
-        owner[f"x{number}"] = np.random.default_rng(number).uniform(-1, 1, shape).astype(dtype)
-        return f"x{number}"
-
-    def _node(self, subject: str, op_type: str, inputs: tuple[str, ...], expected: Array) -> None:
-        number = len(self._nodes)
-        self._nodes.append(Node(subject, op_type, "", _OPSET, inputs, (f"y{number}",), index=number))
-        self._expected.append(expected)
+    def draft(self, target: Target) -> tuple[SolvedGraph, Draft]:
+        self.pose(solved := SolvedGraph())
+        lowered, tables = lower_graph(solved.graph), PlanTables()
+        variant = draft_variant(lowered.optimistic[0], target, self.options, Tuning(pinned=self.pinned), tables)
+        return solved, Draft(lowered.graph, target, (variant,), tables)
 
 
-def probes_for(target: Target) -> list[SelfTestGraph]:
-    exact = SelfTestGraph(CompileOptions(use_tf32=False))
-    exact.add_wave_reductions()
-    exact.add_products(f"the atom {target.half_atom.name}", np.float16)
-    exact.add_products(f"the atom {target.float_atom.name}", np.float32)
-    exact.add_integer_products(target.byte_atom)
-    if target.tf32_atom is None:
-        return [exact]
-    rounded = SelfTestGraph(CompileOptions(use_tf32=True))
-    rounded.add_products(f"the atom {target.tf32_atom.name}", np.float32)
-    return [exact, rounded]
+# These have no main loop of their own, so no model waits for them.
+COMPOSITES = (
+    Probe("Erf, Exp, Tanh, Gather and Mod", "elementwise", problems.functions_and_indices),
+    Probe("reduction in two stages", "reduction", problems.split_reduction),
+    Probe("scan in two stages", "scan, compaction", partial(problems.scan, rows=2, length=17000)),
+    Probe("TopK", "sorting", problems.sorting),
+    Probe("LSTM", "recurrence", problems.recurrence),
+    Probe("RandomUniformLike", "random numbers", problems.random_numbers, tolerance=1e-2),  # 11 standard deviations
+)
+
+_SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
+    SimpleLoop.POINTWISE: ("elementwise", problems.elementwise),
+    SimpleLoop.DEPTHWISE_RUNS: ("depthwise", problems.depthwise),
+    SimpleLoop.DEPTHWISE_PIXELS: ("depthwise", problems.depthwise),
+    SimpleLoop.PREFIX_BY_THREAD: ("scan, compaction", partial(problems.scan, rows=300, length=21)),
+    SimpleLoop.PREFIX_BY_BLOCK: ("scan, compaction", partial(problems.scan, rows=3, length=3000)),
+    SimpleLoop.SEARCH: ("scan, compaction", problems.compaction),
+    SimpleLoop.SEGMENT: ("scatter", partial(problems.scatter, adds=True)),
+    SimpleLoop.LAST_WRITER: ("scatter", partial(problems.scatter, adds=False)),
+    SimpleLoop.SUPPRESSION: ("box suppression", problems.suppression),
+}
 
 
-def _agrees(actual: Array, expected: Array) -> bool:
-    if expected.dtype.kind == "i":
-        return np.array_equal(actual, expected)
-    wide = expected.astype(np.float64)
-    allowed = _TOLERANCE * np.sqrt(np.mean(np.square(wide)))
-    return actual.shape == expected.shape and bool(np.all(np.abs(actual - wide) <= allowed))
+@functools.cache
+def loops_by_name(target: Target) -> Mapping[str, MainLoop]:
+    """With any options. Those that have no effect on the target are not varied."""
+    choices = itertools.product({False, target.tf32_atom is not None}, {False, target.async_copy})
+    every = (main_loops(target, CompileOptions(use_tf32=tf32, stage_tiles=staged)) for tf32, staged in choices)
+    return {str(loop): loop for loop in itertools.chain.from_iterable(every)}
+
+
+def probes_for(loops: Iterable[MainLoop], target: Target) -> list[Probe]:
+    """The fewest that cover them."""
+    probes = {str(loop): probe_for(loop, target) for loop in loops}
+    implied = {name for probe in probes.values() for name in probe.implies}
+    return [probe for name, probe in probes.items() if name not in implied]
+
+
+def probe_for(loop: MainLoop, target: Target) -> Probe:
+    name = str(loop)
+    match loop:
+        case GemmLoop():
+            pose = partial(matrix_problems.gemm, loop=loop, target=target)
+            pinned = Pinned(loop.tiling, matrix_problems.SPLITS if loop.splits else 1)
+            implies = frozenset(map(str, implied_by(loop))) - {name}
+            return Probe(name, _gemm_family(loop), pose, pinned, *_reaching(loop.unit, target), implies)
+        case AttentionLoop():
+            pinned = _ANY_PROBLEM_FILLS if loop.tile.queries > ATOM_SIZE else _NO_PROBLEM_FILLS
+            family = "attention" + ", float16" * (loop.unit.dtype == FLOAT16)
+            return Probe(
+                name, family, partial(matrix_problems.attention, loop=loop), pinned, *_reaching(loop.unit, target)
+            )
+        case NormalizationLoop():
+            return Probe(name, "normalisation", partial(problems.normalization, loop=loop))
+        case ReductionLoop():
+            return Probe(name, "reduction", partial(problems.reduction, loop=loop))
+        case SimpleLoop():
+            pinned = _ANY_PROBLEM_FILLS if loop is SimpleLoop.DEPTHWISE_RUNS else _NO_PROBLEM_FILLS
+            return Probe(name, *_SIMPLE[loop], pinned)
+    assert_never(loop)
+
+
+def _gemm_family(loop: GemmLoop) -> str:
+    if loop.unit.dtype == INT8:
+        return "integer product"
+    family = "convolution" if loop.operands is Operands.PATCHES else "matrix product"
+    return ("GEMV" if isinstance(loop.tiling, Gemv) else family) + ", float16" * (loop.unit.dtype == FLOAT16)
+
+
+def _reaching(unit: MatrixUnit, target: Target) -> tuple[CompileOptions, float]:
+    """The options that give the unit, and the tolerance that it needs."""
+    options = CompileOptions(use_tf32=unit.atom == target.tf32_atom, stage_tiles=unit.is_staged)
+    return options, _ROUNDED_TOLERANCE if options.use_tf32 or unit.dtype == FLOAT16 else _FLOAT32_TOLERANCE

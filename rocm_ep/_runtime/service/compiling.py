@@ -14,7 +14,7 @@ from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.partition.exclusions import exclude_nodes
 from rocm_ep._runtime.registry.host import read_compile_options
-from rocm_ep._runtime.selftest import build_trusted, start_examining
+from rocm_ep._runtime.selftest import Announce, build_trusted, start_examining
 from rocm_ep._toolchain.source import Progress
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ class CompileService:
     def get_capability(self, graph: Graph, target: str, options: Mapping[str, str]) -> Capability:
         if self.has_device and len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
             with suppress(CompileError):  # the compile that follows reports it
-                start_examining(find_target(target), int(options.get("device_id", 0)))
+                start_examining(
+                    graph, find_target(target), read_compile_options(options), int(options.get("device_id", 0))
+                )
         capability = _compiler.get_capability(graph)
         reasons = tuple(exclude_nodes(graph, capability.reasons, options))
         # With a node left out, no partition is the graph that was lowered.
@@ -70,9 +72,15 @@ class CompileService:
         """`lowered` is from `get_capability`. It saves lowering again if it is this graph's, and is ignored if not."""
         asked, compile_options = find_target(target), read_compile_options(options)
 
-        def build(trusted: Target) -> CompiledPartition:
+        def build(trusted: Target, announce: Announce = lambda main_loops: None) -> CompiledPartition:
             return _compiler.compile_partition(
-                graph, trusted, compile_options, complete=complete, progress=progress, lowered=lowered
+                graph,
+                trusted,
+                compile_options,
+                complete=complete,
+                progress=progress,
+                lowered=lowered,
+                announce=announce,
             )
 
         try:

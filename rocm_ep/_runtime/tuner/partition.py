@@ -55,8 +55,9 @@ class Tuner:
     def __init__(self, provider: Provider, graph: Graph) -> None:
         self._own_compiled = 0
         self._provider = provider
-        self._target = trusted_target(find_target(provider.target), provider.device_id)
-        self._untried = subjects(graph, self._target, read_compile_options(provider.options))
+        options = read_compile_options(provider.options)
+        self._target = trusted_target(graph, find_target(provider.target), options, provider.device_id)
+        self._untried = subjects(graph, self._target, options)
         self._variants: list[_Variant] = []
         self._seconds_each = int(provider.options["tunable_op_max_tuning_duration_ms"]) / 1e3 or math.inf
         self._judge = Judge(provider, self._target)

@@ -1,4 +1,4 @@
-"""One line of the doctor's report."""
+"""The lines of the doctor's report, and its measurements."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,3 +24,24 @@ def warning(topic: str, text: str, fix: str) -> Diagnosis:
 
 def problem(topic: str, text: str, fix: str) -> Diagnosis:
     return Diagnosis("problem", topic, text, fix)
+
+
+@dataclass(frozen=True)
+class FamilySpeed:
+    family: str
+    problem: str  # the shapes of its inputs
+    microseconds: float  # of its kernels
+    gflop_per_second: float
+    gb_per_second: float
+    bound_by: Literal["arithmetic", "memory"]
+    share: float  # of the GEMM rate or the bandwidth, whichever bounds it
+
+
+@dataclass(frozen=True)
+class Speeds:
+    target: str
+    device_id: int
+    note: str
+    bandwidth_gb_per_second: float
+    gemm_gflop_per_second: dict[str, float]  # by type
+    families: tuple[FamilySpeed, ...]

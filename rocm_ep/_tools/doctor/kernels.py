@@ -1,75 +1,65 @@
-"""Runs the self-test and each family of kernels on a GPU."""
+"""Runs every probe of the self-test on a GPU, and then times it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import replace
 
 from rocm_ep._base.errors import CompileError, InputError
 from rocm_ep._base.isolation import Worker, WorkerError
 from rocm_ep._base.targets import PROVIDER_NAMES, Target, find_target
-from rocm_ep._runtime.selftest import examine
-from rocm_ep._session.session import InferenceSession
-from rocm_ep._session.settings import DISABLE_CPU_FALLBACK
+from rocm_ep._runtime.registry.host import read_compile_options
+from rocm_ep._runtime.selftest.survey import FamilyResult, survey
 from rocm_ep._toolchain.compilers import find_compiler
-from rocm_ep._tools.doctor.families import FAMILIES, Family
-from rocm_ep._tools.doctor.findings import REPORT_IT, Diagnosis, ok, problem, warning
-from rocm_ep._tools.verify.cases import plain_options
-from rocm_ep._tools.zoo.accuracy import relative_error
+from rocm_ep._tools.doctor.findings import REPORT_IT, Diagnosis, Speeds, ok, problem, warning
+from rocm_ep._tools.doctor.speed import measure_speeds
 
-_CPU = "CPUExecutionProvider"
-_FLOAT16_TOLERANCE = 1e-2
-_SECONDS = 300
+_SECONDS = 600
 
 
-def check_gpu(name: str, device_id: int, options: Mapping[str, str], worker: Worker) -> Iterator[Diagnosis]:
+def check_gpu(
+    name: str, device_id: int, options: Mapping[str, str], worker: Worker, *, measures: bool
+) -> Iterator[Diagnosis | Speeds]:
     """It stops at the first stage that all the later ones need."""
     try:
         target = find_target(name)
         yield ok("Compiler", find_compiler(target).description)
-        verdict = _check_atoms(target, device_id)
+        # Each precision has probes of its own.
+        families = survey(target, replace(read_compile_options(options), fp16_enable=False), device_id)
     except (CompileError, InputError) as error:
         yield problem("Compiler", f"nothing can be compiled for {name}", str(error))
         return
-    yield verdict
-    provider = PROVIDER_NAMES[target.vendor]
-    for family in FAMILIES if verdict.status != "problem" else ():
-        for fp16 in (False, True)[: 1 + family.uses_atom]:
-            chosen = {**options, "device_id": str(device_id), "use_tf32": "0", "fp16_enable": str(int(fp16))}
-            yield _check_family(family, (provider, chosen), worker, fp16=fp16)
+    verdicts = (verdict for result in families.values() for verdict in result.verdicts.values())
+    if obstacle := next(filter(None, (verdict.obstacle for verdict in verdicts)), None):
+        yield problem("Self-test", f"it could not run on {name}", obstacle)
+        return
+    lines = [_describe(family, result) for family, result in families.items()]
+    yield (summary := _summarise(target, lines))
+    yield from lines
+    if measures and summary.status != "problem":
+        chosen = {**options, "device_id": str(device_id)}
+        try:
+            yield worker.call(measure_speeds, PROVIDER_NAMES[target.vendor], chosen, timeout=_SECONDS)
+        except WorkerError as error:
+            yield warning("Speed", f"it could not be measured. {error}", REPORT_IT)
 
 
-def _check_atoms(target: Target, device_id: int) -> Diagnosis:
-    verdict = examine(target, device_id)
-    if verdict.obstacle:
-        return problem("Self-test", f"it could not run on {target.name}", verdict.obstacle)
-    if verdict.scalar_fault:
-        return problem("Self-test", f"{target.name} fails even with scalar kernels. {verdict.scalar_fault}", REPORT_IT)
-    if verdict.fault:
-        return warning("Self-test", f"{target.name} will use scalar FMA, which is slower. {verdict.fault}", REPORT_IT)
-    tried = (target.half_atom, target.float_atom, target.tf32_atom, target.byte_atom)
+def _summarise(target: Target, lines: list[Diagnosis]) -> Diagnosis:
+    statuses = {line.status for line in lines}
+    if "problem" in statuses:
+        return problem("Self-test", f"{target.name} fails, and scalar kernels are no way round", REPORT_IT)
+    if "warning" in statuses:
+        return warning("Self-test", f"{target.name} will use scalar FMA for some models, which is slower", REPORT_IT)
+    tried = (target.half_atom, target.group_atom, target.float_atom, target.tf32_atom, target.byte_atom)
     atoms = ", ".join(atom.name for atom in tried if atom)
     return ok("Self-test", f"{target.name} passes, with waves of {target.wave_size} and {atoms}")
 
 
-def _check_family(family: Family, provider: tuple[str, dict[str, str]], worker: Worker, *, fp16: bool) -> Diagnosis:
-    topic = family.name + ", float16" * fp16
-    model, feeds = family.build()
-    operators = sorted({node.op_type for node in model.graph.node} - {"Constant"})
-    fix = f"{REPORT_IT} Meanwhile, `rocm-ep verify` shows whether a model is affected, and the way round."
-    try:
-        expected, actual = (
-            worker.call(_run, model.SerializeToString(), feeds, chosen, timeout=_SECONDS)
-            for chosen in ((_CPU, {}), provider)
-        )
-    except WorkerError as error:
-        return problem(topic, f"{', '.join(operators)}: {error}", fix)
-    difference, tolerance = relative_error(actual, expected), _FLOAT16_TOLERANCE if fp16 else family.tolerance
-    if difference > tolerance:
-        return problem(topic, f"{', '.join(operators)}: {difference:.1e} from the CPU, of {tolerance:g} allowed", fix)
-    return ok(topic, f"{difference:.1e} from the CPU" if difference else "equal to the CPU")
-
-
-def _run(model: bytes, feeds: Mapping[str, Any], provider: tuple[str, dict[str, str]]) -> list[Any]:
-    settings = plain_options()
-    if provider[0] != _CPU:
-        settings.add_session_config_entry(DISABLE_CPU_FALLBACK, "1")
-    return InferenceSession(model, settings, [provider]).run(None, feeds)
+def _describe(family: str, result: FamilyResult) -> Diagnosis:
+    verdicts = result.verdicts.values()
+    if faults := "\n".join(dict.fromkeys(verdict.fault for verdict in verdicts if verdict.fault)):
+        if result.has_fallback:
+            return warning(family, faults, f"{REPORT_IT} Meanwhile, a model that needs these gets scalar kernels.")
+        fix = f"{REPORT_IT} Meanwhile, `rocm-ep verify` shows whether a model is affected, and the way round."
+        return problem(family, faults, fix)
+    error = max(verdict.error for verdict in verdicts)
+    count = f"{len(verdicts)} probe{'s' * (len(verdicts) > 1)}"
+    return ok(family, f"{count}, within {error:.1e} of NumPy" if error else f"{count}, equal to NumPy")

@@ -130,8 +130,10 @@ def test_the_self_test_tries_the_runtime_that_only_the_application_knows(install
     require_target("gfx1151")
     statements = f"""if True:
         from rocm_ep._base.targets import find_target
-        from rocm_ep._runtime.selftest.verdict import examine
+        from rocm_ep._runtime.selftest import probes, trial
         ctypes.CDLL({str(install("private"))!r})
-        verdict = examine(find_target("gfx1151"), 0)
+        target = find_target("gfx1151")
+        probe = probes.probe_for(probes.SimpleLoop.POINTWISE, target)
+        (verdict,) = trial.try_probes([probe], target, 0).values()
         print(verdict.obstacle, bool(verdict.fault))"""
     assert run(statements, ROCM_EP_CACHE_DIR=tmp_path / "cache") == "None True"

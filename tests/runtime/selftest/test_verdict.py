@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import threading
 
@@ -9,18 +10,20 @@ import rocm_ep
 from rocm_ep import _compiler
 from rocm_ep._base.isolation import Worker
 from rocm_ep._base.targets import find_target, scalar_target
+from rocm_ep._compiler import pipeline
 from rocm_ep._runtime.compiled_model.compile import compile_model
 from rocm_ep._runtime.registry import open_provider
-from rocm_ep._runtime.selftest import Verdict, examine, trial, trusted_target, verdict
+from rocm_ep._runtime.selftest import build_trusted, trial, trust, verdict
 from tests.support import faults
 from tests.support.operators import Builder, assert_close, cpu_provider, noise
-from tests.support.small_models import CPU, WHOLE, assert_runs_as_reference, encoded, feeds, no_fallback
+from tests.support.small_models import CPU, WHOLE, encoded, no_fallback
 
 
 @pytest.fixture(autouse=True)
 def new_process(monkeypatch):
     """Forgets what only this process knows."""
     monkeypatch.setattr(verdict, "_known", {})
+    monkeypatch.setattr(trust, "_warned", set())
 
 
 @pytest.fixture
@@ -45,11 +48,78 @@ def target_of(device):
     return find_target(open_provider(device.provider).target)
 
 
-def test_a_sound_device_keeps_its_atoms(device, caplog):
-    target = target_of(device)
-    assert examine(target, 0) == Verdict()
-    assert trusted_target(target, 0) == target != scalar_target(target)
+def trusted_for(target, *main_loops, device_id=0):
+    return build_trusted(target, device_id, lambda chosen, announce: (announce(main_loops), chosen)[1])
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """Fills with the names of each trial's probes."""
+    tried, try_probes = [], trial.try_probes
+
+    def noting(probes, *arguments):
+        tried.append([probe.name for probe in probes])
+        return try_probes(probes, *arguments)
+
+    monkeypatch.setattr(trial, "try_probes", noting)
+    return tried
+
+
+@pytest.mark.host_code
+def test_a_model_waits_only_for_its_own_main_loops_and_only_once(device, own_verdicts, trials, caplog):
+    check_product(device)
+    ((product,),) = trials
+    assert target_of(device).half_atom.name in product or "group atom" in product
+    verdict._known.clear()
+    check_product(device)
+    assert trusted_for(target_of(device), product, "elementwise") == target_of(device)
+    assert trials == [[product], ["elementwise"]]
     assert not caplog.records
+
+
+@pytest.mark.host_code
+def test_a_cached_plan_is_checked_too(device, own_verdicts, trials, monkeypatch):
+    model = encoded(WHOLE)
+    rocm_ep.InferenceSession(model, providers=device.providers())
+    key = verdict._key
+    monkeypatch.setattr(verdict, "_key", lambda target: key(target) + "of another override")
+    monkeypatch.setattr(pipeline, "draft_plan", lambda *_, **__: pytest.fail("It compiled."))
+    rocm_ep.InferenceSession(model, providers=device.providers())
+    first, second = trials
+    assert first == second
+
+
+@pytest.mark.ci
+@pytest.mark.host_code
+def test_a_wrong_split_keeps_off_the_device_only_the_models_that_can_split(device, kernels):
+    kernels.replace("gemm.cuh", "end = block + p.splits;", "end = block + p.splits - 1;")
+    model = Builder()
+    proto = model.proto(model.MatMul(model.input(noise(40, 4096)), noise(4096, 48)))
+    with pytest.warns(UserWarning, match="even with scalar kernels. Wrong results came from .*split-K"):
+        session = rocm_ep.InferenceSession(encoded(proto), providers=device.providers())
+    assert session.get_providers() == [CPU]
+    check_product(device)
+
+
+@pytest.mark.full
+@pytest.mark.host_code
+def test_a_fault_in_a_large_tile_alone_gives_way_to_scalar_kernels(device, kernels, caplog):
+    kernels.change_half_atom("static constexpr bool IS_PLANTED = true;")
+    planted = """template <class Atom, class = void> constexpr bool IS_PLANTED = false;
+    template <class Atom> constexpr bool IS_PLANTED<Atom, decltype(void(Atom::IS_PLANTED))> = true;
+    // A block computes"""
+    kernels.replace("gemm.cuh", "// A block computes", planted)
+    kernels.replace("gemm.cuh", "share, all_steps);", "share, all_steps) - (IS_PLANTED<Atom> && ROWS >= 128);")
+    options = {**device.options, "stage_tiles": "1"} if kernels.target.async_copy else device.options
+    model = Builder()
+    proto = model.proto(
+        model.MatMul(model.input(noise(2000, 128, dtype=np.float16)), noise(128, 1024, dtype=np.float16))
+    )
+    check_product(device)
+    assert not caplog.messages
+    session = rocm_ep.InferenceSession(encoded(proto), no_fallback(), [(device.provider, options)])
+    assert_close(session.run(None, model.feeds)[0], cpu_provider(proto)(model.feeds)[0])
+    assert "Wrong results came from tile-128x" in caplog.text
 
 
 def test_a_wrong_atom_is_caught_and_the_model_still_gives_right_answers(device, kernels, caplog, monkeypatch):
@@ -57,16 +127,17 @@ def test_a_wrong_atom_is_caught_and_the_model_still_gives_right_answers(device, 
     check_product(device)
     check_product(device)
     (warning,) = caplog.messages
-    assert f"Wrong results came from the atom {kernels.target.half_atom.name}. It will use scalar FMA" in warning
+    assert re.search(r"Wrong results came from .* along K \(.*\)\. It will use scalar FMA", warning)
 
     # The next process reads the verdict, and warns again.
     verdict._known.clear()
-    monkeypatch.delattr(trial, "try_target")
+    trust._warned.clear()
+    monkeypatch.delattr(trial, "try_probes")
     check_product(device)
     assert caplog.messages == [warning] * 2
 
     # The fault is real: unchecked, the same model goes wrong.
-    monkeypatch.setattr("rocm_ep._runtime.selftest.verdict.trusted_target", lambda target, _: target)
+    monkeypatch.setattr(trust, "_first_fault", lambda *_: None)
     with pytest.raises(AssertionError, match="Mismatched elements"):
         check_product(device)
 
@@ -77,7 +148,7 @@ def test_an_integer_atom_must_be_exact(device, kernels, caplog):
     model = Builder()
     model.check(device, model.MatMulInteger(model.input(noise(40, 64, dtype=np.int8)), noise(64, 48, dtype=np.int8)))
     (warning,) = caplog.messages
-    assert f"Wrong results came from the atom {kernels.target.byte_atom.name}." in warning
+    assert re.search(rf"Wrong results came from .*\({kernels.target.byte_atom.name},", warning)
 
 
 @pytest.mark.full
@@ -110,10 +181,12 @@ def test_a_compiled_model_with_a_wrong_atom_runs_from_its_source(device, kernels
 @pytest.mark.host_code
 def test_wrong_wave_shuffles_keep_the_model_off_the_device(device, kernels):
     kernels.replace("wave.cuh", "word, distance)", "word, distance / 2)")
-    with pytest.warns(UserWarning, match="even with scalar kernels. Wrong results came from the wave shuffle"):
-        session = rocm_ep.InferenceSession(encoded(WHOLE), providers=device.providers())
+    model = Builder()
+    proto = model.proto(model.Softmax(model.input(noise(4, 300))))
+    with pytest.warns(UserWarning, match="even with scalar kernels. Wrong results came from softmax"):
+        session = rocm_ep.InferenceSession(encoded(proto), providers=device.providers())
     assert session.get_providers() == [CPU]
-    assert_runs_as_reference(session, WHOLE, feeds())
+    assert_close(session.run(None, model.feeds)[0], cpu_provider(proto)(model.feeds)[0])
 
 
 @pytest.mark.parametrize(("ending", "remembered"), [("abort", True), ("kill", False), ("hang", False)])
@@ -130,18 +203,20 @@ def test_a_trial_that_ends_its_process(device, own_verdicts, monkeypatch, ending
             return super().call(function, *arguments, timeout=timeout)
 
     monkeypatch.setattr(trial, "Worker", EndsOnce)
-    assert trusted_target(target, 0) == scalar_target(target)
-    assert (verdict._recall(verdict._key(target)) is not None) == remembered
+    assert trusted_for(target, "elementwise") == scalar_target(target)
+    assert bool(verdict._stored(verdict._key(target))) == remembered
 
 
 @pytest.mark.host_code
 def test_a_test_that_cannot_run_says_so_and_decides_nothing(device, own_verdicts, monkeypatch, caplog):
     target = target_of(device)
-    assert "device_id is 99" in examine(target, 99).obstacle
+    assert trusted_for(target, "scan by a block", device_id=99) == target
+    assert "device_id is 99" in caplog.messages.pop()
+    caplog.clear()
     monkeypatch.setattr(sys, "executable", "/bin/false")
-    assert trusted_target(target, 0) == target
+    assert trusted_for(target, "elementwise") == target
     assert "used unchecked" in caplog.text
-    assert verdict._recall(verdict._key(target)) is None
+    assert not verdict._stored(verdict._key(target))
 
 
 def test_an_override_of_the_architecture_is_tested_apart(monkeypatch):
@@ -175,20 +250,20 @@ def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(dev
     events, lowered = [], threading.Event()
     answer = _compiler.get_capability
 
-    def slow_trial(*_):
+    def slow_trial(probes, *_):
         events.append("trial")
         lowered.wait(60)
         events.append("verdict")
-        return trial.Trial()
+        return {probe.name: verdict.Verdict() for probe in probes}
 
     def noting(*arguments, **keywords):
         events.append("lowering")
         lowered.set()
         return answer(*arguments, **keywords)
 
-    monkeypatch.setattr(trial, "try_target", slow_trial)
+    monkeypatch.setattr(trial, "try_probes", slow_trial)
     monkeypatch.setattr(_compiler, "get_capability", noting)
-    monkeypatch.setattr(verdict, "_HEAD_START_SECONDS", 2)
+    monkeypatch.setattr(trust, "_HEAD_START_SECONDS", 2)
     model = Builder()
     value = model.input(noise(5))
     for _ in range(100):

@@ -5,8 +5,7 @@ import subprocess
 import pytest
 
 from rocm_ep._base import paths
-from rocm_ep._tools.doctor import kernels as kernel_checks
-from rocm_ep._tools.doctor.families import FAMILIES
+from rocm_ep._runtime.selftest import survey
 from tests.support import faults
 from tests.support.native import build_library_from_text
 
@@ -28,10 +27,26 @@ def runtime_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.ci
-def test_every_family_agrees_with_the_cpu(command, device):
-    found = findings_of(command("doctor", "--provider", device.provider, "--json"))
-    assert {found[topic]["status"] for topic in ("Self-test", *(family.name for family in FAMILIES))} == {"ok"}
-    assert found["attention, float16"]["status"] == "ok"
+def test_every_family_agrees_with_numpy_and_is_timed(command, device):
+    outcome = command("doctor", "--provider", device.provider, "--json")
+    found = findings_of(outcome)
+    topics = list(found)[list(found).index("Self-test") :]
+    assert {"matrix product, float16", "GEMV", "attention, float16", "depthwise", "sorting"} < set(topics)
+    assert {found[topic]["status"] for topic in topics} == {"ok"}
+
+    (speeds,) = json.loads(outcome.out)["speeds"]
+    assert ("no GPU's" in speeds["note"]) == speeds["target"].startswith("emulated")
+    families = {family["family"]: family for family in speeds["families"]}
+    assert families["elementwise"]["gb_per_second"] == speeds["bandwidth_gb_per_second"]
+    rows, depth, _, columns = map(int, re.findall(r"\d+", (gemm := families["matrix product"])["problem"]))
+    rate = 2 * rows * depth * columns / gemm["microseconds"] / 1e3
+    assert speeds["gemm_gflop_per_second"]["float32"] == pytest.approx(rate, rel=0.02)
+    assert families["convolution"]["share"] == pytest.approx(
+        families["convolution"]["gflop_per_second"] / rate, rel=0.03
+    )
+    scan = families["scan"]
+    assert scan["bound_by"] == "memory"
+    assert scan["share"] == pytest.approx(scan["gb_per_second"] / speeds["bandwidth_gb_per_second"], rel=0.03)
 
 
 @pytest.mark.full
@@ -39,12 +54,13 @@ def test_a_wrong_atom_and_a_wrong_kernel_are_reported(command, device, tmp_path,
     kernels = faults.FaultyKernels(device, tmp_path, monkeypatch)
     kernels.change_half_atom(faults.SWAPPED_ROWS)
     kernels.append("math.cuh", "#define tanhf sinf\n")
-    chosen = [family for family in FAMILIES if family.name in ("elementwise", "matrix product")]
-    monkeypatch.setattr(kernel_checks, "FAMILIES", chosen)
-    found = findings_of(command("doctor", "--provider", device.provider, "--json"))
-    topics = ("Self-test", "elementwise", "matrix product, float16")
-    assert [found[topic]["status"] for topic in topics] == ["warning", "problem", "ok"]
+    topics, every_probe = ("elementwise", "attention, float16", "depthwise"), survey.every_probe
+    monkeypatch.setattr(survey, "every_probe", lambda *given: [p for p in every_probe(*given) if p.family in topics])
+    outcome = command("doctor", "--provider", device.provider, "--json")
+    found = findings_of(outcome)
+    assert [found[topic]["status"] for topic in ("Self-test", *topics)] == ["problem", "problem", "warning", "ok"]
     assert "Tanh" in found["elementwise"]["text"]
+    assert json.loads(outcome.out)["speeds"] == []
 
 
 def test_a_broken_installation_gets_a_fix_for_each_fault(command, no_gpu, runtime_folder, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import os
 from itertools import cycle, product
 
 import pytest
+from rocm_ep._tools.doctor.families import FAMILIES
 
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
@@ -15,7 +16,6 @@ from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.bench.workloads import find_workload, workload_names
 from rocm_ep._tools.conformance.kernels import kernels_of
-from rocm_ep._tools.doctor.families import FAMILIES
 from rocm_ep._tools.kernel_report.code_objects import read_resources
 from rocm_ep._tools.kernel_report.report import skeleton_of
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names

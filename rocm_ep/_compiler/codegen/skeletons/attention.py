@@ -8,6 +8,7 @@ from rocm_ep._compiler.primitives.dtypes import FLOAT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.attention import Attention
+from rocm_ep._compiler.selection.main_loops import AttentionLoop
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import bounds
 
@@ -50,6 +51,7 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
         launches.append(
             problem.launch(
                 f"Attention<Problem, {unit.atom.name}, {unit.transport.value}, {shape}>",
+                AttentionLoop(unit, tile, head),
                 threads=target.wave_size * down * across,
                 blocks=dims.select(chosen, blocks, 0),
                 lds_bytes=tile.lds_bytes(unit, head, value_head),

@@ -11,6 +11,7 @@ from rocm_ep._compiler.primitives.dtypes import FLOAT32
 from rocm_ep._compiler.primitives.rewrite import masked, rewrite
 from rocm_ep._compiler.primitives.tensor import DepthwiseConvolution
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
 from rocm_ep._compiler.symbolic.polynomial import Variable, bounds
@@ -62,6 +63,7 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
     return [
         problem.launch(
             f"Depthwise<Problem, {_THREADS}, {run}>",
+            SimpleLoop.DEPTHWISE_RUNS if run > 1 else SimpleLoop.DEPTHWISE_PIXELS,
             threads=_THREADS,
             blocks=dims.select(chosen, striding_blocks(items[run], _THREADS), 0),
         )

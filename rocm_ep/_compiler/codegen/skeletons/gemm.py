@@ -8,12 +8,14 @@ from rocm_ep._compiler.codegen.packing import packed
 from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.skeletons.library_convolution import with_library
 from rocm_ep._compiler.codegen.vectors import widest
+from rocm_ep._compiler.primitives import functions
 from rocm_ep._compiler.primitives.build import is_foldable
-from rocm_ep._compiler.primitives.dtypes import C_NAMES, UINT8, DType
-from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.dtypes import C_NAMES, INT8, UINT8, DType
+from rocm_ep._compiler.primitives.expression import Expression, walk
 from rocm_ep._compiler.primitives.tensor import Loop, Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings, can_pack
+from rocm_ep._compiler.selection.main_loops import GemmLoop, Operands
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile
 from rocm_ep._compiler.symbolic import operations as dims
@@ -56,12 +58,22 @@ def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch
     _add_splitting(problem, shape, primitive.tilings)
     launches = []
     for choice, chosen in primitive.tilings:
+        loop = GemmLoop(unit, choice.listed, _operands(primitive), splits=choice.splits != 1)
         if isinstance(choice.tiling, Tile):
-            launch = _tiled(problem, shape, choice.tiling, choice.splits)
+            launch = _tiled(problem, loop, shape, choice.tiling, choice.splits)
         else:
-            launch = _gemv(problem, shape, choice.tiling, columns.width)
+            launch = _gemv(problem, loop, shape, choice.tiling, columns.width)
         launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=choice.label))
     return with_library(environment, group, primitive, launches)
+
+
+def _operands(primitive: Gemm) -> Operands:
+    shape = primitive.shape
+    if shape.transposed:
+        return Operands.TRANSPOSED
+    if shape.unit.dtype != INT8 and any(part.detail is functions.DECODED for part in walk(primitive.factors)):
+        return Operands.DECODED
+    return Operands.PATCHES if shape.gathers else Operands.PLAIN
 
 
 def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -> None:
@@ -79,7 +91,7 @@ def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -
     problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
 
 
-def _tiled(problem: ProblemWriter, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
+def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
     target, unit = problem.environment.target, shape.unit
     atom = target.group_atom if tile.grouped and target.group_atom else unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
@@ -96,6 +108,7 @@ def _tiled(problem: ProblemWriter, shape: GemmShape, tile: Tile, splits: Dim) ->
     )
     return problem.launch(
         f"Gemm<Problem, {multiplier}, {unit.transport.value}, {', '.join(map(str, sizes))}>",
+        loop,
         threads=target.wave_size * down * across * tile.layers,
         blocks=tile.count(shape) * splits,
         lds_bytes=tile.lds_bytes(shape),
@@ -104,7 +117,7 @@ def _tiled(problem: ProblemWriter, shape: GemmShape, tile: Tile, splits: Dim) ->
     )
 
 
-def _gemv(problem: ProblemWriter, shape: GemmShape, gemv: Gemv, width: int) -> Launch:
+def _gemv(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, gemv: Gemv, width: int) -> Launch:
     unit, wave = shape.unit, problem.environment.target.wave_size
     lanes = power_of_two_at_least(-(-bounds(shape.depth)[1] // (unit.chunk * gemv.chunks)))
     lanes = min(max(lanes, _FEWEST_GEMV_LANES), _MOST_GEMV_LANES)
@@ -112,6 +125,7 @@ def _gemv(problem: ProblemWriter, shape: GemmShape, gemv: Gemv, width: int) -> L
     dot = f"UnsignedLeftDot<{unit.atom.dot}>" if unit.unsigned_left else unit.atom.dot
     return problem.launch(
         f"Gemv<Problem, {C_NAMES[unit.dtype]}, {threads}, {lanes}, {dot}>",
+        loop,
         threads=threads,
         blocks=shape.batch * shape.rows * dims.ceil_div(shape.columns, width * threads // lanes),
         lds_bytes=threads // wave * width * unit.sum_type.itemsize if lanes > wave else 0,

@@ -8,6 +8,7 @@ from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Evaluation, LastWriter, Map
 from rocm_ep._compiler.schedule.steps import Group, Store
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.symbolic.indexing import index_of, new_variables
 
 _THREADS = 256
@@ -23,4 +24,7 @@ def last_writer(environment: Environment, group: Group, primitive: LastWriter) -
     problem.parameters.pointer(slots, written=True, name="slots")
     problem.function("slot", {writers.variable: "writer"}, rewrite(primitive.slot, writers.lanes()[0]))
     blocks = striding_blocks(writers.steps, _THREADS)
-    return [*clearing, problem.launch(f"LastWriter<Problem, {_THREADS}>", threads=_THREADS, blocks=blocks)]
+    return [
+        *clearing,
+        problem.launch(f"LastWriter<Problem, {_THREADS}>", SimpleLoop.LAST_WRITER, threads=_THREADS, blocks=blocks),
+    ]

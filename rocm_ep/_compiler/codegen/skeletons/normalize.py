@@ -8,6 +8,7 @@ from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.tensor import Normalization
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import NormalizationLoop, RowLength
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies, power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
@@ -42,10 +43,14 @@ def normalization(environment: Environment, group: Group, primitive: Normalizati
     for lanes, chosen in first_that_applies([short_rows, (_THREADS_FOR_A_LONG_ROW, 1)]):
         threads = max(lanes, _THREADS_FOR_SHORT_ROWS)
         held = -(-longest // lanes)
-        shape = f"{threads}, {lanes}, {held if held * vectors.width <= _MOST_HELD_VALUES else 0}"
+        length = RowLength.LONG if lanes > wave else RowLength.SHORT
+        if held * vectors.width > _MOST_HELD_VALUES:
+            held, length = 0, RowLength.ANY
+        shape = f"{threads}, {lanes}, {held}"
         launches.append(
             problem.launch(
                 f"Normalize<Problem, {C_NAMES[real]}, Normalizer::{primitive.normalizer.name.lower()}, {shape}>",
+                NormalizationLoop(primitive.normalizer, length),
                 threads=threads,
                 blocks=dims.select(chosen, striding_blocks(rows.steps, threads // lanes), 0),
                 lds_bytes=threads // wave * real.itemsize if lanes > wave else 0,

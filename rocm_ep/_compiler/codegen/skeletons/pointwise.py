@@ -10,6 +10,7 @@ from rocm_ep._compiler.primitives.expression import Form, cost
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
 from rocm_ep._compiler.primitives.tensor import Evaluation, Map, Tensor, Update
 from rocm_ep._compiler.schedule.steps import Group, Store
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.symbolic.indexing import count, index_of, new_variables
 
 _THREADS = 256
@@ -50,4 +51,4 @@ def _launches(
     problem.size("vectors", vectors.steps)
     problem.store({vectors.variable: "vector"}, stores, lanes, None)
     blocks = striding_blocks(vectors.steps, _THREADS)
-    return [problem.launch(f"Pointwise<Problem, {_THREADS}>", threads=_THREADS, blocks=blocks)]
+    return [problem.launch(f"Pointwise<Problem, {_THREADS}>", SimpleLoop.POINTWISE, threads=_THREADS, blocks=blocks)]

@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.reduce import identity
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Prefix
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
 
@@ -32,13 +33,17 @@ def prefix(environment: Environment, group: Group, primitive: Prefix) -> list[La
 
     reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
     side_by_side = 0 if loop[-1] is primitive.position else dims.at_least(rows.steps, _ROWS_THAT_FILL_A_GPU)
-    by_thread = (f"PrefixByThread<Problem, {reducer}, {_THREADS}>", _THREADS, 0)
+    by_thread = (f"PrefixByThread<Problem, {reducer}, {_THREADS}>", SimpleLoop.PREFIX_BY_THREAD, _THREADS, 0)
     wave_bytes = _THREADS // environment.target.wave_size * dtype.itemsize
-    by_block = (f"PrefixByBlock<Problem, {reducer}, {_THREADS}, {_RUN}>", 1, wave_bytes)
+    by_block = (f"PrefixByBlock<Problem, {reducer}, {_THREADS}, {_RUN}>", SimpleLoop.PREFIX_BY_BLOCK, 1, wave_bytes)
     suits_a_thread = dims.any_of([side_by_side, dims.at_least(_LONGEST_ROW_FOR_A_THREAD, positions.steps)])
     return [
         problem.launch(
-            skeleton, threads=_THREADS, blocks=dims.select(chosen, striding_blocks(rows.steps, each), 0), lds_bytes=lds
+            skeleton,
+            main_loop,
+            threads=_THREADS,
+            blocks=dims.select(chosen, striding_blocks(rows.steps, each), 0),
+            lds_bytes=lds,
         )
-        for (skeleton, each, lds), chosen in first_that_applies([(by_thread, suits_a_thread), (by_block, 1)])
+        for (skeleton, main_loop, each, lds), chosen in first_that_applies([(by_thread, suits_a_thread), (by_block, 1)])
     ]

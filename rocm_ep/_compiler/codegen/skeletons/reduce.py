@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
 from rocm_ep._compiler.primitives.reduce import COMBINERS, identity
 from rocm_ep._compiler.primitives.tensor import Reducer, Reduction
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import ReductionLoop, Sharing
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
@@ -60,13 +61,16 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
         sharing = _THREADS if sharing > 2 * wave else min(sharing, wave)
         skeleton = f"ReduceRows<Problem, {reducer}, {_THREADS}, {sharing}>"
         lds_bytes = _THREADS // wave * state_bytes if sharing > wave else 0
+        way = Sharing.BLOCK if sharing > wave else Sharing.WAVE
     else:
         sharing = min(sharing, _MOST_SLICES) if most_terms > _MOST_TERMS_FOR_ONE_THREAD else 1
         unroll = _TERMS_FOR_A_THREAD if sharing > 1 else max(most_terms, 1)
         skeleton = f"ReduceColumns<Problem, {reducer}, {_THREADS}, {sharing}, {unroll}>"
         lds_bytes = _THREADS * outputs.width * state_bytes if sharing > 1 else 0
+        way = Sharing.SLICES if sharing > 1 else Sharing.THREAD
     blocks = striding_blocks(outputs.steps, _THREADS // sharing)
-    return [problem.launch(skeleton, threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
+    main_loop = ReductionLoop(way, finds_position=primitive.reducer not in COMBINERS)
+    return [problem.launch(skeleton, main_loop, threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
 
 
 def _terms_are_neighbours(primitive: Reduction) -> bool:

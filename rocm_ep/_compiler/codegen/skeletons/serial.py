@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Search, Segment
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 
 _THREADS = 128
 
@@ -43,4 +44,5 @@ def _launches(
         problem.function(name, output | {positions.variable: "position"}, rewrite(value, bindings))
     problem.store(output, group.stores, outputs.lanes(), group.root.dtype)
     blocks = striding_blocks(outputs.steps, _THREADS)
-    return [problem.launch(f"{skeleton}, {_THREADS}>", threads=_THREADS, blocks=blocks)]
+    main_loop = SimpleLoop.SEARCH if isinstance(primitive, Search) else SimpleLoop.SEGMENT
+    return [problem.launch(f"{skeleton}, {_THREADS}>", main_loop, threads=_THREADS, blocks=blocks)]

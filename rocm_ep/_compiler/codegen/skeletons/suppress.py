@@ -7,6 +7,7 @@ from rocm_ep._compiler.primitives.dtypes import INT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Suppression
 from rocm_ep._compiler.schedule.steps import Group
+from rocm_ep._compiler.selection.main_loops import SimpleLoop
 
 _THREADS = 256
 
@@ -25,4 +26,12 @@ def suppression(environment: Environment, group: Group, primitive: Suppression) 
     problem.function("suppresses", names, rewrite(primitive.suppresses, bindings))
     lds_bytes = _THREADS // environment.target.wave_size * INT32.itemsize
     blocks = striding_blocks(rows.steps, 1)
-    return [problem.launch(f"Suppress<Problem, {_THREADS}>", threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
+    return [
+        problem.launch(
+            f"Suppress<Problem, {_THREADS}>",
+            SimpleLoop.SUPPRESSION,
+            threads=_THREADS,
+            blocks=blocks,
+            lds_bytes=lds_bytes,
+        )
+    ]

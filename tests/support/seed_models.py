@@ -1,4 +1,4 @@
-"""A small model for each family of kernels. Sizes are odd, so that tiles have ragged edges."""
+"""A small ONNX model for each family of kernels, from which wrong ones are made."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,6 @@ _HEADER = '<ir_version: 10, opset_import: ["": 21]> family '
 class Family:
     name: str
     text: str  # in ONNX's text format. An input whose name starts with w is a weight.
-    uses_atom: bool = False  # so it is run in float16 too
-    tolerance: float = 1e-4
 
     def build(self) -> tuple[onnx.ModelProto, dict[str, Array]]:
         """The model, and its feeds."""
@@ -65,21 +63,18 @@ FAMILIES = (
         """(float[150, 104] x, float[104, 136] w, float[2, 136, 17] v) => (float[2, 150, 17] y) {
             a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, v)
         }""",
-        uses_atom=True,
     ),
     Family(
         "integer product",
         """(uint8[70, 96] x, uint8[96, 40] w) => (int32[70, 40] y) {
             zero = Constant<value = uint8 {7}>()  y = MatMulInteger(x, w, zero)
         }""",
-        tolerance=0,
     ),
     Family(
         "convolution",
         """(float[1, 3, 29, 31] x, float[24, 3, 3, 3] w1, float[40, 24, 3, 3] w2) => (float[1, 40, 15, 16] y) {
             a = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w1)  b = Relu(a)  y = Conv<pads = [1, 1, 1, 1]>(b, w2)
         }""",
-        uses_atom=True,
     ),
     Family(
         "depthwise, pooling",
@@ -93,7 +88,6 @@ FAMILIES = (
             scale = Constant<value_float = 0.2>()
             t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  m = Mul(s, scale)  p = Softmax(m)  y = MatMul(p, v)
         }""",
-        uses_atom=True,
     ),
     Family(
         "scan, compaction",
@@ -132,6 +126,5 @@ FAMILIES = (
     Family(
         "random numbers",
         """(float[512, 512] x) => (float[1, 1] y) { u = RandomUniformLike(x)  y = ReduceL2(u) }""",
-        tolerance=1e-2,  # eight standard deviations of the difference between two draws
     ),
 )

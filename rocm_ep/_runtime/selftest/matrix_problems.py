@@ -1,0 +1,104 @@
+"""Problems for the main loops that use an atom. Each has several tiles both ways, and ragged edges."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rocm_ep._base.targets import Target
+from rocm_ep._compiler.selection.main_loops import AttentionLoop, GemmLoop, Operands
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, fitted
+from rocm_ep._graph.model import Array
+from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
+
+SPLITS = 3
+_GEMV_ROWS, _GEMV_COLUMNS = 3, 24
+_GEMV_CHUNKS = 300  # more than a block has threads
+_WINDOW = 3
+_IMAGE_WIDTH = 3
+_BLOCK = 32  # weights that share a scale
+_QUERIES, _KEYS = 70, 150
+
+
+def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
+    rows, columns, depth = _sizes(loop, target)
+    if loop.operands is Operands.PATCHES:
+        _convolution(graph, loop, rows, columns, depth)
+    elif loop.operands is Operands.DECODED:
+        _four_bit_product(graph, loop, rows, columns, depth + -depth % _BLOCK)
+    else:
+        left, right = _operands(graph, loop, (rows, depth), (columns, depth))
+        # A weight is packed along K and an input lies across it, and an atom has a load for each.
+        second = graph.input(right.T) if loop.operands is Operands.TRANSPOSED else graph.constant(right.T)
+        op_type = "MatMul" if left.dtype.kind == "f" else "MatMulInteger"
+        graph.node(op_type, [graph.input(left), second], _product(left, right))
+
+
+def attention(graph: SolvedGraph, loop: AttentionLoop) -> None:
+    dtype = loop.unit.dtype
+    query, key, value = (graph.input(graph.noise(2, n, loop.head, dtype=dtype)) for n in (_QUERIES, _KEYS, _KEYS))
+    scores = np.einsum("bqd,bkd->bqk", query.array, key.array, dtype=np.float64)
+    weights = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
+    step = graph.node("MatMul", [query, graph.transposed(key, 0, 2, 1)], scores.astype(dtype))
+    step = graph.node("Softmax", [step], weights.astype(dtype))
+    graph.node("MatMul", [step, value], np.einsum("bqk,bkd->bqd", weights, value.array).astype(dtype))
+
+
+def windows(images: Array) -> Array:
+    """Of channels-last images that are padded to keep their size: image, row, column, channel and two taps."""
+    padded = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    return sliding_window_view(padded, (_WINDOW, _WINDOW), (1, 2))
+
+
+def _sizes(loop: GemmLoop, target: Target) -> tuple[int, int, int]:
+    """Rows, columns and depth. Each block takes more steps than it has stages."""
+    tile, chunk = loop.tiling, loop.unit.chunk
+    if isinstance(tile, Gemv):
+        return _GEMV_ROWS, _GEMV_COLUMNS, _GEMV_CHUNKS * chunk
+    steps = (tile.stages + 2) * SPLITS - 1 if loop.splits else tile.stages + 2
+    rows, width, depth = tile.rows + 9, tile.columns, (steps * tile.chunks - 1) * chunk
+    is_transposed = loop.operands is Operands.TRANSPOSED
+    while width > 8 and not fitted(
+        tile, GemmShape(loop.unit, 1, rows, 2 * width - 8, depth, is_transposed, False), target
+    ):
+        width //= 2  # LDS has room for the tile only where it is narrowed
+    return rows, 2 * width - 8, depth
+
+
+def _operands(graph: SolvedGraph, loop: GemmLoop, left: tuple[int, ...], right: tuple[int, ...]) -> tuple[Array, Array]:
+    dtype = loop.unit.dtype
+    a, b = graph.noise(*left, dtype=np.uint8 if loop.unit.unsigned_left else dtype), graph.noise(*right, dtype=dtype)
+    if dtype.kind == "i":  # an odd sum, beyond float32's digits where K is long
+        a.reshape(-1)[1 : a.size // 2], b[0] = np.iinfo(a.dtype).max, -127
+    return a, b
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Both run along K."""
+    # Not @: this runs on a background thread, and OpenBLAS spins for ever if another thread forks meanwhile.
+    sums: Array = np.einsum("ik,jk->ij", left.astype(np.float64), right.astype(np.float64))
+    return sums.astype(left.dtype if left.dtype.kind == "f" else np.int32)
+
+
+def _convolution(graph: SolvedGraph, loop: GemmLoop, pixels: int, filters: int, depth: int) -> None:
+    """Channels come last in its input and its output, as between two convolutions."""
+    chunk = loop.unit.chunk
+    height, channels = max(-(-pixels // _IMAGE_WIDTH), 2), -(-depth // (_WINDOW**2 * chunk)) * chunk
+    image, weights = _operands(graph, loop, (1, height, _IMAGE_WIDTH, channels), (filters, channels, _WINDOW, _WINDOW))
+    sums = _product(windows(image).reshape(height * _IMAGE_WIDTH, -1), weights.reshape(filters, -1))
+    result = graph.node(
+        "Conv" if image.dtype.kind == "f" else "ConvInteger",
+        [graph.transposed(graph.input(image), 0, 3, 1, 2), graph.constant(weights)],
+        sums.T.reshape(1, filters, height, _IMAGE_WIDTH),
+        pads=(1, 1, 1, 1),
+    )
+    graph.transposed(result, 0, 2, 3, 1)
+
+
+def _four_bit_product(graph: SolvedGraph, loop: GemmLoop, rows: int, columns: int, depth: int) -> None:
+    dtype = loop.unit.dtype
+    left, scales = graph.noise(rows, depth, dtype=dtype), graph.noise(columns, depth // _BLOCK, dtype=dtype)
+    pairs = graph.noise(columns, depth // _BLOCK, _BLOCK // 2, dtype=np.uint8)
+    codes = np.stack([pairs & 15, pairs >> 4], -1).reshape(columns, -1, _BLOCK)
+    weights = ((codes - 8.0) * scales[..., None]).reshape(columns, depth)
+    inputs = [graph.input(left), graph.constant(pairs), graph.constant(scales)]
+    answer = _product(left, weights)
+    graph.node("MatMulNBits", inputs, answer, domain="com.microsoft", K=depth, N=columns, block_size=_BLOCK)

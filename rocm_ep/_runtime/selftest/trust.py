@@ -1,0 +1,157 @@
+"""Decides which kernels a model can be trusted with. A warm start finds every verdict, and imports no probe."""
+
+import contextlib
+import functools
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
+
+from rocm_ep._base import cache
+from rocm_ep._base.errors import CompileError, ProviderError
+from rocm_ep._base.targets import Target, scalar_target
+from rocm_ep._base.threads import try_to_start
+from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._graph.model import Graph
+from rocm_ep._runtime.selftest.verdict import KIND, Verdict, recall, remember
+
+_REPORT = "Please report it, with the output of `rocm-ep doctor`."
+# To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
+_HEAD_START_SECONDS = 0.35
+# The verdict on `basic_loops` as a whole, for these options.
+_BASICS = "the basic loops, with use_tf32={0.use_tf32} and stage_tiles={0.stage_tiles}"
+
+_Built = TypeVar("_Built")
+Announce = Callable[[Collection[str]], None]  # takes the names of a plan's main loops
+
+_log = logging.getLogger("rocm_ep")
+_lock = threading.Lock()
+_warned: set[str] = set()
+
+
+def build_trusted(target: Target, device_id: int, build: Callable[[Target, Announce], _Built]) -> _Built:
+    """What `build` gives for `target`, or for its scalar form where a main loop that it announces fails on the device.
+
+    New probes nearly always pass, so they go side by side with the build. Raises ProviderError if both forms fail.
+    """
+    scalar = scalar_target(target)
+    built, fault = _build_and_check(target, device_id, build, may_give_way=scalar != target)
+    if fault is None:
+        return built[0]
+    built, scalar_fault = ([], fault) if scalar == target else _build_and_check(scalar, device_id, build)
+    if scalar_fault:
+        raise ProviderError(f"{target.name} failed its self-test, even with scalar kernels. {scalar_fault} {_REPORT}")
+    way_out = "It will use scalar FMA, which passed and is slower."
+    _warn_once(f"{target.name} failed its self-test. {fault} {way_out} {_REPORT}")
+    return built[0]
+
+
+def trusted_target(graph: Graph, target: Target, options: CompileOptions, device_id: int) -> Target:
+    """The one that `build_trusted` takes for the graph, when nothing has been tuned."""
+    from rocm_ep._compiler.pipeline import draft_plan
+
+    def draft(candidate: Target, announce: Announce) -> Target:
+        announce(draft_plan(graph, candidate, options, complete=False).main_loops)
+        return candidate
+
+    return build_trusted(target, device_id, draft)
+
+
+def start_examining(graph: Graph, target: Target, options: CompileOptions, device_id: int) -> None:
+    """On a device that has never been tested, tries the graph's likely main loops in the background."""
+
+    def examine() -> None:
+        from rocm_ep._runtime.selftest.scope import likely_loops
+
+        _verdicts_on(set(map(str, likely_loops(graph, target, options))), target, device_id)
+
+    if not _lock.locked() and not recall(target) and (examiner := _in_background(examine)):
+        examiner.join(_HEAD_START_SECONDS)
+
+
+def rejects_compiled_plans(target: Target, options: CompileOptions, device_id: int) -> bool:
+    """Whether plans that were compiled elsewhere use atoms that fail here. With no working compiler we cannot tell."""
+    name = _BASICS.format(options)
+    try:
+        if (verdict := recall(target).get(name)) is None:
+            from rocm_ep._runtime.selftest.scope import basic_loops
+
+            verdicts = _verdicts_on(set(map(str, basic_loops(target, options))), target, device_id)
+            verdict = max(verdicts, key=lambda found: (bool(found.fault), not found.repeatable))
+            with _lock, cache.taking_turns(KIND):
+                remember(target, {name: verdict})
+    except CompileError:
+        return False
+    return _first_fault([verdict], target) is not None
+
+
+def _build_and_check(
+    target: Target, device_id: int, build: Callable[[Target, Announce], _Built], *, may_give_way: bool = False
+) -> tuple[list[_Built], str | None]:
+    """What was built, unless there is a fault."""
+    names: set[str] = set()
+    verdicts: list[Verdict] | None = None
+
+    def announce(main_loops: Collection[str]) -> None:
+        nonlocal verdicts
+        names.update(main_loops)
+        if (verdicts := _settled(names, target)) is None:
+            _in_background(functools.partial(_verdicts_on, names, target, device_id))
+
+    def find_fault() -> str | None:
+        return _first_fault(verdicts or _verdicts_on(names, target, device_id), target)
+
+    try:
+        built = build(target, announce)
+    except CompileError:  # an old compiler may lack an atom's instruction
+        if may_give_way and (fault := find_fault()):
+            return [], fault
+        raise
+    return [built], find_fault()
+
+
+def _settled(names: Collection[str], target: Target) -> list[Verdict] | None:
+    """The verdicts, if they are all in or one is a fault."""
+    known = recall(target) if names else {}
+    verdicts = [known[name] for name in sorted(names) if name in known]
+    return verdicts if len(verdicts) == len(names) or any(verdict.fault for verdict in verdicts) else None
+
+
+def _verdicts_on(names: Collection[str], target: Target, device_id: int) -> list[Verdict]:
+    """Tries the main loops that have no verdict yet."""
+    if not names:
+        return []
+    with _lock, cache.taking_turns(KIND):
+        if (verdicts := _settled(names, target)) is not None:
+            return verdicts
+        from rocm_ep._runtime.selftest import trial
+        from rocm_ep._runtime.selftest.probes import loops_by_name, probes_for
+
+        loops = [loops_by_name(target)[name] for name in sorted({*names} - recall(target).keys())]
+        found = trial.try_probes(probes_for(loops, target), target, device_id)
+        remember(target, found)
+        return _settled(names, target) or list(found.values())
+
+
+def _first_fault(verdicts: Iterable[Verdict], target: Target) -> str | None:
+    for verdict in verdicts:
+        if verdict.fault:
+            return verdict.fault
+        if verdict.obstacle:
+            _warn_once(f"The self-test could not run, so {target.name} is used unchecked. {verdict.obstacle}")
+    return None
+
+
+def _in_background(work: Callable[[], object]) -> threading.Thread | None:
+    def quietly() -> None:
+        with contextlib.suppress(Exception):  # whoever asks next is told
+            work()
+
+    thread = threading.Thread(target=quietly, daemon=True)
+    return thread if try_to_start(thread) else None
+
+
+def _warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        _log.warning("%s", message)
