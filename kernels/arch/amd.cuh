@@ -2,6 +2,20 @@
 #pragma once
 #include "types.cuh"
 
+// A wave must finish its accesses to LDS before a barrier. At the top of a loop, LLVM drops that wait if only the
+// previous iteration needs it. It cannot drop one written in assembly.
+#ifndef EMULATOR_WAVE_SIZE
+ROCM_EP_INLINE void rocm_ep_syncthreads() {
+#ifdef __GFX12__
+  asm volatile("s_wait_dscnt 0" ::: "memory");
+#else
+  asm volatile("s_waitcnt lgkmcnt(0)" ::: "memory");
+#endif
+  __syncthreads();
+}
+#define __syncthreads rocm_ep_syncthreads
+#endif
+
 namespace rocm_ep {
 
 ROCM_EP_INLINE float widen(f16 value) { return static_cast<float>(bit_cast<_Float16>(value)); }
