@@ -17,6 +17,12 @@ ROCM_EP_INLINE float logarithm_of_one_plus(float x) { return log1pf(x); }
 ROCM_EP_INLINE double logarithm_of_one_plus(double x) { return log1p(x); }
 ROCM_EP_INLINE float square_root(float x) { return sqrtf(x); }
 ROCM_EP_INLINE double square_root(double x) { return sqrt(x); }
+ROCM_EP_INLINE float inexact_power(float x, float y) { return powf(x, y); }
+ROCM_EP_INLINE double inexact_power(double x, double y) { return pow(x, y); }
+ROCM_EP_INLINE float nearest_whole(float x) { return rintf(x); }
+ROCM_EP_INLINE double nearest_whole(double x) { return rint(x); }
+ROCM_EP_INLINE float magnitude(float x) { return fabsf(x); }
+ROCM_EP_INLINE double magnitude(double x) { return fabs(x); }
 
 // Unlike fmax and fmin, these pass a NaN on.
 template <class T>
@@ -81,6 +87,17 @@ ROCM_EP_INLINE i32 quotient(i32 index, i32, u64 reciprocal) {
 ROCM_EP_INLINE i64 quotient(i64 index, i64 divisor, u64 reciprocal) {
   if (((index | divisor) >> 31) == 0) return quotient(static_cast<i32>(index), 0, reciprocal);
   return truncated_div(index, divisor);
+}
+
+// A GPU's pow is a few ulps off, so 9^0.5 or 10^3 would truncate to the whole number below. The CPU's is exact there.
+template <class Real>
+ROCM_EP_INLINE Real real_power(Real base, Real exponent) {
+  if (exponent == Real(0.5) && base > 0) return square_root(base);
+  const Real result = inexact_power(base, exponent), whole = nearest_whole(result);
+  // No whole number under 2^64 is a 64th power, apart from 0 and 1.
+  const bool may_be_whole = base == nearest_whole(base) && exponent * 32 == nearest_whole(exponent * 32);
+  const Real four_ulps = magnitude(whole) * Real(sizeof(Real) == 4 ? 0x1p-21 : 0x1p-50);
+  return may_be_whole && magnitude(result - whole) <= four_ulps ? whole : result;
 }
 
 // Exact, and wrapping round on overflow. A negative exponent truncates towards zero.

@@ -178,6 +178,16 @@ def test_no_power_passes_through_a_float(device, is_folded):
     model.check(device, *outputs, reference=known(*(np.array(y, base.dtype) for base, _, y in cases)))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_whole_power_survives_truncation(device, dtype):
+    model, roots = Builder(), np.arange(1, 41)
+    bases = np.concatenate([roots**2, roots**2 + 1, roots**2 - 1, roots**4, roots**2, -roots, roots]).astype(dtype)
+    exponents = np.repeat([0.5, 0.5, 0.5, 0.25, 1.5, 3, 2], len(roots)).astype(dtype)
+    x, y = model.input(bases), model.input(exponents)
+    powers = model.Pow(x, y), model.Pow(model.Abs(x), dtype(0.5)), model.Pow(model.Cast(x, to=7), y)
+    model.check(device, *(model.Cast(power, to=7) for power in powers))
+
+
 def test_no_attribute_draws_an_integer_through_a_float(device):
     model, large = Builder(), 2**60
     x, small = model.input(np.int64([large + 1, large, -large - 1, 2, -2, 0])), model.input(np.uint8([0, 1, 255]))
