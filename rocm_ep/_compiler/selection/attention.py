@@ -78,8 +78,11 @@ def attention_tiles(
 
 def fitting_tiles(target: Target, unit: MatrixUnit, head: int, value_head: int) -> Iterator[AttentionTile]:
     """The tallest first. Each has as many keys as LDS has room for."""
-    for height in (64, 16):
-        tiles = (AttentionTile(queries=height, keys=keys) for keys in (64, 32))
+    # 16 queries by 32 keys make two waves, and on RDNA those lack the registers to stage such long heads.
+    shortest = 32 if (target.vendor, target.wave_size) == ("amd", 32) else 16
+    tall = (AttentionTile(queries=64, keys=64), AttentionTile(queries=64, keys=32))
+    short = (AttentionTile(queries=16, keys=64), AttentionTile(queries=shortest, keys=32))
+    for tiles in (tall, short):
         fitting = (tile for tile in tiles if tile.lds_bytes(unit, head, value_head) <= target.lds_bytes)
         if (tile := next(fitting, None)) is not None:
             yield tile

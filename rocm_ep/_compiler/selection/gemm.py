@@ -15,7 +15,8 @@ from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.selection.tile_choice import TileChoice
 from rocm_ep._compiler.selection.tiles import GemmShape
 from rocm_ep._compiler.symbolic.indexing import count, extents
-from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
+from rocm_ep._compiler.symbolic.operations import Kind, Operation
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, factors, walk_factors
 
 _MOST_PACKING_GROWTH = 4
 
@@ -47,6 +48,7 @@ def select_gemm(
         depth=count(contraction.depth),
         transposed=_runs_along_columns(contraction),
         gathers=sum(variable.extent != 1 for variable in contraction.depth) > 1,
+        scattered=_is_scattered(contraction),
     )
     offer = contraction.convolution and offer_to_library(criteria, tensor, contraction.convolution, shape.unit)
     given = {item.name: getattr(contraction, item.name) for item in fields(contraction)}
@@ -74,3 +76,14 @@ def _runs_along_columns(contraction: Contraction) -> bool:
     loop = _used(right, outer, contraction.depth)
     varying = [loop[axis] for axis in natural_order(loop, [right]) if loop[axis].extent != 1]
     return bool(varying) and varying[-1] in contraction.columns
+
+
+def _is_scattered(contraction: Contraction) -> bool:
+    """A division that involves both the row and the depth can neither leave the main loop nor serve two rows."""
+    parts = walk_factors(factor for load in loads([contraction.left]) for dim in load.dims for factor in factors(dim))
+    return any(
+        isinstance(part, Operation)
+        and part.kind is Kind.FLOOR_DIV
+        and not any(part.variables.isdisjoint(loop) for loop in (contraction.rows, contraction.depth))
+        for part in parts
+    )

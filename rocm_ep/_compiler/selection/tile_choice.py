@@ -81,6 +81,8 @@ def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Di
         wanted.append((RULED_GEMV, 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
     # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
     is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
+    # On AMD, so many divisions at once leave a large tile's sums no registers.
+    is_cumbersome |= shape.scattered and target.vendor == "amd"
     for rule in () if is_cumbersome else rules.larger:
         if isinstance(tile := fitted(rule.tile, shape, target), Tile):
             blocks = 8 * tile.count(shape)

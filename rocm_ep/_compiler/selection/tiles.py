@@ -27,6 +27,7 @@ class GemmShape:
     depth: Dim
     transposed: bool  # the right operand runs across K
     gathers: bool  # the left operand is a convolution's patches
+    scattered: bool = False  # each element of the left operand is located by divisions of its own
 
     @property
     def key(self) -> str:

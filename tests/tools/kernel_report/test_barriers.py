@@ -6,12 +6,12 @@ Left to itself, the compiler drops that wait from the first barrier of a loop. T
 import re
 
 import pytest
+from rocm_ep._tools.doctor.families import FAMILIES
 
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
-from rocm_ep._tools.doctor.families import FAMILIES
 from rocm_ep._tools.kernel_report.disassembly import disassemble
 from tests.support.compilers import require_target
 

@@ -90,6 +90,7 @@ def share_of_the_zoo():
     """In `full`, every model goes to one typical architecture, and every other architecture gets one model."""
     typical, others = [arch for arch in TYPICAL if arch in KNOWN], [arch for arch in KNOWN if arch not in TYPICAL]
     dealt = [*zip(ZOO, cycle(typical)), *zip(reversed(ZOO), others, strict=False)]
+    dealt += [(("piper", "float32"), "gfx1030"), (("detr", "float16"), "gfx1153")]  # these are short of registers
     return share(product(ZOO, KNOWN), ci=[(("minilm", "float16"), arch) for arch in TYPICAL], full=dealt)
 
 
