@@ -6,7 +6,6 @@ Left to itself, the compiler drops that wait from the first barrier of a loop. T
 import re
 
 import pytest
-from rocm_ep._tools.doctor.families import FAMILIES
 
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
@@ -14,6 +13,7 @@ from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.kernel_report.disassembly import disassemble
 from tests.support.compilers import require_target
+from tests.support.seed_models import FAMILIES
 
 BARRIER = re.compile(r"s_barrier(_signal|$)")
 LDS_IS_IDLE = re.compile(r"s_waitcnt .*lgkmcnt\(0\)|s_wait_dscnt 0x0$")

@@ -8,7 +8,6 @@ import os
 from itertools import cycle, product
 
 import pytest
-from rocm_ep._tools.doctor.families import FAMILIES
 
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
@@ -22,6 +21,7 @@ from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names
 from tests.support.benchmark_networks import NETWORKS
 from tests.support.compilers import hiprtc_architectures, require_target
 from tests.support.onnx_cases import cases
+from tests.support.seed_models import FAMILIES
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -72,7 +72,7 @@ def test_each_family_of_kernels(arch):
     sources = [
         source
         for family in FAMILIES
-        for halves in {False, family.uses_atom}
+        for halves in (False, True)
         for source in kernels_of_model(family.build()[0], target, fp16_enable=halves)
     ]
     assert check_for_spills(sources, target) >= {"gemm", "gemv", "attention", "depthwise", "reduce"}
