@@ -5,6 +5,7 @@ Nothing here runs them. All workloads on all architectures take hours, so `ci` a
 
 import functools
 import os
+import re
 from itertools import cycle, product
 
 import pytest
@@ -13,9 +14,11 @@ from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.source import KernelSource
 from rocm_ep._tools.bench.workloads import find_workload, workload_names
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.kernel_report.code_objects import read_resources
+from rocm_ep._tools.kernel_report.disassembly import disassemble
 from rocm_ep._tools.kernel_report.report import skeleton_of
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names
 from tests.support.benchmark_networks import NETWORKS
@@ -46,18 +49,36 @@ def kernels_of_model(model, target, *, fp16_enable=False):
     return generate_kernels(load_model(model).graph, target, CompileOptions(fp16_enable=fp16_enable))
 
 
+def uses_scratch(image, symbol, resources):
+    """LLVM may reserve a few bytes for scalar registers, and then find them room in a vector register."""
+    may_reach_it = re.compile(r"scratch_|buffer_(load|store)|flat_|s_swappc")
+    return resources.scratch_bytes > 0 and any(map(may_reach_it.match, disassemble(image)[symbol]))
+
+
 def check_for_spills(sources, target):
     """Gives the kinds of kernel that it has seen."""
     sources, resources_in = list(dict.fromkeys(sources)), functools.cache(read_resources)
-    images = build_kernels(sources, target).images
-    used = {source: resources_in(image)[source.symbol] for source, image in zip(sources, images, strict=True)}
+    images = dict(zip(sources, build_kernels(sources, target).images, strict=True))
+    used = {source: resources_in(image)[source.symbol] for source, image in images.items()}
     assert {own.wave_size for own in used.values()} == {target.wave_size}
     assert [
         (source.symbol, skeleton_of(source), own.vector_spills, own.scratch_bytes)
         for source, own in used.items()
-        if own.vector_spills or own.scratch_bytes
+        if own.vector_spills or uses_scratch(images[source], source.symbol, own)
     ] == []
     return {source.symbol.partition("_")[0] for source in used}
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("arch", ["gfx90c", "gfx942", "gfx1100"])
+def test_an_array_in_scratch_memory_is_seen(arch):
+    body = """extern "C" __global__ void gather(const int* from, int* to) {
+        int kept[600];
+        for (int i = 0; i < 600; ++i) kept[from[i]] = i;
+        to[threadIdx.x] = kept[to[threadIdx.x]];
+    }"""
+    (image,) = build_kernels([KernelSource(symbol="gather", body=body, includes=())], require_target(arch)).images
+    assert uses_scratch(image, "gather", read_resources(image)["gather"])
 
 
 @pytest.mark.ci
