@@ -127,9 +127,11 @@ class _Pool:
                 if worker.process.is_alive:
                     return worker
                 self._stop(worker)
-            worker = _CompileWorker(compiler, parts)
+        # Not under the lock. Beside a thread that computes, each of its system calls waits 5 ms for the GIL.
+        worker = _CompileWorker(compiler, parts)
+        with self._lock:
             self._workers.add(worker)
-            return worker
+        return worker
 
     def _put_back(self, worker: _CompileWorker, reusable: bool) -> None:
         with self._lock:
