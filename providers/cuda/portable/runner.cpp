@@ -1,6 +1,7 @@
 #include "runner.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "error.h"
 #include "host_copy.h"
@@ -18,7 +19,9 @@ constexpr std::int64_t kNotPlacedYet = 0;
 
 // The DNN library is given only the device's own memory: we do not know how its kernels use it.
 MappingLimits find_mapping_limits(const LoadedPlan& loaded) {
-  return loaded.plan.calls_library ? MappingLimits{} : loaded.device.mapping;
+  const char* const wanted = std::getenv("ROCM_EP_MAP_TENSORS");
+  const bool is_off = wanted && std::string_view(wanted) == "0";
+  return is_off || loaded.plan.calls_library ? MappingLimits{} : loaded.device.mapping;
 }
 
 std::int64_t first_destination(const RocmEpTensor& output) {

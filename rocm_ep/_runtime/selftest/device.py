@@ -4,6 +4,8 @@ import functools
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from rocm_ep._base.errors import Error, ProviderError
 from rocm_ep._graph.model import Array
 from rocm_ep._runtime.registry import Provider, open_provider
@@ -28,7 +30,10 @@ def run_plan(
 ) -> list[Array]:
     provider = open_device(provider_name, device_id)
     try:
-        return provider.load(blob, output_count).run(inputs)
+        executable = provider.load(blob, output_count)
+        # What a first run leaves behind, in the GPU's cache of mapped memory or in a counter, must not spoil the next.
+        executable.run([np.zeros_like(x) if x.dtype.kind == "f" else x for x in inputs])
+        return executable.run(inputs)
     except ProviderError as error:
         if _OUT_OF_MEMORY.search(str(error)):
             raise InconclusiveError(str(error)) from None

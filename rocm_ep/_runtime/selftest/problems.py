@@ -51,7 +51,7 @@ def split_reduction(graph: SolvedGraph) -> None:
 
 
 def elementwise(graph: SolvedGraph) -> None:
-    x, bias = graph.input(graph.noise(33, 132)), graph.constant(graph.noise(132))
+    x, bias = graph.input(graph.noise(29, 132)), graph.constant(graph.noise(132))  # small enough to be mapped
     graph.node("Add", [x, bias], x.array + bias.array)
 
 

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from rocm_ep._base import cache
 from rocm_ep._base.targets import Target, scalar_target
 from rocm_ep._compiler.cached import tuned_for
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._runtime.selftest.probes import COMPOSITES, Probe, probes_for
 from rocm_ep._runtime.selftest.scope import reachable_loops
 from rocm_ep._runtime.selftest.trial import try_probes
-from rocm_ep._runtime.selftest.verdict import KIND, Verdict, remember
+from rocm_ep._runtime.selftest.verdict import Verdict, remember
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,5 @@ def every_probe(target: Target, options: CompileOptions) -> list[Probe]:
 
 def _try_and_remember(probes: list[Probe], target: Target, device_id: int) -> dict[str, Verdict]:
     verdicts = try_probes(probes, target, device_id)
-    with cache.taking_turns(KIND):
-        remember(target, verdicts, alone=True)
+    remember(target, verdicts, alone=True)
     return verdicts

@@ -7,13 +7,12 @@ import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
-from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError, ProviderError
 from rocm_ep._base.targets import Target, scalar_target
 from rocm_ep._base.threads import try_to_start
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Graph
-from rocm_ep._runtime.selftest.verdict import KIND, Verdict, recall, remember
+from rocm_ep._runtime.selftest.verdict import Verdict, recall, remember, turn_to_try
 
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
 # To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
@@ -40,7 +39,8 @@ def build_trusted(target: Target, device_id: int, build: Callable[[Target, Annou
         return built[0]
     built, scalar_fault = ([], fault) if scalar == target else _build_and_check(scalar, device_id, build)
     if scalar_fault:
-        raise ProviderError(f"{target.name} failed its self-test, even with scalar kernels. {scalar_fault} {_REPORT}")
+        advice = f"Try ROCM_EP_MAP_TENSORS=0. {_REPORT}" if target.vendor == "amd" else _REPORT
+        raise ProviderError(f"{target.name} failed its self-test, even with scalar kernels. {scalar_fault} {advice}")
     way_out = "It will use scalar FMA, which passed and is slower."
     _warn_once(f"{target.name} failed its self-test. {fault} {way_out} {_REPORT}")
     return built[0]
@@ -78,7 +78,7 @@ def rejects_compiled_plans(target: Target, options: CompileOptions, device_id: i
 
             verdicts = _verdicts_on(set(map(str, basic_loops(target, options))), target, device_id)
             verdict = max(verdicts, key=lambda found: (bool(found.fault), not found.repeatable))
-            with _lock, cache.taking_turns(KIND):
+            with _lock:
                 remember(target, {name: verdict})
     except CompileError:
         return False
@@ -121,7 +121,7 @@ def _verdicts_on(names: Collection[str], target: Target, device_id: int) -> list
     """Tries the main loops that have no verdict yet."""
     if not names:
         return []
-    with _lock, cache.taking_turns(KIND):
+    with _lock, turn_to_try(names):
         if (verdicts := _settled(names, target)) is not None:
             return verdicts
         from rocm_ep._runtime.selftest import trial

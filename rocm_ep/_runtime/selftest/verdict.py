@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from rocm_ep._base import cache
 from rocm_ep._base.targets import Target
 from rocm_ep._toolchain.build import toolchain_identity
 
-KIND = "self-tests"
+_KIND = "self-tests"
+_TURNS = 32
 
 
 @dataclass(frozen=True)
@@ -31,30 +34,35 @@ def recall(target: Target) -> dict[str, Verdict]:
     """By the main loop's name."""
     key = _key(target)
     stored, known = _stored(key), _known.get(key, {})
-    if not stored and any(
-        verdict.repeatable for verdict in known.values()
-    ):  # the cache has been cleared or moved since
-        _store(key, known)
+    if not stored and any(verdict.repeatable for verdict in known.values()):
+        _store(key, known)  # the cache has been cleared or moved since
     return stored | known
 
 
 def remember(target: Target, verdicts: Mapping[str, Verdict], *, alone: bool = False) -> None:
     """Beside the earlier verdicts, unless `alone`."""
     key = _key(target)
-    _known[key] = {**({} if alone else recall(target)), **verdicts}
-    _store(key, _known[key])
+    with cache.taking_turns(_KIND):
+        _known[key] = {**({} if alone else recall(target)), **verdicts}
+        _store(key, _known[key])
+
+
+def turn_to_try(names: Collection[str]) -> AbstractContextManager[None]:
+    """Of processes that need the same main loops, one tries them. Those with other models seldom wait for it."""
+    return cache.taking_turns(f"{_KIND}/turn-{zlib.crc32(repr(sorted(names)).encode()) % _TURNS}")
 
 
 def _key(target: Target) -> str:
-    # The override makes one card pass for another.
-    return repr(("main loops", toolchain_identity(target), os.environ.get("HSA_OVERRIDE_GFX_VERSION", "")))
+    # The first makes one card pass for another.
+    settings = [os.environ.get(name, "") for name in ("HSA_OVERRIDE_GFX_VERSION", "ROCM_EP_MAP_TENSORS")]
+    return repr(("main loops", toolchain_identity(target), settings))
 
 
 def _store(key: str, verdicts: Mapping[str, Verdict]) -> None:
     faults = {name: verdict.fault for name, verdict in verdicts.items() if verdict.repeatable}
-    cache.write_entry(KIND, key, json.dumps(faults).encode())
+    cache.write_entry(_KIND, key, json.dumps(faults).encode())
 
 
 def _stored(key: str) -> dict[str, Verdict]:
-    entry = cache.read_entry(KIND, key)
+    entry = cache.read_entry(_KIND, key)
     return {} if entry is None else {name: Verdict(fault) for name, fault in json.loads(bytes(entry)).items()}

@@ -59,6 +59,12 @@ def count_doublings(rig, size):
     return count_run(rig, doublings(3), [words(size)], lambda x: [x * 8])
 
 
+def test_mapping_can_be_turned_off(rig, monkeypatch):
+    monkeypatch.setenv("ROCM_EP_MAP_TENSORS", "0")
+    counts = count_doublings(rig, KIB)
+    assert (counts.uploads, counts.downloads) == (1, 1)
+
+
 def repeating(times):
     """Each output is the one input. The arena has a gap after each."""
     a = Assembler()

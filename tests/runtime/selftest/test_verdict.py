@@ -39,9 +39,10 @@ def own_verdicts(monkeypatch, tmp_path):
 
 
 def check_product(device):
+    """With staged tiles, so that NVIDIA's GPUs use the atom in which the tests plant faults, and not wgmma."""
     model = Builder()
     weights = noise(64, 48, dtype=np.float16)
-    model.check(device, model.MatMul(model.input(noise(40, 64, dtype=np.float16)), weights))
+    model.check(device, model.MatMul(model.input(noise(40, 64, dtype=np.float16)), weights), stage_tiles=1)
 
 
 def target_of(device):
@@ -69,7 +70,7 @@ def trials(monkeypatch):
 def test_a_model_waits_only_for_its_own_main_loops_and_only_once(device, own_verdicts, trials, caplog):
     check_product(device)
     ((product,),) = trials
-    assert target_of(device).half_atom.name in product or "group atom" in product
+    assert target_of(device).half_atom.name in product
     verdict._known.clear()
     check_product(device)
     assert trusted_for(target_of(device), product, "elementwise") == target_of(device)
@@ -99,6 +100,16 @@ def test_a_wrong_split_keeps_off_the_device_only_the_models_that_can_split(devic
         session = rocm_ep.InferenceSession(encoded(proto), providers=device.providers())
     assert session.get_providers() == [CPU]
     check_product(device)
+
+
+@pytest.mark.ci
+@pytest.mark.host_code
+def test_a_fault_that_only_a_second_run_shows_is_caught(device, kernels):
+    kernels.replace("gemm.cuh", "static_cast<u32>(p.splits - 1));", "~0u);")  # the counter never returns to zero
+    model = Builder()
+    proto = model.proto(model.MatMul(model.input(noise(40, 4096)), noise(4096, 48)))
+    with pytest.warns(UserWarning, match="Wrong results came from .*split-K"):
+        rocm_ep.InferenceSession(encoded(proto), providers=device.providers())
 
 
 @pytest.mark.full
@@ -247,23 +258,24 @@ def test_an_unlisted_architecture_is_not_refused(arch, wave_size, atom):
 
 @pytest.mark.host_code
 def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(device, own_verdicts, monkeypatch):
-    events, lowered = [], threading.Event()
+    events, started, lowered = [], threading.Event(), threading.Event()
     answer = _compiler.get_capability
 
     def slow_trial(probes, *_):
         events.append("trial")
+        started.set()
         lowered.wait(60)
         events.append("verdict")
         return {probe.name: verdict.Verdict() for probe in probes}
 
     def noting(*arguments, **keywords):
+        started.wait(60)  # on a busy machine, the head start may not be enough
         events.append("lowering")
         lowered.set()
         return answer(*arguments, **keywords)
 
     monkeypatch.setattr(trial, "try_probes", slow_trial)
     monkeypatch.setattr(_compiler, "get_capability", noting)
-    monkeypatch.setattr(trust, "_HEAD_START_SECONDS", 2)
     model = Builder()
     value = model.input(noise(5))
     for _ in range(100):
