@@ -6,6 +6,7 @@
 //   multiply                 accumulates one step
 //   row, column              say where a lane's i-th sum belongs
 //   NEIGHBOURS               how many consecutive sums lie side by side in a row
+//   settle                   optional: keeps the compiler from putting off the steps so far
 #pragma once
 #include "convert.cuh"
 

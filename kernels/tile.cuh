@@ -133,6 +133,11 @@ constexpr bool IS_GROUP_ATOM = false;
 template <class Atom>
 constexpr bool IS_GROUP_ATOM<Atom, decltype(+Atom::GROUP_WAVES)> = true;
 
+template <class Atom, class = void>
+constexpr bool MUST_SETTLE = false;
+template <class Atom>
+constexpr bool MUST_SETTLE<Atom, decltype(Atom::settle(*static_cast<typename Atom::Sums*>(nullptr)))> = true;
+
 // The ROWS x COLUMNS sums that one wave keeps in registers.
 template <class Atom, int ROWS, int COLUMNS>
 struct WaveTile {
@@ -170,7 +175,15 @@ struct WaveTile {
 #pragma unroll
         for (int i = 0; i < DOWN; ++i) Atom::multiply(sums[i][j], a[i], b);
       }
+      if constexpr (MUST_SETTLE<Atom>) settle();
     }
+  }
+
+  ROCM_EP_INLINE void settle() {
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i)
+#pragma unroll
+      for (int j = 0; j < ACROSS; ++j) Atom::settle(sums[i][j]);
   }
 
   // Calls `visit(row, column, sum)` for each of this lane's sums.

@@ -5,7 +5,7 @@
 
 namespace rocm_ep {
 
-struct WmmaHalf : SlicedLayout<f16, 16, 8> {
+struct WmmaHalf : SlicedLayout<f16, 16, 8>, SettledInRegisters<Floats8> {
   static ROCM_EP_INLINE int row(int lane, int i) { return 2 * i + lane / 16; }
 
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
@@ -14,7 +14,7 @@ struct WmmaHalf : SlicedLayout<f16, 16, 8> {
   }
 };
 
-struct WmmaBytes : SlicedLayout<i8, 32, 8, 32> {
+struct WmmaBytes : SlicedLayout<i8, 32, 8, 32>, SettledInRegisters<Ints8> {
   static ROCM_EP_INLINE int row(int lane, int i) { return 2 * i + lane / 16; }
 
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
