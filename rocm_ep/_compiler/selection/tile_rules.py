@@ -69,7 +69,7 @@ _STAGED_FLOAT = Rules(
     filled=16,
     fewest_chunks=96,
 )
-# With more, RDNA runs out of registers, and a block of waves of 64 leaves SIMDs idle.
+# With more, fewer of RDNA's waves fit, and a block of waves of 64 leaves SIMDs idle.
 _AMD_SUMS_PER_THREAD = 32
 
 

@@ -8,7 +8,10 @@ from rocm_ep._tools.kernel_report.disassembler import disassemble_functions
 
 
 def disassemble(image: bytes) -> dict[str, list[str]]:
-    """Each function's instructions, such as "v_add_f32_e32 v0, v1, v2", by its symbol."""
+    """Each function's instructions, such as "v_add_f32_e32 v0, v1, v2", by its symbol.
+
+    A branch gives its target's position in the list, as in "s_branch @12".
+    """
     hiprtc = find_hiprtc()
     if hiprtc is None or (comgr := find_beside(hiprtc, "libamd_comgr.so")) is None:
         raise CompileError("Reading machine code needs libamd_comgr.so beside hipRTC. Set ROCM_PATH to ROCm's folder.")

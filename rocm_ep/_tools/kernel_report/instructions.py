@@ -9,6 +9,7 @@ _GLOBAL_LOAD = re.compile(
     r"(?:global|buffer|flat)_load_(?:[us]?(byte|short)|dword(?:x(\d))?|(?:d16_(?:hi_)?)?[biu](\d+))"
 )
 _LDS_LOAD = re.compile(r"ds_(?:read|load)(2|_2addr)?(?:st64|_stride64)?_[biu](\d+)")
+_LDS_STORE = re.compile(r"ds_(?:write|store)(2|_2addr)?(?:st64|_stride64)?_b(\d+)")
 _MATRIX = re.compile(r"v_(?:dual_)?((?:mfma|wmma|dot\d)\w*?)(?:_e32|_e64)?\b")
 
 
@@ -23,8 +24,16 @@ def global_loads(listing: Iterable[str]) -> dict[int, int]:
 
 
 def lds_loads(listing: Iterable[str]) -> dict[int, int]:
+    return _lds_accesses(_LDS_LOAD, listing)
+
+
+def lds_stores(listing: Iterable[str]) -> dict[int, int]:
+    return _lds_accesses(_LDS_STORE, listing)
+
+
+def _lds_accesses(kind: re.Pattern[str], listing: Iterable[str]) -> dict[int, int]:
     """One that takes two addresses counts as two."""
-    matches = filter(None, map(_LDS_LOAD.match, listing))
+    matches = filter(None, map(kind.match, listing))
     return _widest_first(int(found[2]) // 8 for found in matches for _ in range(2 if found[1] else 1))
 
 

@@ -15,6 +15,7 @@ from rocm_ep._toolchain.source import KernelSource
 from rocm_ep._tools.kernel_report import instructions
 from rocm_ep._tools.kernel_report.code_objects import read_resources
 from rocm_ep._tools.kernel_report.disassembly import disassemble
+from rocm_ep._tools.kernel_report.main_loop import MainLoop, find_main_loop
 from rocm_ep._tools.kernel_report.occupancy import Occupancy, occupancy
 
 _SKELETON = re.compile(r"^using Kernel = (.*);$", re.MULTILINE)
@@ -36,6 +37,7 @@ class KernelUsage:
     global_loads: dict[int, int]
     lds_loads: dict[int, int]
     matrix_instructions: dict[str, int]
+    main_loop: MainLoop | None  # of a tiled GEMM or attention
 
     @property
     def spills(self) -> bool:
@@ -46,6 +48,10 @@ class KernelUsage:
 def skeleton_of(source: KernelSource) -> str:
     found = _SKELETON.search(source.body)
     return re.sub(r"\bProblem(, )?", "", found[1]) if found else ""
+
+
+def _is_tiled(source: KernelSource) -> bool:
+    return skeleton_of(source).startswith(("Gemm<", "Attention<"))
 
 
 def report_on(graphs: Sequence[Graph], target: Target, options: CompileOptions) -> list[KernelUsage]:
@@ -79,6 +85,7 @@ def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: 
                 instructions.global_loads(listing),
                 instructions.lds_loads(listing),
                 instructions.matrix_instructions(listing),
+                find_main_loop(target.arch, used.wave_size, listing) if _is_tiled(source) else None,
             )
         )
     return reports

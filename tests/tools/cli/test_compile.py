@@ -83,3 +83,18 @@ def test_the_report_describes_each_kernel(command, tmp_path):
 
 def test_the_report_is_only_for_amds_machine_code(command, model):
     assert "sm_90 has none" in command("compile", model, "--target", "sm_90", "-o", "out.onnx", "--report").error()
+
+
+def test_the_report_describes_each_main_loop(command, tmp_path):
+    require_target("gfx1100")
+    model = Builder()
+    y = model.MatMul(model.input(noise(40, 512, dtype=np.float16)), noise(512, 48, dtype=np.float16))
+    onnx.save(model.proto(y), tmp_path / "product.onnx")
+    arguments = ("compile", "product.onnx", "--target", "gfx1100", "-o", "out.onnx", "--report")
+    kernels, table = command(*arguments, "--json").report()["kernels"], command(*arguments).out
+    assert {kernel["symbol"][:4] for kernel in kernels if kernel["main_loop"]} == {"gemm"}
+    for kernel in filter(lambda kernel: kernel["main_loop"], kernels):
+        loop = kernel["main_loop"]
+        assert loop["multiplies"] == kernel["matrix_instructions"]["v_wmma_f32_16x16x16_f16"]
+        assert 0 < loop["serial_bound"] < loop["bound"] < 1
+        assert f"{int(100 * loop['bound'])}%" in table.partition("main loops")[2]
