@@ -31,6 +31,7 @@ def _no_download(monkeypatch):
 
 def test_the_runtime_classes_each_kind_of_memory(framework):
     tensors = [framework.tensor(X, kind) for kind in KINDS]
+    framework.hip.library.hipGetLastError()  # the stand-in's own tests make calls fail on this thread
     found = [find_library(ROCM).locate(tensor.address, X.nbytes) for tensor in tensors]
     assert found == [
         (Memory.HOST, -1),
