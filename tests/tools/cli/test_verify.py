@@ -75,13 +75,16 @@ def test_a_wrong_kernel_is_found_written_out_and_worked_round(verify, kernels, c
 
 @pytest.mark.full
 def test_a_fault_of_a_fused_kernel_takes_its_nodes_together(verify, kernels):
-    kernels.replace("normalize.cuh", "square_root(", "(")
+    # Only in rows of this model's length. Otherwise the self-test would find the fault first, and refuse the model.
+    spread = "(variance + row.p.epsilon())"
+    kernels.replace("normalize.cuh", f"square_root{spread}", f"(count == 32 ? {spread} : square_root{spread})")
     model = Builder(opset=13)
     x = model.Exp(model.input(noise(4, 32)))
     centred = model.Sub(x, model.ReduceMean(x, axes=[-1]))
     variance = model.ReduceMean(model.Mul(centred, centred), axes=[-1])
     proto = model.proto(model.Relu(model.Div(centred, model.Sqrt(model.Add(variance, 1e-5)))))
     found = divergence_of(verify(proto, "--json"))
+    assert not found["failure"]
     # From the square to the division is an RMS normalisation: the fewest nodes that still use the faulty kernel.
     assert [node["name"] for node in found["nodes"]] == [f"#{index}" for index in range(3, 8)]
     small = onnx.load(Path(found["folder"], "model.onnx"))
