@@ -63,13 +63,18 @@ def test_named_nodes_stay_out_of_a_compiled_model(command, model):
     assert [item["op_type"] for item in command("compile", model, *arguments).report()["fallbacks"]] == ["Relu"]
 
 
-def test_the_report_describes_each_kernel(command, tmp_path):
+def report_on_a_product(command, tmp_path, depth):
+    """Its kernels as JSON, and as text."""
     require_target("gfx1100")
     model = Builder()
-    y = model.MatMul(model.input(noise(40, 64, dtype=np.float16)), noise(64, 48, dtype=np.float16))
+    y = model.MatMul(model.input(noise(40, depth, dtype=np.float16)), noise(depth, 48, dtype=np.float16))
     onnx.save(model.proto(y), tmp_path / "product.onnx")
     arguments = ("compile", "product.onnx", "--target", "gfx1100", "-o", "out.onnx", "--report")
-    kernels, table = command(*arguments, "--json").report()["kernels"], command(*arguments).out
+    return command(*arguments, "--json").report()["kernels"], command(*arguments).out
+
+
+def test_the_report_describes_each_kernel(command, tmp_path):
+    kernels, table = report_on_a_product(command, tmp_path, 64)
     assert {kernel["symbol"][:4] for kernel in kernels} == {"gemm", "gemv"}
     for kernel in kernels:
         is_tiled = kernel["symbol"].startswith("gemm")
@@ -86,12 +91,7 @@ def test_the_report_is_only_for_amds_machine_code(command, model):
 
 
 def test_the_report_describes_each_main_loop(command, tmp_path):
-    require_target("gfx1100")
-    model = Builder()
-    y = model.MatMul(model.input(noise(40, 512, dtype=np.float16)), noise(512, 48, dtype=np.float16))
-    onnx.save(model.proto(y), tmp_path / "product.onnx")
-    arguments = ("compile", "product.onnx", "--target", "gfx1100", "-o", "out.onnx", "--report")
-    kernels, table = command(*arguments, "--json").report()["kernels"], command(*arguments).out
+    kernels, table = report_on_a_product(command, tmp_path, 512)
     assert {kernel["symbol"][:4] for kernel in kernels if kernel["main_loop"]} == {"gemm"}
     for kernel in filter(lambda kernel: kernel["main_loop"], kernels):
         loop = kernel["main_loop"]

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._graph.load import load_model
-from rocm_ep._toolchain.build import build_kernels
-from rocm_ep._tools.kernel_report.disassembly import disassemble
 from rocm_ep._tools.kernel_report.loops import one_iteration, outer_loops
 from rocm_ep._tools.kernel_report.main_loop import MainLoop, find_main_loop
+from rocm_ep._tools.kernel_report.report import report_on_kernels
 from tests.support.compilers import require_target
 from tests.support.operators import Builder, noise
 
@@ -92,10 +91,7 @@ def test_hiprtcs_gemms_multiply_while_their_loads_are_in_flight(arch, dtype):
     images = model.input(noise(1, 128, 28, 28, dtype=dtype), free=[0])
     features = convolution(images, noise(128, 128, 3, 3, dtype=dtype))
     graph, target = load_model(model.proto(rows, features).SerializeToString()).graph, require_target(arch)
-    gemms = [source for source in generate_kernels(graph, target, CompileOptions()) if source.symbol.startswith("gemm")]
-    listings = {}
-    for image in set(build_kernels(gemms, target).images):
-        listings |= disassemble(image)
-    loops = [find_main_loop(arch, target.wave_size, listings[source.symbol]) for source in gemms]
+    kernels = draft_plan(graph, target, CompileOptions(), complete=False).tables.kernels
+    loops = [row.main_loop for row in report_on_kernels(list(kernels), target) if row.symbol.startswith("gemm")]
     assert len(loops) >= 4
     assert [loop for loop in loops if loop.overlap < 0.75 or min(loop.lds_loads) < 4] == []
