@@ -22,9 +22,10 @@ class Atom:
     depth: int  # the extent along K of one step
     dot: str = "ScalarDot"  # what a GEMV uses in its place
     reads_swizzled: bool = False  # it can read a tile whose rows are swizzled in LDS, and not padded
+    widens: bool = False  # it converts its operands to float32, and multiplies those
 
 
-_FMA_HALF = Atom("FmaAtom<f16>", 8)
+_FMA_HALF = Atom("FmaAtom<f16>", 8, widens=True)
 _FMA_FLOAT = Atom("FmaAtom<float>", 4)
 _FMA_BYTES = Atom("FmaAtom<i8>", 16)
 
