@@ -18,7 +18,7 @@ _LINE_END = re.compile(r"\\?\r?\n")
 # PTX writes ld.global.f32, and no AMD or x86 instruction has a dot in its name.
 _PTX = re.compile(
     r"""(?:^|[;{\n]|\\n) (?:\s|\\[nt])* (?:@!?%?\w+\s+)?
-        (?: [a-z][a-z0-9]*\.[a-z] | \.reg\b | (?:trap|exit|brkpt)\s*; )""",
+        (?: (?!llvm\.)[a-z][a-z0-9]*\.[a-z] | \.reg\b | (?:trap|exit|brkpt)\s*; )""",
     re.VERBOSE,
 )
 

@@ -51,6 +51,7 @@ def test_renames_vendor_api(cuda, hip):
         "friend S& operator<< <T>(S&, V<V<T>> >(x));",
         '#include "cuda.h"\n#include "cuda/cuInit.h"\n#include <cstdint>',
         'asm volatile("s_waitcnt lgkmcnt(0)" ::: "memory"); puts("mov.b32");',
+        'float sine(float) __asm("llvm.amdgcn.sin.f32");',
         'asm("v_mul_f32 %0, 1.0, %1" : "=v"(a) : "v"(b)); asm volatile("" ::: "memory"); __asm__("pause");',
     ],
 )
