@@ -85,7 +85,8 @@ class Benchmark:
         self._gauge = Gauge(*self._device)
         models = list(dict.fromkeys(case.model for case in cases))
         size = self._settings.models_at_once or _models_that_fit(self._gauge.card)
-        wants_peaks = self._device[0] != CPU and importlib.util.find_spec("torch") is not None
+        whole_card = self._device[0] != CPU and not self._contenders[0].on_slice
+        wants_peaks = whole_card and importlib.util.find_spec("torch") is not None
         try:
             for first in range(0, len(models), size):
                 group = [[case for case in cases if case.model == model] for model in models[first : first + size]]
@@ -137,7 +138,7 @@ class Benchmark:
                 yield from (_BenchJob(contender, [case]) for case in suited)
             elif suited:
                 yield _BenchJob(contender, suited)
-            if contender.name == OURS and contender.provider != CPU and self._settings.cold_starts:
+            if contender.name == OURS and contender.provider != CPU and self._settings.cold_starts and suited:
                 yield _BenchJob(contender, suited[:1], empty_cache=True)
 
     def _export(self, case: BenchCase, exporters: Exporters) -> None:
@@ -189,7 +190,7 @@ class Benchmark:
         for case in () if job.empty_cache else job.cases:
             reference = self._references[case.model, case.batch]
             for data in contender.data_for(case):
-                result = BenchResult(case.name, case.batch, contender.name, data, job.failure)
+                result = BenchResult(case.name, case.batch, contender.name, data, job.failure, suite=case.suite)
                 if isinstance(reference, str):
                     result = replace(result, failure=reference)
                 elif data == "gpu" and not all(map(_is_numeric, (*case.feeds[0].values(), *reference.first))):

@@ -13,6 +13,7 @@ Data = Literal["host", "gpu"]  # where the inputs and outputs live
 
 CHANGING = "changing"
 DECODE = "decode"
+SUITES = LARGE, SMALL, OPERATORS = "large", "small", "operators"
 WARM_UP_RUNS = 10
 TIMED_RUNS = 100
 
@@ -20,10 +21,11 @@ TIMED_RUNS = 100
 @dataclass(frozen=True)
 class BenchCase:
     name: str
-    batch: str  # a number, CHANGING, DECODE, or "" for a user's model
+    batch: str  # a number, CHANGING, DECODE, or "" where the inputs are given
     model: Path
     feeds: Sequence[Feeds]  # one that is repeated, or one for every run
     in_pytorch: bool = False  # whether PyTorch can build the same network
+    suite: str = SMALL
 
     @property
     def repeats(self) -> bool:

@@ -20,6 +20,7 @@ _PEERS = {
     CUDA: {"ort-cuda": CUDA},
     CPU: {"ort-cpu": CPU},
 }
+_AS_AMD = {"enable_cuda_graph": "0", "stage_tiles": "1"}
 _ONLY_ON_REQUEST = ("torch-eager",)
 
 
@@ -33,6 +34,7 @@ class Contender:
     fixed_shapes: bool = False  # it is prepared for one shape, with its data on the GPU
     # It starts while others do, which saves time, and leaves its first result and its memory unmeasured.
     starts_ahead: bool = False
+    on_slice: bool = False  # its stream gets only a few of the card's multiprocessors
 
     @property
     def ours(self) -> bool:
@@ -42,7 +44,7 @@ class Contender:
         """The ways in which it is timed on `case`, if any."""
         if self.library == "torch" and not case.in_pytorch:
             return ()
-        if self.fixed_shapes:
+        if self.fixed_shapes or self.on_slice:
             return ("gpu",) if case.repeats else ()
         return case.data
 
@@ -58,8 +60,7 @@ def find_contenders(provider: str, options: Mapping[str, str], installed: Collec
     device = int(options.get("device_id", 0))
     found = [Contender(OURS, "rocm_ep", provider, options, device)]
     if provider == CUDA:
-        cautious = {**options, "enable_cuda_graph": "0", "stage_tiles": "1"}
-        found.append(Contender(AS_AMD, "rocm_ep", provider, cautious, device, starts_ahead=True))
+        found.append(Contender(AS_AMD, "rocm_ep", provider, {**options, **_AS_AMD}, device, starts_ahead=True))
     on_device = {"device_id": str(device)} if device else {}
     for name, peer in _PEERS.get(provider, {}).items():
         if peer in installed:
@@ -70,6 +71,19 @@ def find_contenders(provider: str, options: Mapping[str, str], installed: Collec
     if provider in _PEERS and importlib.util.find_spec("torch"):
         for name, mode in (("torch-eager", {}), ("torch-compile", {"mode": "reduce-overhead"})):
             found.append(Contender(name, "torch", provider, mode, device, fixed_shapes=True, starts_ahead=True))
+    return found
+
+
+def slice_contenders(provider: str, options: Mapping[str, str], installed: Collection[str]) -> list[Contender]:
+    """Ours with a Radeon's settings, and ONNX Runtime in each of its layouts. A Radeon has no TF32."""
+    if provider != CUDA:
+        raise InputError("--slice makes a large NVIDIA card stand in for a small Radeon. Leave it out on this device.")
+    device = int(options.get("device_id", 0))
+    strict = {"use_tf32": "0"}
+    found = [Contender(OURS, "rocm_ep", CUDA, {**_AS_AMD, **strict, **options}, device, on_slice=True)]
+    for name, layout in (("ort-cuda", "0"), ("ort-cuda-nhwc", "1")) if CUDA in installed else ():
+        settings = {**strict, "prefer_nhwc": layout, "device_id": str(device)}
+        found.append(Contender(name, "onnxruntime", CUDA, settings, device, on_slice=True))
     return found
 
 

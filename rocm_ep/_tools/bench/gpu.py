@@ -77,7 +77,7 @@ class Gauge:
 
 def _read_card(provider: str, device_id: int) -> CardReading:
     name, memory_info = _open_card(provider, device_id)
-    free, total = _checked(memory_info())
+    free, total = checked(memory_info())
     return CardReading(name, int(total), int(total - free))
 
 
@@ -86,18 +86,18 @@ def _open_card(provider: str, device_id: int) -> tuple[str, Callable[[], Any]]:
     if provider == CUDA:
         from cuda.bindings import driver
 
-        _checked(driver.cuInit(0))
-        (device,) = _checked(driver.cuDeviceGet(device_id))
-        _checked(driver.cuCtxSetCurrent(*_checked(driver.cuDevicePrimaryCtxRetain(device))))
-        (name,), memory_info = _checked(driver.cuDeviceGetName(_NAME_BYTES, device)), driver.cuMemGetInfo
+        checked(driver.cuInit(0))
+        (device,) = checked(driver.cuDeviceGet(device_id))
+        checked(driver.cuCtxSetCurrent(*checked(driver.cuDevicePrimaryCtxRetain(device))))
+        (name,), memory_info = checked(driver.cuDeviceGetName(_NAME_BYTES, device)), driver.cuMemGetInfo
     else:
         hip = importlib.import_module("hip").hip
-        _checked(hip.hipSetDevice(device_id))
-        (name,), memory_info = _checked(hip.hipDeviceGetName(_NAME_BYTES, device_id)), hip.hipMemGetInfo
+        checked(hip.hipSetDevice(device_id))
+        (name,), memory_info = checked(hip.hipDeviceGetName(_NAME_BYTES, device_id)), hip.hipMemGetInfo
     return bytes(name).partition(b"\0")[0].decode(errors="replace").strip(), memory_info
 
 
-def _checked(result: Any) -> list[Any]:
+def checked(result: Any) -> list[Any]:
     status, *values = result if isinstance(result, tuple) else (result,)
     if int(status) != 0:
         raise ProviderError(f"The driver answered {status!r}.")

@@ -1,9 +1,11 @@
-"""Builds a workload's network in PyTorch, with seeded random weights, and exports it."""
+"""Builds a workload's network, with seeded random weights, and exports it."""
 
 import importlib.util
 import os
 from pathlib import Path
 from typing import Any
+
+import onnx
 
 from rocm_ep._tools.bench.workloads import Workload
 
@@ -12,36 +14,54 @@ _EXAMPLE_BATCH = 2
 
 def require_exporter(workload: Workload) -> None:
     """Fails as the import would, without spending seconds on it."""
-    for package in ("torch", "onnxscript", workload.library):
+    for package in () if workload.library == "onnx" else ("torch", "onnxscript", workload.library):
         if importlib.util.find_spec(package) is None:
             raise ModuleNotFoundError(f"No module named {package!r}", name=package)
 
 
 def export(workload: Workload, model: Path) -> None:
     """Needs a process of its own, whose settings it changes."""
+    if workload.library == "onnx":
+        _save_graph(workload, model)
+        return
     # Tracing on the CPU gives every machine the same graph, and leaves the GPU alone.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from rocm_ep._tools.zoo.pytorch import export_language_model, export_module
+    from rocm_ep._tools.zoo.pytorch import export_language_model, export_module, trace_module
 
     network = build_network(workload)
     if workload.input == "prompt":
         export_language_model(network, model)
+    elif workload.input == "fixed":
+        trace_module(network, workload.fixed_inputs(), workload.free, model)
     else:
         feeds = workload.feeds(model, _EXAMPLE_BATCH)
         free = {0: "batch", 1: "seq"} if workload.input == "tokens" else {0: "batch"}
         export_module(network, feeds, dict.fromkeys(feeds, free), ["y"], model)
 
 
+def _save_graph(workload: Workload, model: Path) -> None:
+    proto, arrays = workload.graph, workload.fixed_inputs()
+    for item in [item for item in proto.graph.input if item.name in workload.weights]:
+        proto.graph.input.remove(item)
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(arrays[item.name], item.name))
+    model.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(proto, partial := model.with_name(".partial.onnx"))
+    partial.replace(model)
+
+
 def build_network(workload: Workload) -> Any:
     """Every call gives the same weights."""
     import torch
 
+    from rocm_ep._tools.bench.architectures import ARCHITECTURES
     from rocm_ep._tools.zoo.pytorch import Wrapper
 
     library = importlib.import_module(workload.library)
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    if workload.library == "torchvision":
+    if workload.architecture in ARCHITECTURES:
+        network = ARCHITECTURES[workload.architecture]()
+    elif workload.library == "torchvision":
         network = getattr(library.models, workload.architecture)(**workload.config)
     else:
         config = getattr(library, f"{workload.architecture}Config")(**workload.config)

@@ -21,6 +21,7 @@ _COMPILE_THREADS = "3"  # many of these processes compile at once
 _MATRIX_SIZE = 8192
 _COPY_BYTES = 512 << 20
 _PEAK_RUNS = 5
+_IMAGE_RANK = 4
 
 
 class TorchRuntime:
@@ -34,8 +35,10 @@ class TorchRuntime:
         workload = find_workload(case.name)
         self._network = build_network(workload).to(self._device)
         self._inputs = [torch.from_numpy(array).to(self._device) for array in case.feeds[0].values()]
+        for weights in self._network.parameters():
+            if weights.ndim == _IMAGE_RANK:
+                weights.data = weights.data.contiguous(memory_format=torch.channels_last)
         if workload.library == "torchvision":
-            self._network = self._network.to(memory_format=torch.channels_last)
             self._inputs = [tensor.contiguous(memory_format=torch.channels_last) for tensor in self._inputs]
         torch.set_grad_enabled(False)
         if mode := contender.options.get("mode"):

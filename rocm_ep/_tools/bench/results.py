@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._tools.bench.case import DECODE, Data
+from rocm_ep._tools.bench.case import DECODE, SMALL, Data
 from rocm_ep._tools.bench.contenders import AS_AMD, OURS
 from rocm_ep._tools.bench.reference import ExpectedOutputs
 from rocm_ep._tools.bench.timing import Measurement
@@ -39,6 +39,7 @@ class BenchResult:
     slowest_repeated_ms: float | None = None
     peak_memory_bytes: int | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    suite: str = SMALL
 
     @property
     def ours(self) -> bool:
@@ -82,6 +83,7 @@ class Mean:
     ratio: float
     least: float
     workloads: int
+    suite: str = SMALL
 
 
 def wrong_outputs(error: float) -> str | None:
@@ -114,16 +116,16 @@ def with_ratios(results: Sequence[BenchResult]) -> list[BenchResult]:
 
 
 def geometric_means(results: Sequence[BenchResult]) -> list[Mean]:
-    """Of the ratios, for each peer and for the fastest peer of each row."""
-    ratios: dict[tuple[str, str, Data, str], dict[str, float]] = defaultdict(dict)
+    """Of each suite's ratios, for each peer and for the fastest peer of each row."""
+    ratios: dict[tuple[str, str, str, Data, str], dict[str, float]] = defaultdict(dict)
     for result in results:
         has_rivals = len({other.runtime for other in results if other.data == result.data and not other.ours}) > 1
         for ours, ratio in ((OURS, result.ratio), (AS_AMD, result.ratio_as_amd)):
             if ratio is not None:
                 for peer in (result.runtime, FASTEST_PEER) if has_rivals else (result.runtime,):
-                    found = ratios[peer, result.batch, result.data, ours]
+                    found = ratios[result.suite, peer, result.batch, result.data, ours]
                     found[result.workload] = min(ratio, found.get(result.workload, math.inf))
     return [
-        Mean(*key, statistics.geometric_mean(found.values()), min(found.values()), len(found))
-        for key, found in ratios.items()
+        Mean(peer, batch, data, ours, statistics.geometric_mean(found.values()), min(found.values()), len(found), suite)
+        for (suite, peer, batch, data, ours), found in ratios.items()
     ]

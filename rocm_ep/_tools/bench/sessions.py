@@ -10,6 +10,7 @@ from rocm_ep._base.errors import ProviderError
 from rocm_ep._graph.model import Array
 from rocm_ep._tools.bench.case import DECODE, BenchCase, Data, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import CPU, CUDA, Contender
+from rocm_ep._tools.bench.slices import slice_stream
 from rocm_ep._tools.zoo.generation import Decoder
 
 _FATAL_ONLY = 4  # an error reaches us as an exception
@@ -34,7 +35,8 @@ class SessionRuntime:
         self._library, self._contender = library, contender
         self._device = ("cpu", 0) if contender.provider == CPU else ("cuda", contender.device_id)
         options = _fix_shapes(library, case) if contender.fixed_shapes else None
-        providers = [(contender.provider, dict(contender.options))]
+        stream = {"user_compute_stream": str(slice_stream(contender.device_id))} if contender.on_slice else {}
+        providers = [(contender.provider, {**contender.options, **stream})]
         self._session = library.InferenceSession(str(case.model), options, providers=providers, enable_fallback=0)
         if (first := self._session.get_providers()[0]) != contender.provider:
             raise ProviderError(f"{contender.provider} did not load, so {first} took its place.")

@@ -87,11 +87,12 @@ def _memory(results: Sequence[BenchResult]) -> Table:
 
 
 def _means(means: Sequence[Mean]) -> Table:
-    cells = {(mean.data, mean.batch, mean.peer, mean.ours): mean for mean in means}
+    cells = {(mean.suite, mean.data, mean.batch, mean.peer, mean.ours): mean for mean in means}
     ours = [name for name in (OURS, AS_AMD) if any(mean.ours == name for mean in means)]
     rows = []
-    for data, batch, peer in sorted({key[:3] for key in cells}, key=lambda key: (key[0] != "host", key[1:])):
-        found = (cells.get((data, batch, peer, name)) for name in ours)
+    for suite, data, batch, peer in sorted({key[:4] for key in cells}, key=lambda key: (key[0], key[1] != "host", key)):
+        found = (cells.get((suite, data, batch, peer, name)) for name in ours)
         ratios = (f"{mean.ratio:.2f}x over {mean.workloads}, least {mean.least:.2f}x" if mean else "" for mean in found)
-        rows.append([peer, batch, data, *ratios])
-    return Table("Geometric means of the ratios: above 1, rocm-ep is faster", ["Against", "Batch", "Data", *ours], rows)
+        rows.append([suite, peer, batch, data, *ratios])
+    columns = ["Suite", "Against", "Batch", "Data", *ours]
+    return Table("Geometric means of the ratios: above 1, rocm-ep is faster", columns, rows)

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import onnx
 
 from rocm_ep._base.cache import cache_dir
 from rocm_ep._base.errors import InputError
 from rocm_ep._base.paths import models_dir
-from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Feeds
+from rocm_ep._graph.model import Array
+from rocm_ep._tools.bench.case import CHANGING, DECODE, SMALL, SUITES, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Feeds
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
 
 _VOCABULARY = 30_000
@@ -22,15 +24,45 @@ _NEW_SHAPES = 200
 @dataclass(frozen=True)
 class Workload:
     name: str
-    library: Literal["torchvision", "transformers", "zoo"]
-    architecture: str  # a function of torchvision.models, the prefix of a transformers class, or a model of the zoo
-    dtype: str
-    input: Literal["image", "tokens", "prompt"]
-    size: Sequence[int]  # of one item: an image's height and width, or a number of tokens
-    batches: Sequence[int | str]
+    library: Literal["torch", "torchvision", "transformers", "diffusers", "zoo", "onnx"]
+    # A function of architectures.py or torchvision.models, the prefix of a transformers class, a model of the zoo, or
+    # a graph in ONNX's text syntax.
+    architecture: str
+    suite: str = SMALL
+    dtype: str = "float32"
+    input: Literal["image", "tokens", "prompt", "fixed"] = "fixed"
+    size: Sequence[int] = ()  # of one item: an image's height and width, or a number of tokens
+    batches: Sequence[int | str] = ("",)
     config: Mapping[str, Any] = field(default_factory=dict)
     # For CHANGING: the first, last and step of the batch size, and of the last axis.
     changing: Sequence[Sequence[int]] = ()
+    # For fixed inputs to a network: the shape of each, and the axes that its export leaves free.
+    shapes: Sequence[Sequence[int]] = ()
+    free: Sequence[Sequence[int]] = ()
+    # For a graph: the inputs that become constants, and those that are uniform in a range and not normal.
+    weights: Sequence[str] = ()
+    ranges: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+    @property
+    def graph(self) -> onnx.ModelProto:
+        return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 19]> operator {self.architecture}')
+
+    def fixed_inputs(self) -> Feeds:
+        """With those that are `weights`."""
+        types = {f"x{place}": (np.dtype(self.dtype), shape) for place, shape in enumerate(self.shapes)}
+        for item in self.graph.graph.input if self.library == "onnx" else ():
+            tensor = item.type.tensor_type
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            types[item.name] = dtype, [axis.dim_value for axis in tensor.shape.dim]
+        random = np.random.default_rng(0)
+
+        def values(name: str, shape: Sequence[int]) -> Array:
+            if name not in self.ranges:
+                return random.standard_normal(shape, np.float32)
+            low, high = self.ranges[name]
+            return random.uniform(low, high, shape)
+
+        return {name: values(name, shape).astype(dtype) for name, (dtype, shape) in types.items()}
 
     def model_path(self, root: Path | None) -> Path:
         if self.library == "zoo":
@@ -54,7 +86,11 @@ class Workload:
     def cases(self, model: Path, batches: Sequence[str] = ()) -> Iterator[BenchCase]:
         """A case for each of `batches` that suits the workload, or by default its own cases."""
         for batch in batches or map(str, self.batches):
-            if batch.isdigit() and self.input != "prompt":
+            if self.input == "fixed":
+                if not batch:
+                    feeds = {name: array for name, array in self.fixed_inputs().items() if name not in self.weights}
+                    yield BenchCase(self.name, batch, model, [feeds], self.library != "onnx", self.suite)
+            elif batch.isdigit() and self.input != "prompt":
                 yield BenchCase(self.name, batch, model, [self.feeds(model, int(batch))], self.library != "zoo")
             elif batch in self.batches:
                 yield BenchCase(self.name, batch, model, self._steps() if batch == DECODE else self._new_shapes(model))
@@ -85,5 +121,19 @@ def workload_names() -> list[str]:
 
 def find_workload(name: str) -> Workload:
     if name not in workload_names():
-        raise InputError(f"{name!r} is neither a file nor a workload. The workloads are {', '.join(workload_names())}.")
+        raise InputError(
+            f"{name!r} is neither a file nor a workload. The workloads are {', '.join(workload_names())}, "
+            f"and their suites {', '.join(SUITES)}."
+        )
     return Workload(name, **tomllib.loads((models_dir() / "bench" / f"{name}.toml").read_text(encoding="utf-8")))
+
+
+def find_workloads(names: Sequence[str]) -> list[Workload]:
+    """A name may be a suite's. With none, all."""
+    every = list(map(find_workload, workload_names()))
+    chosen = (
+        workload
+        for name in names or SUITES
+        for workload in ([item for item in every if item.suite == name] or [find_workload(name)])
+    )
+    return list({workload.name: workload for workload in chosen}.values())

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from rocm_ep._tools.bench.case import BenchCase
 
 _A_DAY = 86_400
-_LABEL_COLUMNS = ("Workload", "Batch", "Against", "Data")
+_LABEL_COLUMNS = ("Workload", "Batch", "Suite", "Against", "Data")
 
 
 def bench(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[WORKLOAD... | MODEL]", help="Workloads, or one ONNX file. Default: every workload."),
+        typer.Argument(metavar="[WORKLOAD... | MODEL]", help="Workloads, suites, or one ONNX file. Default: all."),
     ] = None,
     batches: Annotated[
         list[str] | None,
@@ -41,6 +41,9 @@ def bench(
     models: flags.Models = None,
     provider: flags.Provider = None,
     options: flags.Options = None,
+    on_slice: Annotated[
+        bool, typer.Option("--slice", help="On 16 multiprocessors of an NVIDIA card, with a Radeon's settings.")
+    ] = False,
     cold: Annotated[bool, typer.Option(help="Also time the first result with an empty cache.")] = True,
     jobs: Annotated[
         int | None,
@@ -66,7 +69,12 @@ def bench(
     """
     from rocm_ep._base.isolation import run_isolated
     from rocm_ep._tools.bench.benchmark import Benchmark, BenchSettings
-    from rocm_ep._tools.bench.contenders import choose_contenders, find_contenders, installed_providers
+    from rocm_ep._tools.bench.contenders import (
+        choose_contenders,
+        find_contenders,
+        installed_providers,
+        slice_contenders,
+    )
     from rocm_ep._tools.bench.workloads import read_batches
 
     names = names or []
@@ -87,7 +95,8 @@ def bench(
         cases = [_own_case(Path(names[0]), inputs or (), shapes or ())]
     else:
         cases, exporters = _workload_cases(names, batches, models)
-    found = find_contenders(device.provider, device.options, run_isolated(installed_providers))
+    find = slice_contenders if on_slice else find_contenders
+    found = find(device.provider, device.options, run_isolated(installed_providers))
     contenders = choose_contenders(found, runtimes or ())
     if not any(contender.data_for(case) for contender in contenders for case in cases):
         raise InputError("There is nothing to time: no chosen runtime can run a chosen workload at these batches.")
@@ -96,7 +105,7 @@ def bench(
 
     settings = BenchSettings(timeout, time_limit or math.inf, jobs, cold)
     report = Benchmark(device.provider, contenders, settings, log).run(cases, exporters)
-    _present(report, device, output, as_json)
+    _present(report, device, output, as_json, on_slice=on_slice)
     failed = {
         item.workload for items in (report.results, report.starts) for item in items if item.failure and item.ours
     }
@@ -129,41 +138,48 @@ def _workload_cases(
     names: Sequence[str], batches: Sequence[str], root: Path | None
 ) -> tuple[list["BenchCase"], "Exporters"]:
     from rocm_ep._tools.bench.networks import export, require_exporter
-    from rocm_ep._tools.bench.workloads import find_workload, workload_names
+    from rocm_ep._tools.bench.workloads import find_workloads
     from rocm_ep._tools.zoo.catalogue import find_model
     from rocm_ep._tools.zoo.fetch import DownloadError, fetch
     from rocm_ep._tools.zoo.outline import fill_outline, outline_path
 
     cases: list[BenchCase] = []
     exporters = {}
-    for workload in map(find_workload, dict.fromkeys(names) or workload_names()):
+    for workload in find_workloads(names):
         model = workload.model_path(root)
         its_cases = list(workload.cases(model, batches))
         if its_cases and workload.library == "zoo":
             try:
                 fetch(find_model(workload.architecture), root)
             except DownloadError as error:
-                if names:
+                if workload.name in names:
                     raise
                 log(f"{workload.name} is left out. {error}")
                 continue
         elif workload.input == "prompt" and outline_path(model).is_file() and not model.is_file():
             exporters[model] = functools.partial(fill_outline, model)
         elif its_cases and not model.is_file():
-            require_exporter(workload)
+            try:
+                require_exporter(workload)
+            except ModuleNotFoundError as error:
+                if workload.name in names or error.name != "diffusers":  # the bench extra has not always had it
+                    raise
+                log(f"{workload.name} is left out. It needs the package diffusers.")
+                continue
             exporters[model] = functools.partial(export, workload, model)
         cases += its_cases
     return cases, exporters
 
 
-def _present(report: "BenchReport", device: Device, folder: Path | None, as_json: bool) -> None:
+def _present(report: "BenchReport", device: Device, folder: Path | None, as_json: bool, *, on_slice: bool) -> None:
     from rocm_ep._tools.bench.chart import draw_chart
     from rocm_ep._tools.bench.results import geometric_means
     from rocm_ep._tools.bench.tables import make_notes, make_tables
 
     means = geometric_means(report.results)
     hardware = f"{report.card.name} ({device.target})" if report.card else device.target
-    setup = {"provider": device.provider, "target": device.target, "options": device.options}
+    hardware = "a slice of " * on_slice + hardware
+    setup = {"provider": device.provider, "target": device.target, "options": device.options, "slice": on_slice}
     figures = {**setup, **asdict(report), "geometric_means": list(map(asdict, means))}
     if folder:
         (folder / "bench.json").write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")

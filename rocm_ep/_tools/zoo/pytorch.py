@@ -16,7 +16,7 @@ import torch
 from rocm_ep._graph.model import Array
 from rocm_ep._tools.zoo.generation import cache_names
 
-_OPSET = 20
+_OPSET, _TRACED_OPSET = 20, 17
 _Module: Any = torch.nn.Module
 
 
@@ -40,19 +40,23 @@ def export_module(
 ) -> None:
     """`free` names the free axes of each input. In `feeds` they must be above 1, which PyTorch takes for a constant."""
     axes = tuple(dict(free.get(name, {})) for name in feeds)
+    shapes = (axes,) if isinstance(module, Wrapper) else axes
+    settings = {"output_names": list(outputs), "dynamic_shapes": shapes, "opset_version": _OPSET, "verbose": False}
+    _export(module, feeds, destination, dynamo=True, **settings)
+
+
+def trace_module(module: Any, feeds: Mapping[str, Array], free: Sequence[Sequence[int]], destination: Path) -> None:
+    """With the TorchScript exporter, which wrote most published models. `free` lists the inputs' free axes."""
+    axes = {name: {axis: f"axis{axis}" for axis in own} for name, own in zip(feeds, free, strict=False)}
+    with torch.no_grad():
+        _export(module, feeds, destination, dynamo=False, dynamic_axes=axes, opset_version=_TRACED_OPSET)
+
+
+def _export(module: Any, feeds: Mapping[str, Array], destination: Path, **settings: Any) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial-") as scratch, _quiet():
-        torch.onnx.export(
-            module.eval(),
-            tuple(map(torch.from_numpy, feeds.values())),
-            Path(scratch) / destination.name,
-            input_names=list(feeds),
-            output_names=list(outputs),
-            dynamic_shapes=(axes,) if isinstance(module, Wrapper) else axes,
-            opset_version=_OPSET,
-            dynamo=True,
-            verbose=False,
-        )
+        inputs = tuple(map(torch.from_numpy, feeds.values()))
+        torch.onnx.export(module.eval(), inputs, Path(scratch) / destination.name, input_names=list(feeds), **settings)
         # The weights go first, so that a model file that exists is whole.
         for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == destination.name):
             file.replace(destination.parent / file.name)

@@ -37,3 +37,9 @@ def test_decoding_with_the_cache_gives_the_logits_of_one_pass(tmp_path):
     (result,) = time_on_the_cpu(small, ["rocm-ep"], [], tmp_path).results
     assert result.error < 1e-5
     assert result.tokens_per_second > 0
+
+
+@pytest.mark.parametrize("name", ["yolov8s-fp32", "arcface-fp32", "bilstm-fp32"])
+def test_a_traced_network_matches_its_pytorch_peer(tmp_path, name):
+    report = time_on_the_cpu(find_workload(name), ["torch-eager"], [], tmp_path)
+    assert [(result.suite, result.error < 1e-4) for result in report.results] == [("large", True)]
