@@ -1,8 +1,13 @@
-"""Resize's arithmetic. Coordinates are float64, and divided last, so that a tie is seen as one."""
+"""Resize's arithmetic.
+
+A coordinate is a fraction of integers where the scale is one. Any other is float64, and divided last, so that a tie is
+seen as one.
+"""
 
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 
 from rocm_ep._compiler.operators.interpolation import (
     Tap,
@@ -28,6 +33,14 @@ _CENTRED = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 TRANSFORMATIONS = (*_CENTRED, "asymmetric", "align_corners", "tf_crop_and_resize", "tf_half_pixel_for_nn")
 NEAREST_MODES = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _AXES_IN_ONE_PASS = 2
+_LARGEST_TERM = 1 << 12
+
+
+def repeats_elements(transformation: str, rounding: str) -> bool:
+    """Whether the nearest element, at a whole scale, is the output's index over the scale."""
+    if transformation == "asymmetric":
+        return rounding in ("floor", "simple")
+    return transformation in _CENTRED and rounding in ("round_prefer_floor", "round_prefer_ceil")
 
 
 def _real(dim: Dim) -> Expression:
@@ -51,6 +64,23 @@ class Axis:
     @staticmethod
     def by_scale(size: Dim, outputs: Dim, scale: Expression, ratio: tuple[Dim, Dim] | None = None) -> "Axis":
         return Axis(size, outputs, scalar.cast(scale, FLOAT64), _real(1), ratio, precision=scale.dtype)
+
+    @property
+    def simple_ratio(self) -> tuple[Dim, Dim] | None:
+        """In its lowest terms, unless those are too large for an index to be multiplied by them."""
+        if self.ratio is None:
+            return None
+        top, bottom = self.ratio
+        if isinstance(top, int) and isinstance(bottom, int) and bottom > 0:
+            top, bottom = Fraction(top, bottom).as_integer_ratio()
+            return (top, bottom) if max(top, bottom) <= _LARGEST_TERM else None
+        return (self.repeats, 1) if self.repeats else self.ratio
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the ratio is the scale itself, and not just the fraction that rounds to it."""
+        scale = scalar.constant_value(self.numerator)
+        return self.precision == FLOAT64 or (scale is not None and float(scale).as_integer_ratio() == self.ratio)
 
     @property
     def repeats(self) -> int | None:
@@ -102,12 +132,32 @@ class Method:
         shifted = scalar.subtract(centre, 0.5)
         return scalar.where(is_alone, 0, shifted) if self.transformation == "pytorch_half_pixel" else shifted
 
+    def fraction(self, axis: Axis, output: Dim) -> tuple[Dim, Dim] | None:
+        """The coordinate's numerator and denominator, where the plan can work them out."""
+        if self.transformation == "align_corners" and self.rounding != "simple":
+            return output * (axis.size - 1), dims.maximum(axis.outputs - 1, 1)
+        if (scale := axis.simple_ratio) is None or (self.mode == "nearest" and not axis.is_exact):
+            return None
+        top, bottom = scale
+        centre = (2 * output + 1) * bottom
+        doubled: dict[str, Dim] = {
+            "asymmetric": 2 * output * bottom,
+            "tf_half_pixel_for_nn": centre,
+            "half_pixel": centre - top,
+            "pytorch_half_pixel": centre - dims.select(dims.equal(axis.outputs, 1), bottom, top),
+            "half_pixel_symmetric": centre - axis.outputs * bottom + (axis.size - 1) * top,
+        }
+        return (doubled[self.transformation], 2 * top) if self.transformation in doubled else None
+
     def nearest(self, axis: Axis, output: Dim) -> Dim:
-        repeats = (self.transformation in _CENTRED and self.rounding.startswith("round")) or (
-            self.transformation == "asymmetric" and self.rounding in ("floor", "simple")
-        )
-        if repeats and axis.repeats:
+        if repeats_elements(self.transformation, self.rounding) and axis.repeats:
             return dims.floor_div(output, axis.repeats)
+        if (fraction := self.fraction(axis, output)) is not None:
+            top, bottom = fraction
+            shrinks = dims.less(*axis.ratio) if axis.ratio else 0
+            lifts: dict[str, Dim] = {"floor": 0, "ceil": 2 * bottom - 1, "round_prefer_ceil": bottom}
+            lifts |= {"round_prefer_floor": bottom - 1, "simple": dims.select(shrinks, lifts["ceil"], 0)}
+            return dims.clamp(_floor(2 * top + lifts[self.rounding], 2 * bottom), 0, axis.size - 1)
         coordinate = self.coordinate(axis, output)
         down = scalar.call(functions.FLOOR, scalar.add(coordinate, 0.5 * self.rounding.startswith("round")))
         up = scalar.call(functions.CEIL, scalar.subtract(coordinate, 0.5 * self.rounding.startswith("round")))
@@ -119,11 +169,16 @@ class Method:
 
     def tap(self, axis: Axis, output: Dim, step: Dim, real: DType) -> Tap:
         """The element `step` after the one at or below the output's coordinate."""
-        below, fraction = split(self.coordinate(axis, output))
+        if (exact := self.fraction(axis, output)) is None:
+            below, fraction = split(self.coordinate(axis, output))
+        else:
+            whole = _floor(*exact)
+            rest, bottom = (scalar.number(part, real) for part in (exact[0] - whole * exact[1], exact[1]))
+            below, fraction = scalar.integer(whole), scalar.divide(rest, bottom)
         distance = scalar.subtract(scalar.number(step, real), scalar.cast(fraction, real))
         if self.antialias:
-            scale = scalar.cast(scalar.minimum(scalar.divide(axis.numerator, axis.denominator), 1), real)
-            distance = scalar.multiply(distance, scale)
+            scale = scalar.divide(scalar.cast(axis.numerator, real), scalar.cast(axis.denominator, real))
+            distance = scalar.multiply(distance, scalar.minimum(scale, 1))
         position, weight = scalar.add(below, scalar.integer(step)), self.weight(distance)
         if self.exclude_outside:
             inside = scalar.all_of([scalar.at_least(position, 0), scalar.less(position, scalar.integer(axis.size))])
@@ -138,6 +193,11 @@ class Method:
         weights = [tap.weight for tap in taps if tap.weight is not None]
         total = functools.reduce(scalar.add, weights)
         return [Tap(tap.position, _share(weight, total), tap.exists) for tap, weight in zip(taps, weights, strict=True)]
+
+
+def _floor(top: Dim, bottom: Dim) -> Dim:
+    """A coordinate is seldom below -1, and a dividend that is visibly not negative divides faster."""
+    return dims.floor_div(top + bottom, bottom) - 1
 
 
 def _share(part: Expression, total: Expression) -> Expression:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support.operators import Builder, in_float32, known, noise, onnx_reference
+from tests.support.stages import draft
 
 pytestmark = pytest.mark.host_code
 full = pytest.mark.full
@@ -116,3 +117,14 @@ def test_truncation_leaves_a_flat_image_as_it_is(device):
     model, levels = Builder(), np.arange(256, dtype=np.uint8).reshape(1, -1, 1, 1)
     y = model.Resize(model.input(np.tile(levels, (3, 3))), None, None, [1, 256, 7, 11], mode="linear")
     model.check(device, y, reference=known(np.tile(levels, (7, 11))))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("transformation", ["half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel"])
+def test_coordinates_need_no_float64(mode, transformation):
+    """A Radeon runs it at a sixteenth of float32's rate, or less."""
+    model = Builder()
+    x, settings = model.input(noise(1, 3, 9, 7), free=[2, 3]), {"coordinate_transformation_mode": transformation}
+    scaled = model.Resize(x, None, np.array([1, 1, 0.5, 1.75], np.float32), mode=mode, **settings)
+    sized = model.Resize(x, None, None, [1, 3, 20, 11], mode=mode, **settings)
+    assert [source.symbol for source in draft(model.proto(scaled, sized)).sources if "double" in source.body] == []
