@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import Bindings, ProblemWriter, store_width
+from rocm_ep._compiler.codegen.transposition import in_patches
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.expression import Form, cost
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
@@ -20,8 +21,10 @@ _MOST_VECTORISED_COST = 256
 @generates(Map)
 def pointwise(environment: Environment, group: Group, primitive: Map) -> list[Launch]:
     is_light = cost(store.value for store in group.stores) <= _MOST_VECTORISED_COST
-    width = widest(group.root.size, store_width(environment, group.stores) if is_light else 1)
-    vectors = Flat([primitive.loop[axis] for axis in group.root.order], width)
+    loop, limit = [primitive.loop[axis] for axis in group.root.order], store_width(environment, group.stores)
+    if is_light and (patches := in_patches(loop, group.stores, limit)) is not None:
+        return _launches(environment, patches[0], group.stores, patches[1])
+    vectors = Flat(loop, widest(group.root.size, limit if is_light else 1))
     return _launches(environment, vectors, group.stores, vectors.lanes())
 
 
