@@ -2,7 +2,9 @@
 //
 // A Problem gives the sizes `queries` and `keys`, the constants HEAD and VALUE_HEAD, and these hooks:
 //   query_line(batch), query(line, row, chunk), and the same for `key` and `value`
+//     if KEYS_TRANSPOSED, a row of `key` is one feature, and its chunks run along the keys
 //   score_inputs(batch, query, key), score(inputs, batch, query, key, product)    scale and mask
+//   first_key(batch, query), end_key(batch, query)    if HIDES_KEYS: the score of any key outside them is -infinity
 //   store_inputs(batch, query, vector), store(inputs, batch, query, vector, values)
 #pragma once
 #include "math.cuh"
@@ -11,9 +13,34 @@
 
 namespace rocm_ep {
 
-// Scores pass through LDS, so the softmax is the same whatever the atom's layout.
-template <class Problem, class Atom, class Transport, int QUERIES, int KEYS, int WAVES_DOWN, int WAVES_ACROSS>
+// The atom, arranged so that a lane's sums lie in few rows. ROW_LANES lanes share a row, and are LANE_STEP apart.
+template <class Atom, class = bool>
+struct ByRows : Atom {
+  static constexpr int ROWS = Atom::SUMS / 4, ROW_LANES = 4, LANE_STEP = 1;
+  static ROCM_EP_INLINE int own_row(int i) { return Atom::row(0, i) / 8; }
+};
+// Where a lane's sums lie in one column, swapping the operands transposes the product.
+template <class Atom>
+struct ByRows<Atom, decltype(!Atom::SYMMETRIC)> : Atom {
+  static constexpr int ROWS = 1, ROW_LANES = WAVE / 16, LANE_STEP = 16;
+  static ROCM_EP_INLINE int own_row(int) { return 0; }
+  static ROCM_EP_INLINE int row(int lane, int i) { return Atom::column(lane, i); }
+  static ROCM_EP_INLINE int column(int lane, int i) { return Atom::row(lane, i); }
+  static ROCM_EP_INLINE void multiply(typename Atom::Sums& sums, const typename Atom::Left& a, const typename Atom::Right& b) {
+    Atom::multiply(sums, b, a);
+  }
+};
+
+// Such an atom makes its sums into the next product's left operand in registers. For any other they pass through LDS.
+template <class Atom, class = void>
+constexpr bool CHAINS = false;
+template <class Atom>
+constexpr bool CHAINS<Atom, decltype(void(Atom::as_left(typename Atom::Sums{})))> = true;
+
+// Each wave has queries of its own, or, where those are few, a share of each tile's keys.
+template <class Problem, class PlainAtom, class Transport, int QUERIES, int KEYS, int WAVES_DOWN, int WAVES_ACROSS>
 struct Attention {
+  using Atom = ByRows<PlainAtom>;
   using T = typename Atom::Element;
   using Index = typename Problem::Index;
   static constexpr int THREADS = WAVE * WAVES_DOWN * WAVES_ACROSS;
@@ -22,158 +49,216 @@ struct Attention {
   static constexpr int VALUE_HEAD = ceil_div(Problem::VALUE_HEAD, 16) * 16;
   static constexpr int WAVE_ROWS = QUERIES / WAVES_DOWN;
   static constexpr int WAVE_KEYS = KEYS / WAVES_ACROSS;
-  // The most waves that can share the output's columns evenly. Any others sit that product out.
-  static constexpr int OUTPUT_WAVES = lesser(WAVES_ACROSS, VALUE_HEAD / 16 & -(VALUE_HEAD / 16));
-  static constexpr int WAVE_COLUMNS = VALUE_HEAD / OUTPUT_WAVES;
-  static constexpr int ROW_THREADS = THREADS / QUERIES;
-  static constexpr int THREAD_KEYS = KEYS / ROW_THREADS;
-  static constexpr int RUN = lesser(THREAD_KEYS, 4);  // neighbouring keys that a thread moves through LDS at once
-  static_assert(ROW_THREADS <= WAVE, "a row's softmax must fit in one wave");
-
-  using CopyQ = TileCopy<T, typename Problem::Fetched_query, Transport, QUERIES, HEAD, THREADS, IS_SWIZZLED<Atom, Transport, HEAD>>;
-  using CopyK = TileCopy<T, typename Problem::Fetched_key, Transport, KEYS, HEAD, THREADS, IS_SWIZZLED<Atom, Transport, HEAD>>;
-  using CopyV = TileCopy<T, typename Problem::Fetched_value, Transport, KEYS, VALUE_HEAD, THREADS,
-                         IS_SWIZZLED<Atom, Transport, VALUE_HEAD, true>>;
-  static constexpr int SCORE_STRIDE = sums_stride(KEYS);
-  static constexpr int WEIGHT_STRIDE = KEYS + LENGTH;
   static constexpr int OUTPUT_STRIDE = sums_stride(VALUE_HEAD);
 
-  struct Tiles {
-    T queries[CopyQ::SIZE];
-    T keys[CopyK::SIZE];
-    T values[CopyV::SIZE];
-    T weights[QUERIES * WEIGHT_STRIDE];
-    float scores[QUERIES * SCORE_STRIDE];
+  template <class Fetched, int ROWS, int COLUMNS, bool ACROSS_K = false>
+  using Copy = TileCopy<T, Fetched, Transport, ROWS, COLUMNS, THREADS, lie_for<Atom, Transport>(COLUMNS, ACROSS_K)>;
+  using CopyQ = Copy<typename Problem::Fetched_query, QUERIES, HEAD>;
+  static constexpr bool TRANSPOSED = Problem::KEYS_TRANSPOSED;
+  using CopyK = Copy<typename Problem::Fetched_key, TRANSPOSED ? HEAD : KEYS, TRANSPOSED ? KEYS : HEAD, TRANSPOSED>;
+  using CopyV = Copy<typename Problem::Fetched_value, KEYS, VALUE_HEAD, true>;
+  using Weights = TileCopy<T, void, StagedTransport, QUERIES, KEYS, THREADS, Lie::padded>;
+  using Scores = WaveTile<Atom, WAVE_ROWS, WAVE_KEYS>;
+  using Output = WaveTile<Atom, WAVE_ROWS, VALUE_HEAD>;
+  static constexpr int DOWN = Scores::DOWN;
+
+  // The weights so far are exp(score - peak), and add up to `total`.
+  struct Softmax {
+    float peak, total;
   };
-  struct Lds {
-    union {
-      Tiles tiles;
-      float output[QUERIES * OUTPUT_STRIDE];
-    };
-    float row_factors[QUERIES];
+  using Rows = Softmax[DOWN][Atom::ROWS];
+
+  static constexpr int KEYS_START = CopyQ::SIZE, VALUES_START = KEYS_START + CopyK::SIZE;
+  static constexpr int WEIGHTS_START = VALUES_START + CopyV::SIZE;
+  struct Results {
+    float sums[WAVES_ACROSS][QUERIES * OUTPUT_STRIDE];
+    Softmax rows[WAVES_ACROSS][QUERIES];
   };
-  static constexpr int LDS_BYTES = sizeof(Lds);
+  static constexpr int LDS_BYTES = greater((WEIGHTS_START + (CHAINS<Atom> ? 0 : Weights::SIZE)) * sizeof(T), sizeof(Results));
+
+  static ROCM_EP_INLINE int lane() { return threadIdx.x % WAVE; }
+  static ROCM_EP_INLINE int wave_top() { return threadIdx.x / WAVE / WAVES_ACROSS * WAVE_ROWS; }
+  static ROCM_EP_INLINE int wave_across() { return threadIdx.x / WAVE % WAVES_ACROSS; }
 
   // Starts the copy of rows `first` onward, with zeros past the last row and the last column.
-  template <class Copy, class Fetch>
-  static ROCM_EP_INLINE void issue_rows(Copy& copy, T* tile, Index first, Index rows, int columns, Fetch fetch) {
+  template <class Copier, class Fetch>
+  static ROCM_EP_INLINE void issue_rows(Copier& copy, T* tile, Index first, Index rows, Index columns, Fetch fetch) {
     copy.issue(
-        tile, [&](int pass) { return first + Copy::row(pass) < rows && Copy::chunk(pass) * LENGTH < columns; },
-        [&](int pass) { return fetch(first + Copy::row(pass), Copy::chunk(pass)); });
+        tile, [&](int pass) { return first + Copier::row(pass) < rows && Copier::chunk(pass) * LENGTH < columns; },
+        [&](int pass) { return fetch(first + Copier::row(pass), Copier::chunk(pass)); });
     Transport::end_group();
   }
 
-  static ROCM_EP_INLINE void run(const Problem& p) {
-    Lds& lds = *reinterpret_cast<Lds*>(WaveTile<Atom, 16, 16>::lds());
-    Tiles& tiles = lds.tiles;
-    const u32 blocks_down = ceil_div(p.queries, QUERIES);
-    const Index batch = blockIdx.x / blocks_down;
-    const Index top = static_cast<Index>(blockIdx.x % blocks_down) * QUERIES;
+  template <class Combine>
+  static ROCM_EP_INLINE float over_row(float value, Combine combine) {
+#pragma unroll
+    for (int lanes = 1; lanes < Atom::ROW_LANES; lanes *= 2) value = combine(value, shuffle_xor(value, lanes * Atom::LANE_STEP));
+    return value;
+  }
+
+  // While every key so far is masked out, the weights must come out as zeros and not as NaN.
+  static ROCM_EP_INLINE float offset_for(float peak) { return peak == -infinity<float>() ? 0.0f : peak; }
+  static ROCM_EP_INLINE float weight(float score, float offset) { return quick_exp2((score - offset) * LOG2_E); }
+
+  // Turns scores into weights, and brings the output so far to their scale.
+  static ROCM_EP_INLINE void weigh(Scores& scores, Rows& rows, Output& output) {
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i)
+#pragma unroll
+      for (int own = 0; own < Atom::ROWS; ++own) {
+        const auto along_row = [&](auto& atoms, auto visit) {
+#pragma unroll
+          for (auto& atom : atoms)
+#pragma unroll
+            for (int s = 0; s < Atom::SUMS; ++s)
+              if (Atom::own_row(s) == own) visit(atom.at[s]);
+        };
+        Softmax& row = rows[i][own];
+        float peak = row.peak;
+        along_row(scores.sums[i], [&](float score) { peak = fmaxf(peak, score); });
+        peak = over_row(peak, [](float a, float b) { return fmaxf(a, b); });
+        const float offset = offset_for(peak), factor = weight(row.peak, offset);
+        row = {peak, row.total * factor};
+        along_row(scores.sums[i], [&](float& score) { row.total += score = weight(score, offset); });
+        along_row(output.sums[i], [&](float& sum) { sum *= factor; });
+      }
+  }
+
+  // The keys that any of the block's queries may see, from the start of a tile.
+  static ROCM_EP_INLINE Vec<Index, 2> visible_keys(const Problem& p, Index batch, Index top) {
+    if constexpr (Problem::HIDES_KEYS) {
+      i64 first = p.keys, end = 0;
+#pragma unroll
+      for (int row = 0; row < QUERIES; row += WAVE) {
+        const Index query = lesser<Index>(top + (row + lane()) % QUERIES, p.queries - 1);
+        first = lesser(first, p.first_key(batch, query));
+        end = greater(end, p.end_key(batch, query));
+      }
+      return {{combine_over<WAVE>(Index(first), [](Index a, Index b) { return lesser(a, b); }) / KEYS * KEYS,
+               combine_over<WAVE>(Index(end), [](Index a, Index b) { return greater(a, b); })}};
+    } else {
+      return {{0, p.keys}};
+    }
+  }
+
+  static ROCM_EP_INLINE void attend(const Problem& p, Index batch, Index top, Rows& rows, Output& output) {
+    T* const queries = reinterpret_cast<T*>(Output::lds());
+    T *const keys = queries + KEYS_START, *const values = queries + VALUES_START;
+    const int wave_left = wave_across() * WAVE_KEYS;
+    T* const weights = queries + WEIGHTS_START + Weights::at(wave_top(), wave_left);
+    const auto query_line = p.query_line(batch);
+    const auto key_line = p.key_line(batch);
+    const auto value_line = p.value_line(batch);
+    const Vec<Index, 2> visible = visible_keys(p, batch, top);
+    const Index end = visible.at[1];
 
     CopyQ copy_q;
     CopyK copy_k;
     CopyV copy_v;
-    const auto query_line = p.query_line(batch);
-    const auto key_line = p.key_line(batch);
-    const auto value_line = p.value_line(batch);
     const auto issue_keys = [&](Index first) {
-      issue_rows(copy_k, tiles.keys, first, p.keys, Problem::HEAD,
-                 [&](Index row, int chunk) { return p.key(key_line, row, chunk); });
+      const Index first_chunk = TRANSPOSED ? first / LENGTH : 0;
+      issue_rows(copy_k, keys, TRANSPOSED ? 0 : first, TRANSPOSED ? Problem::HEAD : end, TRANSPOSED ? end - first : Problem::HEAD,
+                 [&](Index row, int chunk) { return p.key(key_line, row, first_chunk + chunk); });
     };
-    issue_rows(copy_q, tiles.queries, top, p.queries, Problem::HEAD,
-               [&](Index row, int chunk) { return p.query(query_line, row, chunk); });
-    issue_keys(0);
-    copy_q.commit(tiles.queries);
-    copy_k.commit(tiles.keys);
+    issue_rows(copy_q, queries, top, p.queries, Problem::HEAD, [&](Index row, int chunk) { return p.query(query_line, row, chunk); });
+    issue_keys(visible.at[0]);
+    copy_q.commit(queries);
+    copy_k.commit(keys);
 
-    const int wave_top = threadIdx.x / WAVE / WAVES_ACROSS * WAVE_ROWS;
-    const int wave_across = threadIdx.x / WAVE % WAVES_ACROSS;
-    const int row = threadIdx.x / ROW_THREADS, row_thread = threadIdx.x % ROW_THREADS;
-    const Index query = lesser<Index>(top + row, p.queries - 1);
-    float peak = -infinity<float>(), total = 0;
-    WaveTile<Atom, WAVE_ROWS, WAVE_COLUMNS> output;
-
+    // The values arrive while the scores are worked out, and the next keys while the values are added up.
 #pragma unroll 1
-    for (Index first = 0; first < p.keys; first += KEYS) {
-      const auto column_at = [&](int i) { return (row_thread + i / RUN * ROW_THREADS) * RUN + i % RUN; };
-      const auto key_at = [&](int i) { return first + column_at(i); };
-      const bool more = first + KEYS < p.keys;
-      if (first > 0) __syncthreads();  // every wave is done with the last values
-      issue_rows(copy_v, tiles.values, first, p.keys, Problem::VALUE_HEAD,
-                 [&](Index key, int chunk) { return p.value(value_line, key, chunk); });
-      typename Problem::Inputs_score inputs[THREAD_KEYS];
-#pragma unroll
-      for (int i = 0; i < THREAD_KEYS; ++i) inputs[i] = p.score_inputs(batch, query, lesser<Index>(key_at(i), p.keys - 1));
-      Transport::template wait<1>();
+    for (Index first = visible.at[0]; first < end; first += KEYS) {
+      Transport::template wait<0>();
       __syncthreads();
+      issue_rows(copy_v, values, first, end, Problem::VALUE_HEAD, [&](Index key, int chunk) { return p.value(value_line, key, chunk); });
+      Scores scores;
+      scores.template multiply<HEAD, CopyQ, CopyK, TRANSPOSED>(queries + CopyQ::at(wave_top(), 0),
+                                                               keys + (TRANSPOSED ? CopyK::at(0, wave_left) : CopyK::at(wave_left, 0)));
+      scores.for_each([&](int row, int column, float& score) {
+        const Index query = lesser<Index>(top + wave_top() + row, p.queries - 1);
+        const Index key = lesser<Index>(first + wave_left + column, p.keys - 1);
+        score = p.score(p.score_inputs(batch, query, key), batch, query, key, {score}).at[0];
+      });
+      if (first + KEYS > p.keys) {
+        const int own = Atom::column(lane(), 0), left = static_cast<int>(p.keys - first) - wave_left - own;
+        scores.for_each([&](int, int column, float& score) { score = column - own < left ? score : -infinity<float>(); });
+      }
+      weigh(scores, rows, output);
+      if constexpr (!CHAINS<Atom>)
+        scores.for_each([&](int row, int column, float weight) { weights[Weights::at(row, column)] = narrow<T>(weight); });
+      copy_v.commit(values);
 
-      WaveTile<Atom, WAVE_ROWS, WAVE_KEYS> products;
-      products.template multiply<HEAD, CopyQ::STRIDE, CopyK::STRIDE, false>(
-          tiles.queries + wave_top * CopyQ::STRIDE, tiles.keys + wave_across * WAVE_KEYS * CopyK::STRIDE);
-      products.spill(tiles.scores + wave_top * SCORE_STRIDE + wave_across * WAVE_KEYS, SCORE_STRIDE);
-      copy_v.commit(tiles.values);
+      Transport::template wait<0>();
       __syncthreads();
-      if (more) {
-        issue_keys(first + KEYS);
-      } else {
-        Transport::end_group();
-      }
-
-      float scores[THREAD_KEYS];
-      float new_peak = peak;
-      Vec<float, RUN> run;
+      issue_keys(first + KEYS);
+      const T* const own_values = values + CopyV::at(wave_left, 0);
+      if constexpr (CHAINS<Atom>) {
 #pragma unroll
-      for (int i = 0; i < THREAD_KEYS; ++i) {
-        if (i % RUN == 0) run = load<RUN>(tiles.scores + row * SCORE_STRIDE + column_at(i));
-        const Vec<float, 1> product = {run.at[i % RUN]};
-        const float score = p.score(inputs[i], batch, query, lesser<Index>(key_at(i), p.keys - 1), product).at[0];
-        scores[i] = key_at(i) < p.keys ? score : -infinity<float>();
-        new_peak = fmaxf(new_peak, scores[i]);
-      }
-      new_peak = combine_over<ROW_THREADS>(new_peak, [](float a, float b) { return fmaxf(a, b); });
-      // While every key so far is masked out, the weights must come out as zeros and not as NaN.
-      const float offset = new_peak == -infinity<float>() ? 0.0f : new_peak;
-      const float factor = exp2f((peak - offset) * LOG2_E);
-      peak = new_peak;
-      total *= factor;
+        for (int j = 0; j < Scores::ACROSS; ++j) {
+          typename Atom::Left left[DOWN];
 #pragma unroll
-      for (int i = 0; i < THREAD_KEYS; i += RUN) {
-        Vec<T, RUN> weights;
-#pragma unroll
-        for (int k = 0; k < RUN; ++k) {
-          weights.at[k] = narrow<T>(exp2f((scores[i + k] - offset) * LOG2_E));
-          total += widen(weights.at[k]);  // as rounded, so that the weights that are used add up to one
+          for (int i = 0; i < DOWN; ++i) left[i] = Atom::as_left(scores.sums[i][j]);
+          output.template accumulate<CopyV, true>(left, own_values, 16 * j);
         }
-        store(tiles.weights + row * WEIGHT_STRIDE + column_at(i), weights);
+      } else {
+        output.template multiply<WAVE_KEYS, Weights, CopyV, true>(weights, own_values);
       }
-      if (row_thread == 0) lds.row_factors[row] = factor;
-      Transport::template wait<1>();
-      __syncthreads();
-
-      if (wave_across < OUTPUT_WAVES) {
-        output.for_each([&](int r, int, float& sum) { sum *= lds.row_factors[wave_top + r]; });
-        output.template multiply<KEYS, WEIGHT_STRIDE, CopyV::STRIDE, true>(tiles.weights + wave_top * WEIGHT_STRIDE,
-                                                                         tiles.values + wave_across * WAVE_COLUMNS);
-      }
-      if (more) copy_k.commit(tiles.keys);
+      output.settle_all();
+      copy_k.commit(keys);
     }
-
-    total = combine_over<ROW_THREADS>(total, [](float a, float b) { return a + b; });
     Transport::template wait<0>();
-    __syncthreads();
-    if (wave_across < OUTPUT_WAVES)
-      output.spill(lds.output + wave_top * OUTPUT_STRIDE + wave_across * WAVE_COLUMNS, OUTPUT_STRIDE);
-    __syncthreads();
+  }
 
-    if (top + row >= p.queries) return;
-    constexpr int WIDTH = Problem::WIDTH;
+  // Merges what the waves that shared the keys have found.
+  static ROCM_EP_INLINE Vec<float, Problem::WIDTH> result(const Problem& p, const Results& results, int row, int vector) {
+    float peak = -infinity<float>(), total = 0;
+#pragma unroll
+    for (const auto& rows : results.rows) peak = fmaxf(peak, rows[row].peak);
+    Vec<float, Problem::WIDTH> sums = {};
+#pragma unroll
+    for (int wave = 0; wave < WAVES_ACROSS; ++wave) {
+      const float factor = WAVES_ACROSS == 1 ? 1.0f : weight(results.rows[wave][row].peak, offset_for(peak));
+      const auto part = load<Problem::WIDTH>(results.sums[wave] + row * OUTPUT_STRIDE + vector * Problem::WIDTH);
+      total += factor * results.rows[wave][row].total;
+#pragma unroll
+      for (int i = 0; i < Problem::WIDTH; ++i) sums.at[i] += factor * part.at[i];
+    }
     const bool zeros = p.keys == 0 || (Problem::ZERO_UNDEFINED_ROWS && !(total > 0));
     const float scale = 1.0f / total;
-    for (int vector = row_thread; vector < Problem::VALUE_HEAD / WIDTH; vector += ROW_THREADS) {
-      Vec<float, WIDTH> result = load<WIDTH>(lds.output + row * OUTPUT_STRIDE + vector * WIDTH);
 #pragma unroll
-      for (float& value : result.at) value = zeros ? 0.0f : value * scale;
-      p.store(p.store_inputs(batch, query, vector), batch, query, vector, result);
+    for (float& sum : sums.at) sum = zeros ? 0.0f : sum * scale;
+    return sums;
+  }
+
+  static ROCM_EP_INLINE void run(const Problem& p) {
+    const u32 blocks_down = ceil_div(p.queries, QUERIES);
+    const Index batch = blockIdx.x / blocks_down;
+    const Index top = static_cast<Index>(blockIdx.x % blocks_down) * QUERIES;
+    Rows rows;
+#pragma unroll
+    for (auto& own : rows)
+#pragma unroll
+      for (Softmax& row : own) row = {-infinity<float>(), 0};
+    Output output;
+    attend(p, batch, top, rows, output);
+
+    Results& results = *reinterpret_cast<Results*>(Output::lds());
+    __syncthreads();
+    output.spill(results.sums[wave_across()] + wave_top() * OUTPUT_STRIDE, OUTPUT_STRIDE);
+#pragma unroll
+    for (int i = 0; i < DOWN; ++i)
+#pragma unroll
+      for (int own = 0; own < Atom::ROWS; ++own) {
+        const float total = over_row(rows[i][own].total, [](float a, float b) { return a + b; });
+        if (lane() / Atom::LANE_STEP % Atom::ROW_LANES == 0)
+          results.rows[wave_across()][wave_top() + 16 * i + 8 * own + Atom::row(lane(), 0)] = {rows[i][own].peak, total};
+      }
+    __syncthreads();
+
+    constexpr u32 VECTORS = Problem::VALUE_HEAD / Problem::WIDTH;
+    for (u32 item = threadIdx.x; item < QUERIES * VECTORS && top + Index(item / VECTORS) < p.queries; item += THREADS) {
+      const int row = item / VECTORS, vector = item % VECTORS;
+      p.store(p.store_inputs(batch, top + row, vector), batch, top + row, vector, result(p, results, row, vector));
     }
   }
 };

@@ -2,11 +2,14 @@
 //
 // An atom adds the product of a 16 x DEPTH and a DEPTH x 16 matrix to 16 x 16 sums spread over one wave:
 //   load_left, load_right    read a lane's fragment from an LDS tile whose rows run along K
-//   load_right_transposed    the same, from a tile whose rows run across K
+//   gather_right             the same, where a function gives the start of each row: for a tile that was turned
+//   load_right_transposed    in place of that, from a tile whose rows run across K
 //   multiply                 accumulates one step
 //   row, column              say where a lane's i-th sum belongs
 //   NEIGHBOURS               how many consecutive sums lie side by side in a row
-//   settle                   optional: keeps the compiler from putting off the steps so far
+//   as_left                  optional: 16 x 16 sums as a left operand; of the transposed product if SYMMETRIC
+//   SYMMETRIC                optional: the operands have one layout, and a lane's sums lie in one column
+//   MUST_SETTLE              optional: the compiler would put off its steps
 #pragma once
 #include "convert.cuh"
 
@@ -51,17 +54,13 @@ struct FmaAtom {
     return fragment;
   }
   static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) {
-    Right fragment;
-#pragma unroll
-    for (int c = 0; c < LANE_COLUMNS; ++c) fragment.at[c] = load<DEPTH>(tile + column(lane, c) * stride);
-    return fragment;
+    return gather_right(tile, [=](int at) { return at * stride; }, lane);
   }
-  static ROCM_EP_INLINE Right load_right_transposed(const T* tile, int stride, int lane) {
+  template <class Start>
+  static ROCM_EP_INLINE Right gather_right(const T* tile, Start start, int lane) {
     Right fragment;
 #pragma unroll
-    for (int c = 0; c < LANE_COLUMNS; ++c)
-#pragma unroll
-      for (int k = 0; k < DEPTH; ++k) fragment.at[c].at[k] = tile[k * stride + column(lane, c)];
+    for (int c = 0; c < LANE_COLUMNS; ++c) fragment.at[c] = load<DEPTH>(tile + start(column(lane, c)));
     return fragment;
   }
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {

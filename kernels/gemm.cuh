@@ -1,17 +1,21 @@
 // The tiled matrix product. With an `a` hook that gathers image patches, it is also the convolution.
 //
 // A Problem gives the sizes `rows`, `columns` and `depth`, and these hooks:
-//   a_line(batch, row), a(line, depth chunk)       the left operand; a line holds what all of K shares
+//   a_line(batch, row), a(line, band, chunk)       the left operand; a line holds what all of K shares
 //   b_line(batch, column), b(line, depth chunk)    the right one; if B_TRANSPOSED, they take a column chunk and a depth
 //   store_inputs(batch, row, column vector)        the loads of the epilogue
 //   store(inputs, batch, row, column vector, sums) the epilogue, for WIDTH columns
 // Where `splits` blocks share a tile's K, it also gives `partial`, with room for each block's sums, and `arrivals`,
 // a counter for each tile that is zero before and after.
 #pragma once
-#include "tile.cuh"
+#include "outer_tile.cuh"
 #include "unsigned_left.cuh"
 
 namespace rocm_ep {
+
+// The left operand's depth is counted in bands of chunks. A band usually lies within one tap of a convolution and is
+// the same for the whole block, so that its divisions are scalar work.
+constexpr int BAND = 8;
 
 template <class T, int N>
 ROCM_EP_INLINE Vec<T, N> added(Vec<T, N> total, const Vec<T, N>& part) {
@@ -26,10 +30,35 @@ ROCM_EP_INLINE Vec<i32, N> added(const Vec<i32, N>& total, const Vec<i32, N>& pa
   return bit_cast<Vec<i32, N>>(added(bit_cast<Vec<u32, N>>(total), bit_cast<Vec<u32, N>>(part)));
 }
 
+// The form in which each row of the GEMM is a row of the result. winograd.cuh has the other.
+struct Direct {
+  static constexpr int POINTS = 1, OUTPUTS = 1;
+
+  template <class T, class Fetched, class Transport, int ROWS, int STEP, int THREADS, Lie LIE>
+  using LeftCopy = TileCopy<T, Fetched, Transport, ROWS, STEP, THREADS, LIE>;
+
+  template <class Problem>
+  static ROCM_EP_INLINE auto output_rows(const Problem& p) {
+    return p.rows;
+  }
+  template <class Problem, class Index>
+  static ROCM_EP_INLINE Index output_row(const Problem&, Index row, int) {
+    return row;
+  }
+
+  template <class Sums, int LAYERS>
+  static ROCM_EP_INLINE Sums total(const Vec<Sums, LAYERS>& layers, int) {
+    Sums result = layers.at[0];
+#pragma unroll
+    for (int i = 1; i < LAYERS; ++i) result = added(result, layers.at[i]);
+    return result;
+  }
+};
+
 // A block computes ROWS x COLUMNS. Its waves form a grid over that tile, and WAVES_DEEP such grids share each
 // step's DEPTH between them, which keeps a small tile's threads busy. LDS holds STAGES steps at a time.
 template <class Problem, class Atom, class Transport, int ROWS, int COLUMNS, int DEPTH, int WAVES_DOWN,
-          int WAVES_ACROSS, int WAVES_DEEP, int STAGES, bool MAY_SPLIT>
+          int WAVES_ACROSS, int WAVES_DEEP, int STAGES, bool MAY_SPLIT, class Form = Direct>
 struct Gemm {
   using T = typename Atom::Element;
   using Index = typename Problem::Index;
@@ -42,13 +71,15 @@ struct Gemm {
   static constexpr int WAVE_COLUMNS = COLUMNS / WAVES_ACROSS;
   static constexpr int WAVE_DEPTH = DEPTH / WAVES_DEEP;
   static constexpr int B_ROW = TRANSPOSED ? COLUMNS : DEPTH;
-  using CopyA = TileCopy<T, typename Problem::Fetched_a, Transport, ROWS, DEPTH, THREADS, IS_SWIZZLED<Atom, Transport, DEPTH>>;
-  using CopyB = TileCopy<T, typename Problem::Fetched_b, Transport, TRANSPOSED ? DEPTH : COLUMNS,
-                         B_ROW, THREADS, IS_SWIZZLED<Atom, Transport, B_ROW, TRANSPOSED>>;
-  using Tile = WaveTile<Atom, WAVE_ROWS, WAVE_COLUMNS>;
+  static constexpr int A_STEP = DEPTH / Form::POINTS;
+  using Tile = GemmTile<Atom, WAVE_ROWS, WAVE_COLUMNS>;
+  using CopyA = typename Form::template LeftCopy<T, typename Problem::Fetched_a, Transport, ROWS, A_STEP, THREADS,
+                                                 Tile::template lie<Transport>(A_STEP, false)>;
+  using CopyB = TileCopy<T, typename Problem::Fetched_b, Transport, TRANSPOSED ? DEPTH : COLUMNS, B_ROW, THREADS,
+                         Tile::template lie<Transport>(B_ROW, TRANSPOSED)>;
   static constexpr int STAGE_SIZE = CopyA::SIZE + CopyB::SIZE;
   // A group atom may still be reading one step while the next starts, if there are stages to spare.
-  static constexpr int LAG = GROUPED && STAGES > 3;
+  static constexpr int LAG = MAY_LAG<Atom> && STAGES > 3;
   static constexpr int AHEAD = greater(STAGES - 1 - LAG, 1);
   static_assert(STAGES > 1 || !Transport::DIRECT, "with one stage, the next step waits in registers");
   // Weights do not depend on the kernel before this one, so their copies need not wait for it.
@@ -57,17 +88,24 @@ struct Gemm {
   static constexpr int WIDTH = Problem::WIDTH;
   using Sums = Vec<Sum, WIDTH>;
   static constexpr int ROW_VECTORS = COLUMNS / WIDTH;
-  static constexpr int STORE_PASSES = ceil_div(ROWS * ROW_VECTORS, THREADS);
+  static constexpr int OUTPUTS = Form::OUTPUTS;
+  // The threads that store are a power of two, and each takes all of a row's outputs in consecutive passes.
+  static constexpr int STORERS = THREADS % 3 == 0 ? THREADS / 3 * 2 : THREADS;
+  static constexpr int STORE_PASSES = ceil_div(ROWS * ROW_VECTORS, STORERS) * OUTPUTS;
   // A small tile's time is latency, so its epilogue's loads start before the product does.
   static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
-  // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time. Cards with waves of 64 have least.
-  static constexpr int SLICES = !Transport::DIRECT && ROWS >= 128 && COLUMNS >= (WAVE == 64 ? 64 : 128) ? ROWS / 64 : 1;
+  // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
+  // Winograd's sums are many times the tile, and pass one row of waves at a time.
+  static constexpr int SLICES = OUTPUTS > 1 ? WAVES_DOWN
+                                : !Transport::DIRECT && ROWS >= 128 && COLUMNS >= 64 ? ROWS / 64
+                                                                                                          : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
   // The epilogue's loads go out for this many passes at once.
   static constexpr int BUNCH = SLICE_PASSES % 4 == 0 ? 4 : SLICE_PASSES % 3 == 0 ? 3 : lesser(SLICE_PASSES, 2);
-  static_assert(SLICES == 1 || (SLICE_PASSES % BUNCH == 0 && WAVES_DOWN % SLICES == 0 && WAVES_DEEP == 1 && !MAY_SPLIT));
+  static_assert(SLICES == 1 || (SLICE_ROWS * ROW_VECTORS % STORERS == 0 && SLICE_PASSES % BUNCH == 0 &&
+                                SLICE_ROWS % WAVE_ROWS == 0 && !MAY_SPLIT));
 
   static constexpr int LDS_BYTES =
       greater(STAGES * STAGE_SIZE * sizeof(T), WAVES_DEEP * SLICE_ROWS * SUMS_STRIDE * sizeof(Sum));
@@ -87,12 +125,15 @@ struct Gemm {
   }
 
   // Where in the tile this thread's vector of a pass of the epilogue is.
-  static ROCM_EP_INLINE int output_row(int pass) { return (threadIdx.x + pass * THREADS) / ROW_VECTORS; }
-  static ROCM_EP_INLINE int output_vector(int pass) {
-    return (threadIdx.x + (THREADS % ROW_VECTORS == 0 ? 0 : pass * THREADS)) % ROW_VECTORS;
+  static ROCM_EP_INLINE u32 item(int pass) { return threadIdx.x + u32(pass) / OUTPUTS * STORERS; }
+  static ROCM_EP_INLINE int tile_row(int pass) { return item(pass) / ROW_VECTORS; }
+  static ROCM_EP_INLINE int output_vector(int pass) { return item(STORERS % ROW_VECTORS == 0 ? 0 : pass) % ROW_VECTORS; }
+  static ROCM_EP_INLINE Index output_row(const Problem& p, const Place& at, int pass) {
+    return Form::output_row(p, at.top + tile_row(pass), u32(pass) % OUTPUTS);
   }
   static ROCM_EP_INLINE bool has_output(const Problem& p, const Place& at, int pass) {
-    return output_row(pass) < ROWS && at.top + output_row(pass) < p.rows && at.left + output_vector(pass) * WIDTH < p.columns;
+    return (STORERS == THREADS || threadIdx.x < STORERS) && tile_row(pass) < ROWS &&
+           output_row(p, at, pass) < Form::output_rows(p) && at.left + output_vector(pass) * WIDTH < p.columns;
   }
 
   // With no branch, a load that the passes share is made once.
@@ -100,7 +141,7 @@ struct Gemm {
     Inputs inputs;
 #pragma unroll
     for (int i = 0; i < BUNCH; ++i)
-      inputs.at[i] = p.store_inputs(at.batch, lesser<Index>(at.top + output_row(first_pass + i), p.rows - 1),
+      inputs.at[i] = p.store_inputs(at.batch, lesser<Index>(output_row(p, at, first_pass + i), Form::output_rows(p) - 1),
                                     lesser<Index>(at.left / WIDTH + output_vector(first_pass + i), p.columns / WIDTH - 1));
     return inputs;
   }
@@ -139,11 +180,16 @@ struct Gemm {
     for (int pass = 0; pass < CopyA::PASSES; ++pass)
       a_lines[pass] = p.a_line(at.batch, lesser<Index>(at.top + CopyA::row(pass), p.rows - 1));
     const auto issue = [&](Index step, T* stage, bool with_b) {
-      const auto chunk = [&](int pass) { return step * (DEPTH / LENGTH) + CopyA::chunk(pass); };
+      const auto chunk = [&](int pass) { return step * (A_STEP / LENGTH) + CopyA::chunk(pass); };
       if (step < end) {
         copy_a.issue(
-            stage, [&](int pass) { return chunk(pass) * LENGTH < p.depth; },
-            [&](int pass) { return p.a(a_lines[pass], chunk(pass)); });
+            stage, [&](int pass) { return chunk(pass) * (LENGTH * Form::POINTS) < p.depth; },
+            [&](int pass, auto... input) {
+              constexpr u32 CHUNKS = A_STEP / LENGTH;
+              const u32 own = CopyA::chunk(pass) + (CHUNKS < BAND ? static_cast<u32>(step) * CHUNKS % BAND : 0);
+              const Index band = CHUNKS < BAND ? step / greater<u32>(BAND / CHUNKS, 1) : step * (CHUNKS / BAND);
+              return p.a(a_lines[pass], band + own / BAND, own % BAND, input...);
+            });
         if (with_b) issue_b(step, stage);
       }
       Transport::end_group();
@@ -160,9 +206,9 @@ struct Gemm {
       commit(first + i, stages + i * STAGE_SIZE);
     }
 
-    const int a_start = Tile::first_row(wave_top()) * CopyA::STRIDE + layer() * WAVE_DEPTH;
-    const int b_start = CopyA::SIZE + (TRANSPOSED ? layer() * WAVE_DEPTH * CopyB::STRIDE + wave_left()
-                                                  : wave_left() * CopyB::STRIDE + layer() * WAVE_DEPTH);
+    const int a_start = CopyA::at(Tile::first_row(wave_top()), layer() * WAVE_DEPTH);
+    const int b_start =
+        CopyA::SIZE + (TRANSPOSED ? CopyB::at(layer() * WAVE_DEPTH, wave_left()) : CopyB::at(wave_left(), layer() * WAVE_DEPTH));
     int reading = 0, filling = AHEAD % STAGES;
 #pragma unroll 1
     for (Index step = first; step < end; ++step) {
@@ -176,7 +222,7 @@ struct Gemm {
       if constexpr (GROUPED) Atom::start_step(tile.sums[0], ready + a_start, ready + b_start);
       issue(step + AHEAD, empty, true);
       if constexpr (!GROUPED)
-        tile.template multiply<WAVE_DEPTH, CopyA::STRIDE, CopyB::STRIDE, TRANSPOSED>(ready + a_start, ready + b_start);
+        tile.template multiply<WAVE_DEPTH, CopyA, CopyB, TRANSPOSED>(ready + a_start, ready + b_start);
       if constexpr (STAGES == 1) __syncthreads();
       commit(step + AHEAD, empty);
       if constexpr (GROUPED) Atom::template wait<LAG>(tile.sums[0]);
@@ -188,24 +234,31 @@ struct Gemm {
   static ROCM_EP_INLINE int wave_left() { return threadIdx.x / WAVE % WAVES_ACROSS * WAVE_COLUMNS; }
   static ROCM_EP_INLINE int layer() { return WAVES_DEEP > 1 ? threadIdx.x / WAVE / (WAVES_ACROSS * WAVES_DOWN) : 0; }
 
-  static ROCM_EP_INLINE Sums block_total(int pass) {
-    const Sum* const sums =
-        reinterpret_cast<Sum*>(shared_memory) + output_row(pass) % SLICE_ROWS * SUMS_STRIDE + output_vector(pass) * WIDTH;
-    Sums total = load<WIDTH>(sums);
+  // Where in a slice's sums this thread's vector of a pass is.
+  static ROCM_EP_INLINE int sums_place(int pass) { return tile_row(pass) % SLICE_ROWS * SUMS_STRIDE + output_vector(pass) * WIDTH; }
+
+  using Layers = Vec<Sums, WAVES_DEEP>;
+  static ROCM_EP_INLINE Layers load_layers(int pass) {
+    Layers layers;
 #pragma unroll
-    for (int other = 1; other < WAVES_DEEP; ++other) total = added(total, load<WIDTH>(sums + other * ROWS * SUMS_STRIDE));
-    return total;
+    for (int i = 0; i < WAVES_DEEP; ++i)
+      layers.at[i] = load<WIDTH>(reinterpret_cast<Sum*>(shared_memory) + i * SLICE_ROWS * SUMS_STRIDE + sums_place(pass));
+    return layers;
   }
 
   static ROCM_EP_INLINE Sum* partial_sums(const Problem& p, u32 block, int pass) {
-    return p.partial + block * (ROWS * COLUMNS) + (threadIdx.x + pass * THREADS) * WIDTH;
+    return p.partial + (block * OUTPUTS + u32(pass) % OUTPUTS) * (ROWS * COLUMNS) + item(pass) * WIDTH;
   }
 
   // Hands in this block's sums, and says whether it was the last of the tile's blocks to do so.
   static ROCM_EP_INLINE bool hand_in(const Problem& p, const Place& at) {
 #pragma unroll
-    for (int pass = 0; pass < STORE_PASSES; ++pass)
-      if (has_output(p, at, pass)) store(partial_sums(p, blockIdx.x, pass), block_total(pass));
+    for (int first_pass = 0; first_pass < STORE_PASSES; first_pass += OUTPUTS) {
+      if (!has_output(p, at, first_pass)) continue;
+      const Layers layers = load_layers(first_pass);
+#pragma unroll
+      for (int i = 0; i < OUTPUTS; ++i) store(partial_sums(p, blockIdx.x, first_pass + i), Form::total(layers, i));
+    }
     __threadfence();
     __syncthreads();
     u32* const arrived = reinterpret_cast<u32*>(shared_memory);
@@ -234,7 +287,7 @@ struct Gemm {
 
     // Passing through LDS adds up the layers, and gives the epilogue whole vectors whatever the atom's layout.
     Sum* const wave_sums =
-        reinterpret_cast<Sum*>(shared_memory) + (layer() * ROWS + wave_top() % SLICE_ROWS) * SUMS_STRIDE + wave_left();
+        reinterpret_cast<Sum*>(shared_memory) + (layer() * SLICE_ROWS + wave_top() % SLICE_ROWS) * SUMS_STRIDE + wave_left();
 #pragma unroll 1
     for (int slice = 0; slice < SLICES; ++slice) {
       __syncthreads();
@@ -245,14 +298,20 @@ struct Gemm {
 #pragma unroll 1
       for (int first_pass = slice * SLICE_PASSES; first_pass < (slice + 1) * SLICE_PASSES; first_pass += BUNCH) {
         const Inputs current = inputs;
-        if (first_pass + BUNCH < STORE_PASSES) inputs = load_inputs(p, at, first_pass + BUNCH);
+        const auto load_next = [&] {
+          if (first_pass + BUNCH < STORE_PASSES) inputs = load_inputs(p, at, first_pass + BUNCH);
+        };
+        if constexpr (OUTPUTS == 1) load_next();
+        Layers layers;
 #pragma unroll
         for (int i = 0; i < BUNCH; ++i) {
           const int pass = first_pass + i;
-          if (has_output(p, at, pass))
-            p.store(current.at[i], at.batch, at.top + output_row(pass), at.left / WIDTH + output_vector(pass),
-                    is_split ? tile_total(p, at, pass) : block_total(pass));
+          if (!has_output(p, at, pass)) continue;
+          if (i % OUTPUTS == 0 && !is_split) layers = load_layers(pass);  // a run that has any output has its first
+          p.store(current.at[i], at.batch, output_row(p, at, pass), at.left / WIDTH + output_vector(pass),
+                  is_split ? tile_total(p, at, pass) : Form::total(layers, i % OUTPUTS));
         }
+        if constexpr (OUTPUTS > 1) load_next();  // until now, the layers took their registers
       }
     }
   }

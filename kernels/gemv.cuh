@@ -2,6 +2,7 @@
 // It takes the Problem of gemm.cuh, with B_TRANSPOSED false.
 #pragma once
 #include "gemm.cuh"
+#include "math.cuh"
 #include "wave.cuh"
 
 namespace rocm_ep {
@@ -40,7 +41,7 @@ struct Gemv {
     Sums sums = {};
 #pragma unroll 1
     for (Index chunk = threadIdx.x % LANES; chunk < chunks; chunk += LANES) {
-      const Loaded<T, LENGTH> a = loaded(p.a(a_line, chunk));
+      const Loaded<T, LENGTH> a = loaded(p.a(a_line, quotient<BAND>(chunk), chunk % u32(BAND)));
       Loaded<T, LENGTH> b[WIDTH];
 #pragma unroll
       for (int i = 0; i < WIDTH; ++i) b[i] = loaded(p.b(b_lines[i], chunk));

@@ -34,6 +34,16 @@ ROCM_EP_INLINE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
+// Keys that order elements of up to 32 bits, with NaN above every number. Of equals, the earliest has the largest.
+template <bool DESCENDING, class T>
+ROCM_EP_INLINE i64 ordering_key(T value, i64 position) {
+  i32 rank;
+  if constexpr (T(0.5) != 0) rank = value != value ? 0x7fffffff : value < 0 ? -bit_cast<i32>(-value) : bit_cast<i32>(fabsf(value));
+  else rank = static_cast<i32>(static_cast<u32>(value) ^ (T(-1) > 0 ? 0x80000000u : 0));
+  return bit_cast<i64>(Vec<u32, 2>{{~static_cast<u32>(position), static_cast<u32>(DESCENDING ? rank : ~rank)}});
+}
+ROCM_EP_INLINE i64 keyed_position(i64 key) { return ~static_cast<u32>(key); }
+
 // Integer division never traps: by zero it gives 0, and the lowest value over -1 wraps round.
 template <class T>
 ROCM_EP_INLINE T truncated_div(T a, T b) {
@@ -88,6 +98,8 @@ ROCM_EP_INLINE i64 quotient(i64 index, i64 divisor, u64 reciprocal) {
   if (((index | divisor) >> 31) == 0) return quotient(static_cast<i32>(index), 0, reciprocal);
   return truncated_div(index, divisor);
 }
+// Where the index times the divisor is below 2^32. `reciprocal` is 2^32 / divisor + 1.
+ROCM_EP_INLINE i32 short_quotient(u32 index, u32 reciprocal) { return static_cast<u64>(index) * reciprocal >> 32; }
 
 // A GPU's pow is a few ulps off, so 9^0.5 or 10^3 would truncate to the whole number below. The CPU's is exact there.
 template <class Real>

@@ -9,13 +9,14 @@
 
 namespace rocm_ep {
 
-// A reducer turns each term into a State, and combines States in any order.
+// A reducer turns each term into a State, and combines States in any order. `extend` takes a later term.
 template <class T, class Combine>
 struct ValueReducer {
   using State = T;
   using Result = T;
   static ROCM_EP_INLINE State lift(T term, i64) { return term; }
   static ROCM_EP_INLINE State combine(State a, State b) { return Combine::apply(a, b); }
+  static ROCM_EP_INLINE State extend(State state, T term, i64) { return combine(state, term); }
   static ROCM_EP_INLINE Result result(State state) { return state; }
 };
 
@@ -67,6 +68,11 @@ struct PositionReducer {
     if (a.value == b.value || (a_nan && b_nan)) return (result(a) < result(b)) != LAST_OF_EQUALS;
     return a_nan || (!b_nan && (a.value > b.value) == LARGEST);
   }
+  static ROCM_EP_INLINE bool is_beyond(T a, T b) { return (LARGEST ? a > b : a < b) | ((a != a) & (b == b)); }
+  static ROCM_EP_INLINE State extend(State state, T term, i64 position) {
+    const bool takes = LAST_OF_EQUALS ? !is_beyond(state.value, term) : is_beyond(term, state.value) | (result(state) < 0);
+    return {takes ? term : state.value, bit_cast<Vec<u32, 2>>(takes ? position : result(state))};
+  }
   // Member by member, since clang chooses between whole structs by their addresses, in scratch memory.
   static ROCM_EP_INLINE State combine(State a, State b) {
     const bool keeps_a = beats(a, b);
@@ -92,7 +98,7 @@ struct ReduceRows {
         const auto terms = p.term(line, position);
 #pragma unroll
         for (int i = 0; i < Problem::WIDTH; ++i)
-          state = Reducer::combine(state, Reducer::lift(terms.at[i], position * Problem::WIDTH + i));
+          state = Reducer::extend(state, terms.at[i], position * Problem::WIDTH + i);
       }
       state = combine_over<LANES>(state, [](State a, State b) { return Reducer::combine(a, b); });
       if (threadIdx.x % LANES == 0 && output < p.outputs) p.store(p.store_inputs(output), output, {Reducer::result(state)});
@@ -122,7 +128,7 @@ struct ReduceColumns {
       for (Index position = slice; position < p.terms; position += SLICES) {
         const auto terms = p.term(line, position);
 #pragma unroll
-        for (int i = 0; i < WIDTH; ++i) states.at[i] = Reducer::combine(states.at[i], Reducer::lift(terms.at[i], position));
+        for (int i = 0; i < WIDTH; ++i) states.at[i] = Reducer::extend(states.at[i], terms.at[i], position);
       }
       if constexpr (SLICES > 1) combine_slices(states, slice);
       if (slice == 0 && output < p.outputs) {

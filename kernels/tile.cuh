@@ -1,131 +1,23 @@
-// The two halves of every tiled kernel: copying a tile into LDS, and multiplying tiles with an atom.
+// Multiplying tiles in LDS with an atom.
 #pragma once
 #include "fma_atom.cuh"
+#include "tile_copy.cuh"
 
 namespace rocm_ep {
-
-// What a hook returns for a chunk that lies in memory just as the tile wants it.
-// For any other chunk it computes the values, and returns a Vec.
-template <class T>
-struct Source {
-  const T* address;
-  bool valid;  // if not, the chunk is zeros and the address is never read
-};
-
-// The padding of a quantised image is its zero point. Past the end of K it does no harm: the other operand is zero.
-template <class T>
-struct PaddedSource {
-  const T* address;
-  bool valid;
-  T padding;
-};
-
-template <class T>
-ROCM_EP_INLINE Bits<sizeof(Chunk)> start_chunk(const Source<T>& source, bool valid) {
-  return start_load<CHUNK_LENGTH<T>>(source.address, valid).bits;
-}
-template <class T>
-ROCM_EP_INLINE Bits<sizeof(Chunk)> start_chunk(const PaddedSource<T>& source, bool valid) {
-  const u32 word = bit_cast<u8>(source.padding) * 0x01010101u;
-  Bits<sizeof(Chunk)> bits = {{word, word, word, word}};
-  if (valid) bits = *reinterpret_cast<const Bits<sizeof(Chunk)>*>(source.address);
-  return bits;
-}
-
-// The transport of a card that cannot copy straight into LDS.
-struct StagedTransport {
-  static constexpr bool DIRECT = false;
-
-  static ROCM_EP_INLINE void end_group() {}
-  template <int PENDING>
-  static ROCM_EP_INLINE void wait() {}
-};
-
-template <class Fetched>
-constexpr bool IS_SOURCE = false;
-template <class T>
-constexpr bool IS_SOURCE<Source<T>> = true;
-template <class T>
-constexpr bool IS_SOURCE<PaddedSource<T>> = true;
 
 template <class Atom, class = bool>
 constexpr bool READS_SWIZZLED = false;
 template <class Atom>
 constexpr bool READS_SWIZZLED<Atom, decltype(!Atom::READS_SWIZZLED)> = true;
 
-// Direct copies are twice as fast into whole lines of LDS as into padded rows. Only halves are read across K so.
-template <class Atom, class Transport, int COLUMNS, bool ACROSS_K = false>
-constexpr bool IS_SWIZZLED = Transport::DIRECT && READS_SWIZZLED<Atom> && COLUMNS * sizeof(typename Atom::Element) % 128 == 0 &&
-                             (!ACROSS_K || sizeof(typename Atom::Element) == 2);
-
-// A block's copy of a ROWS x COLUMNS tile, a chunk at a time. `issue` starts the loads and `commit`
-// finishes them, so arithmetic placed between the two hides their latency.
-template <class T, class Fetched, class Transport, int ROWS, int COLUMNS, int THREADS, bool SWIZZLED = false>
-struct TileCopy {
-  static constexpr int LENGTH = CHUNK_LENGTH<T>;
-  // Consecutive rows lie in different banks: through an odd number of chunks, or through a swizzle of eight.
-  static constexpr int STRIDE = SWIZZLED ? COLUMNS : (COLUMNS / LENGTH | 1) * LENGTH;
-  static constexpr int SIZE = ROWS * STRIDE;
-  static constexpr int ROW_CHUNKS = COLUMNS / LENGTH;
-  static constexpr int PASSES = ceil_div(ROWS * ROW_CHUNKS, THREADS);
-  static constexpr bool DIRECT = Transport::DIRECT && IS_SOURCE<Fetched>;
-
-  Bits<sizeof(Chunk)> staged[DIRECT ? 1 : PASSES];
-
-  // Where rows divide the block evenly, the compiler must see that a thread keeps its column.
-  static ROCM_EP_INLINE int row(int pass) {
-    if constexpr (THREADS % ROW_CHUNKS == 0) return threadIdx.x / ROW_CHUNKS + pass * (THREADS / ROW_CHUNKS);
-    return (threadIdx.x + pass * THREADS) / ROW_CHUNKS;
-  }
-  static ROCM_EP_INLINE int chunk(int pass) {
-    return (threadIdx.x + (THREADS % ROW_CHUNKS == 0 ? 0 : pass * THREADS)) % ROW_CHUNKS;
-  }
-  static ROCM_EP_INLINE bool takes_part(int pass) { return (pass + 1) * THREADS <= ROWS * ROW_CHUNKS || row(pass) < ROWS; }
-  static ROCM_EP_INLINE T* place(T* tile, int pass) {
-    const u32 turn = SWIZZLED ? row(THREADS % (8 * ROW_CHUNKS) == 0 ? 0 : pass) % 8u : 0;
-    return tile + row(pass) * STRIDE + (chunk(pass) ^ turn) * LENGTH;
-  }
-
-  template <class Stored>
-  static ROCM_EP_INLINE void copy(T* to, const Source<Stored>& source, bool valid) {
-    Transport::copy_or_zero(to, source.address, valid);
-  }
-  template <class Stored>
-  static ROCM_EP_INLINE void copy(T* to, const PaddedSource<Stored>& source, bool valid) {
-    if (valid) Transport::copy(to, source.address);
-    else *reinterpret_cast<Bits<sizeof(Chunk)>*>(to) = start_chunk(source, false);
-  }
-
-  // `inside(pass)` says whether the chunk exists. `fetch(pass)` must be safe to call either way.
-  template <class Inside, class Fetch>
-  ROCM_EP_INLINE void issue(T* tile, Inside inside, Fetch fetch) {
-#pragma unroll
-    for (int pass = 0; pass < PASSES; ++pass) {
-      if (!takes_part(pass)) continue;
-      if constexpr (IS_SOURCE<Fetched>) {
-        const Fetched source = fetch(pass);
-        const bool valid = source.valid & inside(pass);
-        if constexpr (DIRECT) {
-          copy(place(tile, pass), source, valid);
-        } else {
-          staged[pass] = start_chunk(source, valid);
-        }
-      } else {
-        Bits<sizeof(Chunk)> bits = {};
-        if (inside(pass)) bits = bit_cast<Bits<sizeof(Chunk)>>(fetch(pass));
-        staged[pass] = bits;
-      }
-    }
-  }
-
-  ROCM_EP_INLINE void commit(T* tile) {
-    if constexpr (!DIRECT) {
-#pragma unroll
-      for (int pass = 0; pass < PASSES; ++pass)
-        if (takes_part(pass)) *reinterpret_cast<Bits<sizeof(Chunk)>*>(place(tile, pass)) = staged[pass];
-    }
-  }
-};
+// How an atom wants a tile with rows of this length. Those that read swizzled tiles can also read across K, and
+// direct copies are twice as fast into whole lines of LDS as into padded rows. Only halves are read across K so.
+template <class Atom, class Transport>
+__host__ __device__ constexpr Lie lie_for(int columns, bool across_k = false) {
+  constexpr int BYTES = sizeof(typename Atom::Element);
+  if (!READS_SWIZZLED<Atom>) return across_k ? Lie::turned : Lie::padded;
+  return Transport::DIRECT && columns * BYTES % 128 == 0 && (!across_k || BYTES == 2) ? Lie::swizzled : Lie::padded;
+}
 
 // Such an atom has several waves multiply a whole step at once, straight from swizzled tiles.
 template <class Atom, class = int>
@@ -133,10 +25,15 @@ constexpr bool IS_GROUP_ATOM = false;
 template <class Atom>
 constexpr bool IS_GROUP_ATOM<Atom, decltype(+Atom::GROUP_WAVES)> = true;
 
-template <class Atom, class = void>
+template <class Atom, class = bool>
+constexpr bool MAY_LAG = false;
+template <class Atom>
+constexpr bool MAY_LAG<Atom, decltype(!Atom::MAY_LAG)> = Atom::MAY_LAG;
+
+template <class Atom, class = bool>
 constexpr bool MUST_SETTLE = false;
 template <class Atom>
-constexpr bool MUST_SETTLE<Atom, decltype(Atom::settle(*static_cast<typename Atom::Sums*>(nullptr)))> = true;
+constexpr bool MUST_SETTLE<Atom, decltype(!Atom::MUST_SETTLE)> = true;
 
 // The ROWS x COLUMNS sums that one wave keeps in registers.
 template <class Atom, int ROWS, int COLUMNS>
@@ -157,33 +54,50 @@ struct WaveTile {
     else return own;
   }
 
-  template <int DEPTH, int LEFT_STRIDE, int RIGHT_STRIDE, bool RIGHT_TRANSPOSED>
-  ROCM_EP_INLINE void multiply(const T* left, const T* right) {
+  template <class Transport>
+  static __host__ __device__ constexpr Lie lie(int columns, bool across_k) {
+    return lie_for<Atom, Transport>(columns, across_k);
+  }
+
+  // The 16 columns from `first` of a right operand, which `Copy` has laid out, at the depth `k`.
+  template <class Copy, bool ACROSS_K>
+  static ROCM_EP_INLINE typename Atom::Right load_right(const T* right, int first, int k) {
     const int lane = threadIdx.x % WAVE;
+    if constexpr (!ACROSS_K) return Atom::load_right(right + Copy::at(first, k), Copy::STRIDE, lane);
+    else if constexpr (!Copy::TURNED) return Atom::load_right_transposed(right + Copy::at(k, first), Copy::STRIDE, lane);
+    else return Atom::gather_right(right + Copy::at(k, first), [](int column) { return Copy::at(0, column); }, lane);
+  }
+
+  template <int DEPTH, class LeftCopy, class RightCopy, bool RIGHT_ACROSS_K>
+  ROCM_EP_INLINE void multiply(const T* left, const T* right) {
     // A scalar atom's step is hundreds of instructions: unrolling it would only spill.
     constexpr int UNROLL = Atom::DEPTH == CHUNK_LENGTH<T> ? 1 : DEPTH / Atom::DEPTH;
 #pragma unroll UNROLL
     for (int k = 0; k < DEPTH; k += Atom::DEPTH) {
       typename Atom::Left a[DOWN];
 #pragma unroll
-      for (int i = 0; i < DOWN; ++i) a[i] = Atom::load_left(left + 16 * i * LEFT_STRIDE + k, LEFT_STRIDE, lane);
-#pragma unroll
-      for (int j = 0; j < ACROSS; ++j) {
-        const typename Atom::Right b =
-            RIGHT_TRANSPOSED ? Atom::load_right_transposed(right + k * RIGHT_STRIDE + 16 * j, RIGHT_STRIDE, lane)
-                             : Atom::load_right(right + 16 * j * RIGHT_STRIDE + k, RIGHT_STRIDE, lane);
-#pragma unroll
-        for (int i = 0; i < DOWN; ++i) Atom::multiply(sums[i][j], a[i], b);
-      }
-      if constexpr (MUST_SETTLE<Atom>) settle();
+      for (int i = 0; i < DOWN; ++i) a[i] = Atom::load_left(left + LeftCopy::at(16 * i, k), LeftCopy::STRIDE, threadIdx.x % WAVE);
+      accumulate<RightCopy, RIGHT_ACROSS_K>(a, right, k);
     }
   }
 
-  ROCM_EP_INLINE void settle() {
+  // One step of the atom, with the left operand in registers.
+  template <class RightCopy, bool RIGHT_ACROSS_K>
+  ROCM_EP_INLINE void accumulate(const typename Atom::Left (&a)[DOWN], const T* right, int k) {
+#pragma unroll
+    for (int j = 0; j < ACROSS; ++j) {
+      const typename Atom::Right b = load_right<RightCopy, RIGHT_ACROSS_K>(right, 16 * j, k);
+#pragma unroll
+      for (int i = 0; i < DOWN; ++i) Atom::multiply(sums[i][j], a[i], b);
+    }
+    if constexpr (MUST_SETTLE<Atom>) settle_all();
+  }
+
+  ROCM_EP_INLINE void settle_all() {
 #pragma unroll
     for (int i = 0; i < DOWN; ++i)
 #pragma unroll
-      for (int j = 0; j < ACROSS; ++j) Atom::settle(sums[i][j]);
+      for (int j = 0; j < ACROSS; ++j) settle(sums[i][j]);
   }
 
   // Calls `visit(row, column, sum)` for each of this lane's sums.

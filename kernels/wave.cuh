@@ -11,7 +11,7 @@ ROCM_EP_INLINE T shuffle_xor(T value, int distance) {
   } else {
     auto words = bit_cast<Vec<u32, sizeof(T) / sizeof(u32)>>(value);
 #pragma unroll
-    for (u32& word : words.at) word = __shfl_xor_sync(0xffffffff, word, distance);
+    for (u32& word : words.at) word = exchange_word(word, distance);
     return bit_cast<T>(words);
   }
 }

@@ -31,6 +31,40 @@ ROCM_EP_INLINE T opaque(T value) {
   return value;
 }
 
+// The word of the lane whose number differs from this one's in the bit `distance`. The whole wave must call it.
+// Where DPP or a permutation reaches that lane, the word need not make the trip through LDS's crossbar.
+ROCM_EP_INLINE u32 exchange_word(u32 word, int distance) {
+#if !defined(EMULATOR_WAVE_SIZE) && !defined(__GFX7__)
+#define ROCM_EP_DPP(CONTROL) __builtin_amdgcn_update_dpp(0, static_cast<int>(word), CONTROL, 0xf, 0xf, true)
+  if (distance == 1) return ROCM_EP_DPP(0xb1);   // quad_perm:[1,0,3,2]
+  if (distance == 2) return ROCM_EP_DPP(0x4e);   // quad_perm:[2,3,0,1]
+  if (distance == 8) return ROCM_EP_DPP(0x128);  // row_ror:8
+#if !defined(__GFX8__) && !defined(__GFX9__)
+  if (distance == 4) return ROCM_EP_DPP(0x164);  // row_xmask:4
+  if (distance == 16) return __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xfedcba98, false, false);
+#endif
+#undef ROCM_EP_DPP
+#endif
+  return __shfl_xor_sync(0xffffffff, word, distance);
+}
+
+// Leaves the SIMD to other waves for about half a microsecond.
+ROCM_EP_INLINE void doze() { __builtin_amdgcn_s_sleep(16); }
+
+// Gives zero in place of a subnormal result.
+ROCM_EP_INLINE float quick_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+
+// Sums that have passed through here were computed before it, and lie in consecutive registers.
+template <class T, int N>
+ROCM_EP_INLINE void settle([[maybe_unused]] Vec<T, N>& sums) {
+#ifndef EMULATOR_WAVE_SIZE
+  typedef T Registers __attribute__((ext_vector_type(N)));
+  Registers held = bit_cast<Registers>(sums);
+  asm volatile("" : "+v"(held));
+  sums = bit_cast<Vec<T, N>>(held);
+#endif
+}
+
 // The operand types of the compiler's built-ins.
 typedef _Float16 Halves2 __attribute__((vector_size(4)));
 typedef _Float16 Halves4 __attribute__((vector_size(8)));
@@ -54,6 +88,7 @@ struct SlicedLayout {
   static constexpr int DEPTH = WHOLE_DEPTH;
   static constexpr int SUMS = SUMS_PER_LANE;
   static constexpr int NEIGHBOURS = 1;
+  static constexpr bool SYMMETRIC = true;
 
   static ROCM_EP_INLINE int slice_start(int lane) { return lane / 16 * SLICE % DEPTH; }
   static ROCM_EP_INLINE int row(int lane, int i) { return lane / 16 * SUMS + i; }
@@ -63,11 +98,20 @@ struct SlicedLayout {
     return load<SLICE>(tile + lane % 16 * stride + slice_start(lane));
   }
   static ROCM_EP_INLINE Right load_right(const T* tile, int stride, int lane) { return load_left(tile, stride, lane); }
-  static ROCM_EP_INLINE Right load_right_transposed(const T* tile, int stride, int lane) {
-    Right fragment;
+  template <class Start>
+  static ROCM_EP_INLINE Right gather_right(const T* tile, Start start, int lane) {
+    return load<SLICE>(tile + start(lane % 16) + slice_start(lane));
+  }
+
+  // Of the transposed product, a lane's sums are just its slice.
+  static ROCM_EP_INLINE Vec<T, SUMS> as_left(const Sums& sums) {
+    Vec<T, SUMS> slice;
 #pragma unroll
-    for (int k = 0; k < SLICE; ++k) fragment.at[k] = tile[(slice_start(lane) + k) * stride + lane % 16];
-    return fragment;
+    for (int i = 0; i < SUMS; ++i) {
+      if constexpr (sizeof(T) == sizeof(f16)) slice.at[i] = to_f16(sums.at[i]);
+      else slice.at[i] = sums.at[i];
+    }
+    return slice;
   }
 };
 

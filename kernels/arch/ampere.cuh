@@ -82,6 +82,12 @@ struct MmaHalf : MmaLayout<f16> {
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
     ROCM_EP_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f", sums, a, b);
   }
+  static ROCM_EP_INLINE Left as_left(const Sums& sums) {
+    Left f;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(f.at[i]) : "f"(sums.at[2 * i + 1]), "f"(sums.at[2 * i]));
+    return f;
+  }
 };
 
 struct MmaTf32 : MmaLayout<float> {

@@ -5,6 +5,8 @@
 
 namespace rocm_ep {
 
+constexpr u32 BUFFER_FORMAT = 0x00020000;
+
 struct MfmaHalf : SlicedLayout<f16, 4, 4> {
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
     sums = bit_cast<Sums>(__builtin_amdgcn_mfma_f32_16x16x16f16(bit_cast<Halves4>(a), bit_cast<Halves4>(b),
@@ -23,3 +25,5 @@ struct MfmaFloat : SlicedLayout<float, 4, 4> {
 };
 
 }  // namespace rocm_ep
+
+#include "arch/buffer_loads.cuh"

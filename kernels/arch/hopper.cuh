@@ -28,35 +28,31 @@
                  : "+l"(left), "+l"(right), ROCM_EP_SUMS_##N);                                               \
   }
 
+// The same operands, and then a fragment of the left one in place of its descriptor.
+#define ROCM_EP_WGMMA_TF32(N, FRAGMENT)                                                                      \
+  static ROCM_EP_INLINE void start(Sums (&sums)[N / 16], const Left& left, u64 right) {                      \
+    u64 unused = 0;                                                                                          \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" ROCM_EP_NUMBERS_##N             \
+                 "}, {" FRAGMENT "}, %1, 1, 1, 1;"                                                           \
+                 : "+l"(unused), "+l"(right), ROCM_EP_SUMS_##N                                               \
+                 : "r"(left.at[0]), "r"(left.at[1]), "r"(left.at[2]), "r"(left.at[3]));                      \
+  }
+
 namespace rocm_ep {
 
 // A group of four waves computes 64 rows. Each holds 16 of them, laid out as in mma.sync.
-struct WgmmaHalf : MmaLayout<f16> {
+template <class Single>
+struct Wgmma : Single {
+  using Sums = typename Single::Sums;
   static constexpr int GROUP_WAVES = 4;
 
-  ROCM_EP_WGMMA(32)
-  ROCM_EP_WGMMA(64)
-  ROCM_EP_WGMMA(96)
-  ROCM_EP_WGMMA(128)
-  ROCM_EP_WGMMA(192)
-  ROCM_EP_WGMMA(256)
-
   // Rows of 128 bytes, swizzled, with 1024 bytes from each eight to the next.
-  static ROCM_EP_INLINE u64 describe(const f16* tile) {
+  static ROCM_EP_INLINE u64 describe(const void* tile) {
     return (shared_address(tile) >> 4 & 0x3fff) | 1ull << 16 | 64ull << 32 | 1ull << 62;
   }
 
   // What this thread has written to LDS becomes visible to the matrix unit.
   static ROCM_EP_INLINE void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-  template <int ACROSS>
-  static ROCM_EP_INLINE void start_step(Sums (&sums)[ACROSS], const f16* left, const f16* right) {
-    const u64 left_tile = describe(left), right_tile = describe(right);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int k = 0; k < 4; ++k) start(sums, left_tile + 2 * k, right_tile + 2 * k);
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  }
 
   template <int PENDING, int ACROSS>
   static ROCM_EP_INLINE void wait(Sums (&sums)[ACROSS]) {
@@ -67,6 +63,52 @@ struct WgmmaHalf : MmaLayout<f16> {
 #pragma unroll
         for (float& sum : atom.at) asm volatile("" : "+f"(sum)::"memory");
     }
+  }
+};
+
+struct WgmmaHalf : Wgmma<MmaLayout<f16>> {
+  static constexpr bool MAY_LAG = true;
+
+  ROCM_EP_WGMMA(32)
+  ROCM_EP_WGMMA(64)
+  ROCM_EP_WGMMA(96)
+  ROCM_EP_WGMMA(128)
+  ROCM_EP_WGMMA(192)
+  ROCM_EP_WGMMA(256)
+
+  template <int ACROSS>
+  static ROCM_EP_INLINE void start_step(Sums (&sums)[ACROSS], const f16* left, const f16* right) {
+    const u64 left_tile = describe(left), right_tile = describe(right);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int k = 0; k < 4; ++k) start(sums, left_tile + 2 * k, right_tile + 2 * k);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+};
+
+// The left operand passes through registers, to be rounded. They are in use until the step has ended.
+struct WgmmaTf32 : Wgmma<MmaTf32> {
+  static constexpr bool MAY_LAG = false;
+
+  ROCM_EP_WGMMA_TF32(32, "%18,%19,%20,%21")
+  ROCM_EP_WGMMA_TF32(64, "%34,%35,%36,%37")
+  ROCM_EP_WGMMA_TF32(96, "%50,%51,%52,%53")
+  ROCM_EP_WGMMA_TF32(128, "%66,%67,%68,%69")
+  ROCM_EP_WGMMA_TF32(192, "%98,%99,%100,%101")
+  ROCM_EP_WGMMA_TF32(256, "%130,%131,%132,%133")
+
+  template <int ACROSS>
+  static ROCM_EP_INLINE void start_step(Sums (&sums)[ACROSS], const float* left, const float* right) {
+    constexpr int STRIDE = 4 * DEPTH;
+    Left fragments[4];
+#pragma unroll
+    for (int k = 0; k < 4; ++k)
+      fragments[k] = load_left(left + threadIdx.x / WAVE % GROUP_WAVES * 16 * STRIDE + k * DEPTH, STRIDE, threadIdx.x % WAVE);
+    const u64 right_tile = describe(right);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int k = 0; k < 4; ++k) start(sums, fragments[k], right_tile + 2 * k);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 };
 

@@ -20,6 +20,22 @@ ROCM_EP_INLINE T opaque(T value) {
   return value;
 }
 
+// The word of the lane whose number differs from this one's in the bit `distance`. The whole wave must call it.
+ROCM_EP_INLINE u32 exchange_word(u32 word, int distance) { return __shfl_xor_sync(0xffffffff, word, distance); }
+
+// Leaves the SIMD to other waves for about half a microsecond.
+ROCM_EP_INLINE void doze() { __nanosleep(500); }
+
+// Gives zero in place of a subnormal result.
+ROCM_EP_INLINE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// NVIDIA's compiler keeps a main loop's order, and has no instructions to pair.
+template <class T, int N>
+ROCM_EP_INLINE void settle(Vec<T, N>&) {}
+
 ROCM_EP_INLINE float widen(f16 value) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

@@ -6,6 +6,8 @@
 
 namespace rocm_ep {
 
+constexpr u32 BUFFER_FORMAT = 0x31014000;
+
 struct PackedDot {
   static ROCM_EP_INLINE float accumulate(float sum, const Vec<f16, 8>& a, const Vec<f16, 8>& b) {
     const auto a_pairs = bit_cast<Vec<Halves2, 4>>(a), b_pairs = bit_cast<Vec<Halves2, 4>>(b);
@@ -19,3 +21,5 @@ using DotHalf = FmaAtom<f16, PackedDot>;
 using DotBytes = FmaAtom<i8, ByteDot>;
 
 }  // namespace rocm_ep
+
+#include "arch/buffer_loads.cuh"

@@ -5,14 +5,16 @@
 
 namespace rocm_ep {
 
-struct WmmaHalf : SlicedLayout<f16, 8, 8>, SettledInRegisters<Floats8> {
+constexpr u32 BUFFER_FORMAT = 0x31004000;
+
+struct WmmaHalf : SlicedLayout<f16, 8, 8>, Sinking {
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
     sums = bit_cast<Sums>(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(bit_cast<Halves8>(a), bit_cast<Halves8>(b),
                                                                            bit_cast<Floats8>(sums)));
   }
 };
 
-struct WmmaBytes : SlicedLayout<i8, 16, 8, 32>, SettledInRegisters<Ints8> {
+struct WmmaBytes : SlicedLayout<i8, 16, 8, 32>, Sinking {
   static ROCM_EP_INLINE void multiply(Sums& sums, const Left& a, const Right& b) {
     const auto left = bit_cast<Vec<Ints2, 2>>(a), right = bit_cast<Vec<Ints2, 2>>(b);
     Ints8 total = bit_cast<Ints8>(sums);
@@ -24,3 +26,5 @@ struct WmmaBytes : SlicedLayout<i8, 16, 8, 32>, SettledInRegisters<Ints8> {
 };
 
 }  // namespace rocm_ep
+
+#include "arch/buffer_loads.cuh"

@@ -21,12 +21,14 @@ class Atom:
     name: str  # its class in kernels/
     depth: int  # the extent along K of one step
     dot: str = "ScalarDot"  # what a GEMV uses in its place
-    reads_swizzled: bool = False  # it can read a tile whose rows are swizzled in LDS, and not padded
+    reads_swizzled: bool = False  # it can read tiles that are swizzled in LDS, or run across K. Others' are turned.
+    chains: bool = False  # its sums can be the next product's left operand without leaving their registers
     widens: bool = False  # it converts its operands to float32, and multiplies those
+    outer_products: bool = False  # a GEMM keeps both its tiles across K, as kernels/outer_tile.cuh wants them
 
 
 _FMA_HALF = Atom("FmaAtom<f16>", 8, widens=True)
-_FMA_FLOAT = Atom("FmaAtom<float>", 4)
+_FMA_FLOAT = Atom("FmaAtom<float>", 4, outer_products=True)
 _FMA_BYTES = Atom("FmaAtom<i8>", 16)
 
 
@@ -44,11 +46,13 @@ class Target:
     tf32_atom: Atom | None = None
     async_copy: bool = False  # tiles reach LDS without passing through registers
     group_atom: Atom | None = None  # for float16: four waves multiply 64 rows together, straight from LDS
+    tf32_group_atom: Atom | None = None
     starts_early: bool = False  # a kernel may start before the one before it has ended
     emulated: bool = False
     byte_atom: Atom = _FMA_BYTES  # for int8, with int32 sums
     # Of its largest card, to the nearest power of two. It decides what is compiled; a plan asks the card as it runs.
     compute_units: int = 128
+    fewest_units: int = 0  # that any whole card of it reports, or fewer; 0 where that is not known
     # The layout that its DNN library is given. MIOpen's Winograd and GEMM solvers need channels first, and outside
     # CDNA it has little but a naive kernel for channels last.
     dnn_channels_last: bool = False
@@ -65,25 +69,30 @@ _TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOA
 
 _CDNA = replace(
     _GCN,
-    half_atom=Atom("MfmaHalf", 16),
-    float_atom=Atom("MfmaFloat", 16),
+    half_atom=Atom("MfmaHalf", 16, chains=True),
+    float_atom=Atom("MfmaFloat", 16, chains=True),
     byte_atom=Atom("MfmaBytes", 64, "ByteDot"),
     dnn_channels_last=True,
 )
 _RDNA2 = replace(_RDNA, header="rdna2.cuh", half_atom=Atom("DotHalf", 8), byte_atom=Atom("DotBytes", 16, "ByteDot"))
-_WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
+_WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16, chains=True), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
 _AMPERE = replace(
     _TURING,
     header="ampere.cuh",
     lds_bytes=99 * _KIB,
-    half_atom=Atom("MmaHalf", 16, reads_swizzled=True),
+    half_atom=Atom("MmaHalf", 16, reads_swizzled=True, chains=True),
     tf32_atom=Atom("MmaTf32", 8, reads_swizzled=True),
     byte_atom=Atom("MmaBytes", 32, "ByteDot", reads_swizzled=True),
     async_copy=True,
 )
 _BLACKWELL = replace(_AMPERE, starts_early=True)
 _HOPPER = replace(
-    _BLACKWELL, header="hopper.cuh", lds_bytes=227 * _KIB, group_atom=Atom("WgmmaHalf", 64, reads_swizzled=True)
+    _BLACKWELL,
+    header="hopper.cuh",
+    fewest_units=72,
+    lds_bytes=227 * _KIB,
+    group_atom=Atom("WgmmaHalf", 64, reads_swizzled=True),
+    tf32_group_atom=Atom("WgmmaTf32", 32, reads_swizzled=True),
 )
 
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
@@ -103,11 +112,12 @@ _FAMILIES: tuple[tuple[str, Target], ...] = (
     (r"sm_7[0-9]", _TURING),
 )
 
-# Where `Target.compute_units` is not the default. The architectures of 16 are iGPUs and entry-level cards.
+# `Target.compute_units`, where it is known. The architectures of 16 are iGPUs and entry-level cards.
 _COMPUTE_UNITS = (
     (r"gfx90[29c]|gfx103[3-7]|gfx1103|gfx115[023]", 16),
     (r"gfx103[12]|gfx1102|gfx1151|gfx1200", 32),
     (r"gfx90[06]|gfx1030|gfx1101|gfx1201", 64),
+    (r"gfx90[8a]|gfx1100", 128),
     (r"gfx9[45][0-9a-f]", 256),
 )
 
@@ -124,7 +134,10 @@ def find_target(name: str) -> Target:
     for pattern, family in _FAMILIES:
         if re.fullmatch(pattern, arch) and not (emulated and family.vendor != "amd"):
             sizes = (units for listed, units in _COMPUTE_UNITS if re.fullmatch(listed, arch))
-            return replace(family, arch=arch, emulated=emulated, compute_units=next(sizes, family.compute_units))
+            target = replace(family, arch=arch, emulated=emulated)
+            if (units := next(sizes, None)) is None:
+                return target
+            return replace(target, compute_units=units, fewest_units=units // 4)  # HIP counts RDNA's in pairs
     raise InputError(
         f"{name!r} is not a GPU architecture that rocm-ep knows. "
         "Name one such as gfx942, gfx1030, gfx1100, gfx1201, emulated-gfx942 or sm_90."
@@ -134,5 +147,5 @@ def find_target(name: str) -> Target:
 def scalar_target(target: Target) -> Target:
     """The same card with none of its special instructions."""
     plain = next(t for t in (_GCN, _RDNA, _TURING) if (t.vendor, t.wave_size) == (target.vendor, target.wave_size))
-    kept = ("arch", "starts_early", "emulated", "compute_units", "dnn_channels_last")
+    kept = ("arch", "starts_early", "emulated", "compute_units", "fewest_units", "dnn_channels_last")
     return replace(plain, **{name: getattr(target, name) for name in kept})

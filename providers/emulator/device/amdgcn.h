@@ -53,12 +53,22 @@ EMULATOR_INLINE int __builtin_amdgcn_readfirstlane(int value, EMULATOR_CALLER) {
 
 #define __builtin_amdgcn_fence(order, scope, ...) __atomic_thread_fence(order)
 EMULATOR_INLINE void __builtin_amdgcn_sched_barrier(int) {}
+EMULATOR_INLINE void __builtin_amdgcn_s_sleep(int) {}
 EMULATOR_INLINE void __builtin_amdgcn_s_setprio(short) {}
 EMULATOR_INLINE float __builtin_amdgcn_rcpf(float x) { return 1.0f / x; }
 EMULATOR_INLINE float __builtin_amdgcn_rsqf(float x) { return 1.0f / __builtin_sqrtf(x); }
 EMULATOR_INLINE float __builtin_amdgcn_sqrtf(float x) { return __builtin_sqrtf(x); }
 EMULATOR_INLINE float __builtin_amdgcn_exp2f(float x) { return __builtin_exp2f(x); }
 EMULATOR_INLINE float __builtin_amdgcn_logf(float x) { return __builtin_log2f(x); }
+
+// Each byte of the selector picks one of the eight, of which `low` has the first four.
+EMULATOR_INLINE unsigned __builtin_amdgcn_perm(unsigned high, unsigned low, unsigned selector, EMULATOR_CALLER) {
+  if (selector & 0xf8f8f8f8) emulator::refuse("v_perm_b32 with a constant or a sign", file, line);
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int shift = 0; shift < 32; shift += 8) result |= (bytes >> 8 * (selector >> shift & 7) & 0xff) << shift;
+  return result;
+}
 
 #ifdef EMULATOR_HAS_DOT
 EMULATOR_INLINE float __builtin_amdgcn_fdot2(emulator::Half2 a, emulator::Half2 b, float c, bool clamp) {

@@ -15,6 +15,7 @@ from rocm_ep._compiler.symbolic.polynomial import (
     Leaf,
     Monomial,
     Variable,
+    bounds,
     coefficients,
     deep_parts,
     from_terms,
@@ -25,6 +26,7 @@ from rocm_ep._compiler.symbolic.polynomial import (
 
 LARGEST_LITERAL = 8
 _RECIPROCAL_SCALE = 1 << 62  # as quotient() in kernels/math.cuh expects
+_SHORT_RECIPROCAL_SCALE = 1 << 32
 # NVRTC's time grows exponentially with the minima and maxima nested in an address: 16 take minutes.
 _MOST_NESTED_CLAMPS = 5
 _VALUE_NAME = re.compile(r"(?<![.\w])v\d+")
@@ -37,6 +39,11 @@ _FORMATS = {
     Kind.IS_ZERO: "{0} == 0",
     Kind.SELECT: "{0} != 0 ? {1} : {2}",
 }
+
+
+class BlockWide(Variable):
+    """It is mostly the same in all of a block's threads. Dividing it is then cheap, so even a small divisor is an
+    argument, and more layers share a kernel."""
 
 
 class IndexWriter:
@@ -135,7 +142,13 @@ class IndexWriter:
         dividend, divisor = operation.operands[0], operation.operands[-1]
         if operation.kind not in (Kind.FLOOR_DIV, Kind.MOD) or variables(divisor) or not never_negative(dividend):
             return _FORMATS[operation.kind].format(*operands)
-        if isinstance(divisor, int) and divisor <= LARGEST_LITERAL:
+        is_block_wide = all(isinstance(leaf, BlockWide) for leaf in variables(dividend))
+        if is_block_wide and isinstance(divisor, int) and bounds(dividend)[1] * divisor < _SHORT_RECIPROCAL_SCALE:
+            operands[1] = self.parameters.add("Index", divisor)
+            quotient = (
+                f"short_quotient({operands[0]}, {self.parameters.add('u32', _SHORT_RECIPROCAL_SCALE // divisor + 1)})"
+            )
+        elif isinstance(divisor, int) and divisor <= LARGEST_LITERAL:
             quotient = f"quotient<{divisor}>({operands[0]})"
         else:
             reciprocal = self.index(dims.floor_div(_RECIPROCAL_SCALE, divisor) + 1, "u64")

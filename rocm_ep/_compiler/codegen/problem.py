@@ -93,6 +93,11 @@ class ProblemWriter:
         body = Body(self.parameters, names, plan_loads([value]))
         self._add_function(C_NAMES[value.dtype], name, _declare(names), body, body.value(value))
 
+    def index(self, name: str, names: Names, dim: Dim) -> None:
+        """A hook that gives an index."""
+        body = Body(self.parameters, names, {})
+        self._add_function("Index", name, _declare(names), body, body.index(dim))
+
     def fetch(
         self,
         name: str,
@@ -111,21 +116,21 @@ class ProblemWriter:
         early = Body(self.parameters, line, places)
         body = Body(self.parameters, names, places, early)
         if may_copy and is_one_vector(values, dtype, self.environment, places):
-            fetched = f"Source<{C_NAMES[dtype]}>"
-            result = f"{{{body.address(values[0].detail, places[values[0]][0])}, {body.value(values[0].operands[0])}}}"
+            fetched, result = f"Source<{C_NAMES[dtype]}, Index>", self._source(body, values[0], values[0].operands[0])
         elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
-            fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}>", values[0].operands
-            result = f"{{{body.address(load.detail, places[load][0])}, {body.value(inside)}, {body.value(padding)}}}"
+            fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}, Index>", values[0].operands
+            result = f"{{{self._source(body, load, inside)}, {body.value(padding)}}}"
         else:
             fetched, result = f"Vec<{C_NAMES[dtype]}, {len(values)}>", body.vector(values, dtype)
         self._add_early(f"Line_{name}", f"{name}_line", early)
         self._members.append(f"using Fetched_{name} = {fetched};")
         self._add_function(fetched, name, [f"const Line_{name}& early", *_declare(names)], body, result)
 
-    def transform(self, name: str, names: Names, value: Expression) -> None:
-        """The hooks `name_inputs(names...)` and `name(inputs, names..., results)`, which maps one result to a value."""
-        vector = f"Vec<{C_NAMES[value.dtype]}, 1>"
-        self._add_epilogue(name, names, [value], vector, vector, lambda body: body.vector([value], value.dtype))
+    def transform(self, name: str, names: Names, values: Sequence[Expression], results: int = 1) -> None:
+        """The hooks `name_inputs(names...)` and `name(inputs, names..., results)`, which maps results to values."""
+        dtype = values[0].dtype
+        taken, given = (f"Vec<{C_NAMES[dtype]}, {length}>" for length in (results, len(values)))
+        self._add_epilogue(name, names, values, taken, given, lambda body: body.vector(values, dtype))
 
     def store(self, names: Names, stores: Sequence[Store], lanes: Sequence[Bindings], result: DType | None) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
@@ -192,6 +197,12 @@ class ProblemWriter:
         fields = (f"{item.type} {item.name};" for item in self.parameters.items)
         members = (f"using Index = {'i64' if self._guards is None else 'i32'};", *fields, *self._members)
         return "\n".join(f"  {member}" for member in members)
+
+    def _source(self, body: Body, load: Expression, valid: Expression) -> str:
+        tensor = load.detail
+        if self.environment.target.vendor == "amd":  # as kernels/arch/buffer_loads.cuh expects
+            self.parameters.must_fit(tensor.size * max(self.environment.storage(tensor).itemsize // 2, 1))
+        return f"{{{self.parameters.pointer(tensor)}, {body.index(body.places[load][0].offset)}, {body.value(valid)}}}"
 
     def _add_epilogue(
         self,

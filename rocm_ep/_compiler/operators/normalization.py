@@ -8,6 +8,7 @@ import numpy as np
 from rocm_ep._compiler.operators.cast import converted
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import INTERNAL, only, operator
+from rocm_ep._compiler.operators.planes import standardized_planes, unmerged
 from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, square
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
@@ -19,16 +20,15 @@ from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Normalizer, Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, replaced
-from rocm_ep._compiler.symbolic.polynomial import bounds, product
 from rocm_ep._graph.value_types import DTYPES
-
-_LONGEST_ROW_FOR_ONE_BLOCK = 1 << 15
 
 
 @operator("Standardize", domain=INTERNAL, types=FLOATS)
 def standardize(ctx: Context, x: Tensor, *, axes: Sequence[int], epsilon: float, centred: int = 1) -> Tensor:
     normalizer = Normalizer.STANDARDIZE if centred else Normalizer.ROOT_MEAN_SQUARE
     distinct = dict.fromkeys(ctx.axis(axis, x.rank) for axis in axes)  # they are ReduceMean's, which may repeat
+    if centred and (first := x.rank - len(distinct)) == min(distinct) and (split := unmerged(x, first)) is not x:
+        return reshaped(standardized_planes(split, first, epsilon), x.shape)
     return normalize(x, tuple(distinct), normalizer, epsilon)
 
 
@@ -58,15 +58,6 @@ def moments(ctx: Context, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tenso
 
 def _inverse_deviation(ctx: Context, variance: Tensor, epsilon: float) -> Tensor:
     return ctx.elementwise(lambda v: scalar.divide(1, scalar.call(functions.SQRT, scalar.add(v, epsilon))), variance)
-
-
-def standardized_planes(ctx: Context, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    """For rows that may be few and long, or strided, which one block a row would read slowly."""
-    if x.innermost_axis in axes and bounds(product(x.shape[axis] for axis in axes))[1] <= _LONGEST_ROW_FOR_ONE_BLOCK:
-        return normalize(x, axes, Normalizer.STANDARDIZE, epsilon)
-    mean, variance = moments(ctx, x, axes)
-    gain = _inverse_deviation(ctx, variance, epsilon)
-    return ctx.elementwise(lambda value, centre, g: scalar.multiply(scalar.subtract(value, centre), g), x, mean, gain)
 
 
 @operator("LayerNormalization", since=17, types=FLOATS)
@@ -125,8 +116,8 @@ def per_channel(ctx: Context, x: Tensor, *parameters: Tensor) -> list[Tensor]:
 @operator("InstanceNormalization", since=6, types=FLOATS)
 def instance_normalization(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
-    standardized = standardized_planes(ctx, x, range(2, x.rank), epsilon)
-    return scaled_and_shifted(ctx, standardized, *per_channel(ctx, x, scale, bias))
+    y = standardized_planes(unmerged(x, 2), 2, epsilon)
+    return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
 
 
 @operator("GroupNormalization", since=18, types=FLOATS)
@@ -137,7 +128,7 @@ def group_normalization(
     ctx.require(num_groups > 0, "num_groups is {}", num_groups)
     ctx.require(dims.equal(dims.mod(x.shape[1], num_groups), 0), "{} channels do not divide into groups", x.shape[1])
     grouped = reshaped(x, (x.shape[0], num_groups, dims.floor_div(x.shape[1], num_groups), *x.shape[2:]))
-    y = standardized_planes(ctx, grouped, range(2, grouped.rank), epsilon)
+    y = standardized_planes(grouped, 2, epsilon)
     if ctx.node.opset < 21 and not ctx.node.domain:  # the parameters were for each group
         return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
     return scaled_and_shifted(ctx, reshaped(y, x.shape), *per_channel(ctx, x, scale, bias))

@@ -1,6 +1,7 @@
 """Makes tensors out of Python functions of an index."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -86,7 +87,16 @@ def transposed(tensor: Tensor, permutation: Sequence[int]) -> Tensor:
 
 def reshaped(tensor: Tensor, shape: Sequence[Dim]) -> Tensor:
     """`shape` must have as many elements as the tensor."""
-    return compute(shape, tensor.dtype, lambda index: read(tensor, reshaped_index(index, shape, tensor.shape)))
+    source = before_reshaping(tensor)
+    result = compute(shape, source.dtype, lambda index: read(source, reshaped_index(index, shape, source.shape)))
+    if isinstance(result.primitive, Map) and not is_constant(result):
+        return replace(result, primitive=replace(result.primitive, reshapes=source))
+    return result
+
+
+def before_reshaping(tensor: Tensor) -> Tensor:
+    """Going back to it loses nothing, where undoing the divisions of a merged axis might."""
+    return (isinstance(tensor.primitive, Map) and tensor.primitive.reshapes) or tensor
 
 
 def static_shape(shape: Sequence[Dim]) -> tuple[int, ...] | None:

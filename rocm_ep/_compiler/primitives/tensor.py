@@ -127,10 +127,14 @@ class Map(Primitive):
     loop: Loop
     value: Expression
     evaluation: Evaluation
+    reshapes: Tensor | None = field(default=None, compare=False)  # what has its elements in another shape
 
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
         return ((self.value, self.loop),)
+
+    def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return self if self.reshapes is None else replace(self, reshapes=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +215,7 @@ class Reduction(Skeleton):
     reducer: Reducer
     terms: Loop
     term: Expression
+    is_staged: bool = field(default=False, compare=False)  # its terms are one part of a longer reduction's
 
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:

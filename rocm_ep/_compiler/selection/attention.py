@@ -12,8 +12,18 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
-LARGEST_HEAD = 128  # its tiles fit every card's LDS, in float32 too
-_MOST_THREADS = 256
+LARGEST_HEAD = 256
+_WAVES = 4
+_FEWEST_QUERIES_FOR_THE_TALLEST = 512
+_SCALAR_FRAGMENT_REGISTERS = 40  # what an atom of FMAs takes beyond a matrix unit's
+_MOST_BUSY_REGISTERS = {"amd": 184, "nvidia": 208}  # of 256. The rest are for addresses, masks and fragments.
+
+
+@dataclass(frozen=True)
+class Heads:
+    size: int
+    value_size: int
+    keys_transposed: bool = False  # their memory runs along the keys, and not along the head
 
 
 @dataclass(frozen=True)
@@ -25,15 +35,36 @@ class AttentionTile:
     def name(self) -> str:
         return f"{self.queries} queries by {self.keys} keys"
 
-    def waves(self, wave_size: int) -> tuple[int, int]:
-        down = self.queries // ATOM_SIZE
-        return down, min(self.keys // ATOM_SIZE, _MOST_THREADS // wave_size // down)
+    @property
+    def fewest_queries(self) -> int:
+        return _FEWEST_QUERIES_FOR_THE_TALLEST if self.queries > _WAVES * ATOM_SIZE else self.queries // 2 + 1
 
-    def lds_bytes(self, unit: MatrixUnit, head: int, value_head: int) -> int:
-        head, value_head = (size + -size % ATOM_SIZE for size in (head, value_head))
-        tiles = unit.tile_bytes(self.queries + self.keys, head) + unit.tile_bytes(self.keys, value_head, across_k=True)
-        tiles += unit.padded_bytes(self.queries, self.keys) + sums_bytes(self.queries, self.keys)
-        return max(tiles, sums_bytes(self.queries, value_head)) + self.queries * SUM_BYTES
+    @property
+    def waves(self) -> tuple[int, int]:
+        """Down and across."""
+        down = min(self.queries // ATOM_SIZE, _WAVES)
+        return down, min(self.keys // ATOM_SIZE, _WAVES // down)
+
+    def lds_bytes(self, unit: MatrixUnit, heads: Heads) -> int:
+        head, value_head = _padded(heads.size), _padded(heads.value_size)
+        keys = (head, self.keys) if heads.keys_transposed else (self.keys, head)
+        tiles = unit.tile_bytes(self.queries, head) + unit.tile_bytes(*keys, across_k=heads.keys_transposed)
+        tiles += unit.tile_bytes(self.keys, value_head, across_k=True)
+        if not unit.atom.chains:
+            tiles += unit.padded_bytes(self.queries, self.keys)
+        return max(tiles, self.waves[1] * (sums_bytes(self.queries, value_head) + 2 * self.queries * SUM_BYTES))
+
+    def busy_registers(self, unit: MatrixUnit, heads: Heads) -> int:
+        """A lane's share of the output, of the scores, and of a tile on its way to LDS."""
+        down, across = self.waves
+        sums = self.queries * (across * _padded(heads.value_size) + self.keys) * SUM_BYTES
+        staged = unit.is_staged * self.keys * _padded(max(heads.size, heads.value_size)) * unit.dtype.itemsize
+        fragments = _SCALAR_FRAGMENT_REGISTERS if unit.atom.depth == unit.chunk else 0
+        return fragments + (sums + staged) // (down * across * unit.wave_size * SUM_BYTES)
+
+
+def _padded(head: int) -> int:
+    return head + -head % ATOM_SIZE
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +85,7 @@ class Attention(Skeleton):
     score: Expression
     zero_undefined_rows: bool  # a row whose softmax is NaN gives zeros
     unit: MatrixUnit = field(compare=False)
+    heads: Heads = field(compare=False)
     tiles: Sequence[tuple[AttentionTile, Dim]] = field(compare=False)  # each with the condition that it is the one
 
     @property
@@ -66,23 +98,31 @@ class Attention(Skeleton):
 
 
 def attention_tiles(
-    criteria: Criteria, unit: MatrixUnit, batch: Dim, queries: Dim, head: int, value_head: int
+    criteria: Criteria, unit: MatrixUnit, batch: Dim, queries: Dim, heads: Heads
 ) -> list[tuple[AttentionTile, Dim]]:
-    """A tall tile where it still fills the GPU, and else a short one."""
+    """A tall tile where it still fills the GPU, and else a short one. There is none for heads that are too long."""
     candidates = []
-    for tile in fitting_tiles(criteria.target, unit, head, value_head):
-        fills = dims.at_least(batch * dims.ceil_div(queries, tile.queries), criteria.units_to_fill)
-        candidates.append((tile, dims.all_of([dims.less(tile.queries, 2 * queries), fills])))
+    for tile in fitting_tiles(criteria.target, unit, heads):
+        rounds = (
+            2 if tile.queries > _WAVES * ATOM_SIZE else 1
+        )  # or its last, part-filled round costs more than it gains
+        fills = dims.at_least(batch * dims.ceil_div(queries, tile.queries), rounds * criteria.units_to_fill)
+        candidates.append((tile, dims.all_of([dims.at_least(queries, tile.fewest_queries), fills])))
     return list(first_that_applies(candidates))
 
 
-def fitting_tiles(target: Target, unit: MatrixUnit, head: int, value_head: int) -> Iterator[AttentionTile]:
-    """The tallest first. Each has as many keys as LDS has room for."""
-    # 16 queries by 32 keys make two waves, and on RDNA those lack the registers to stage such long heads.
-    shortest = 32 if (target.vendor, target.wave_size) == ("amd", 32) else 16
-    tall = (AttentionTile(queries=64, keys=64), AttentionTile(queries=64, keys=32))
-    short = (AttentionTile(queries=16, keys=64), AttentionTile(queries=shortest, keys=32))
-    for tiles in (tall, short):
-        fitting = (tile for tile in tiles if tile.lds_bytes(unit, head, value_head) <= target.lds_bytes)
+def fitting_tiles(target: Target, unit: MatrixUnit, heads: Heads) -> Iterator[AttentionTile]:
+    """The tallest first. Each has as many keys as LDS and the registers have room for."""
+    tall = [AttentionTile(queries=64, keys=keys) for keys in (64, 32, 16)]
+    short = [AttentionTile(queries=16, keys=64), *(AttentionTile(queries=32, keys=keys) for keys in (32, 16))]
+    # NVIDIA's matrix units outrun LDS unless two atoms share each fragment of the keys and values.
+    tallest = [AttentionTile(queries=128, keys=keys) for keys in (64, 32)] if unit.atom.reads_swizzled else []
+    for tiles in (tallest, tall, short):
+        fitting = (
+            tile
+            for tile in tiles
+            if tile.lds_bytes(unit, heads) <= target.lds_bytes
+            and tile.busy_registers(unit, heads) <= _MOST_BUSY_REGISTERS[target.vendor]
+        )
         if (tile := next(fitting, None)) is not None:
             yield tile

@@ -24,7 +24,7 @@ from rocm_ep._compiler.primitives.tensor import (
     Provided,
     Tensor,
 )
-from rocm_ep._compiler.selection.attention import LARGEST_HEAD, Attention, attention_tiles
+from rocm_ep._compiler.selection.attention import LARGEST_HEAD, Attention, Heads, attention_tiles
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.symbolic.indexing import Index, count, extents
@@ -77,9 +77,12 @@ def _recognise(
     outer = [loop[axis] for axis in order[:-1]]
     batch = tuple(v for v in outer if v in key.variables or v in value.variables)
     queries = tuple(v for v in outer if v not in batch)
-    tiles = attention_tiles(criteria, unit, count(batch), count(queries), head.high + 1, column.high + 1)
+    heads = Heads(head.high + 1, column.high + 1, keys_transposed=natural_order((key_index, head), [key]) == (1, 0))
+    tiles = attention_tiles(criteria, unit, count(batch), count(queries), heads)
+    if not tiles:
+        return None
     primitive = Attention(
-        loop, batch, queries, column, key_index, head, query, key, value, score, zero_undefined_rows, unit, tiles
+        loop, batch, queries, column, key_index, head, query, key, value, score, zero_undefined_rows, unit, heads, tiles
     )
     return Tensor(extents(loop), dtype, primitive, order)
 

@@ -24,9 +24,12 @@ class Criteria:
     def units_to_fill(self) -> Dim:
         if (pinned := self.tuning.pinned.units_to_fill) is not None:
             return pinned
-        return dims.maximum(self.compute_units.dim, _FEWEST_COMPUTE_UNITS)
+        # The narrower this range, the fewer tilings a fixed size has to have compiled.
+        target = self.target
+        fewest = max(0 if target.emulated else target.fewest_units, _FEWEST_COMPUTE_UNITS)
+        return dims.clamp(self.compute_units.dim, fewest, target.compute_units * 5 // 4)
 
 
 def as_staged(target: Target, options: CompileOptions) -> Target:
     """The target as `stage_tiles` leaves it."""
-    return replace(target, async_copy=False, group_atom=None) if options.stage_tiles else target
+    return replace(target, async_copy=False, group_atom=None, tf32_group_atom=None) if options.stage_tiles else target

@@ -1,6 +1,10 @@
-"""How to take a Fourier transform: sums in float64, in stages where the length has small factors."""
+"""How to take a Fourier transform, in float64. Any length takes n log n.
 
-from collections.abc import Callable
+A fixed length is split into its small factors. One that has a large factor, or is free, becomes a convolution whose
+length is a power of two, as in Bluestein's algorithm.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,19 +13,23 @@ from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.dtypes import FLOAT64
 from rocm_ep._compiler.primitives.expression import Expression, Function
 from rocm_ep._compiler.primitives.reduce import reduce
-from rocm_ep._compiler.primitives.rewrite import read, rewrite
+from rocm_ep._compiler.primitives.regions import LARGEST_SIZE, Scope, State, Turn, branch, repeat
+from rocm_ep._compiler.primitives.rewrite import masked, read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.primitives.whole import Fourier
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, bounds, total
 from rocm_ep._graph.model import Array
 
 _LARGEST_RADIX = 32
 _LONGEST_DIRECT_TRANSFORM = 64
+_LONGEST_PLAIN_SUM = 512  # about what the convolution's three transforms take for each frequency
 
-# The real and imaginary parts at an outer index and a position.
-_Signal = Callable[[Index, Dim], tuple[Expression, Expression]]
+_Complex = tuple[Expression, Expression]
+# Its value at an outer index and a position; zero where the mask is false.
+_Signal = Callable[[Index, Dim, Expression], _Complex]
 
 
 def _sin_pi(turns: Array) -> Array:
@@ -33,42 +41,122 @@ def _sin_pi(turns: Array) -> Array:
 _SIN_PI = Function("sinpi", "sinpi({0})", _sin_pi, 60)
 
 
-def select_fourier(tensor: Tensor, fourier: Fourier) -> Tensor:
-    def signal(index: Index, position: Dim) -> tuple[Expression, Expression]:
+def select_fourier(scope: Scope, tensor: Tensor, fourier: Fourier) -> Tensor:
+    def signal(index: Index, position: Dim, mask: Expression) -> _Complex:
         bindings: dict[Factor, Dim] = dict(zip((*fourier.outer, fourier.position), (*index, position), strict=True))
-        return rewrite(fourier.real, bindings), rewrite(fourier.imaginary, bindings)
+        return masked(fourier.real, bindings, mask), masked(fourier.imaginary, bindings, mask)
 
-    *outer, bins, parts = tensor.shape
-    return _transform(signal, tuple(outer), fourier.position.extent, bins, parts, fourier.sign)
+    def by_factors(_: Scope) -> list[Tensor]:
+        return [_by_factors(signal, tensor.shape, length, fourier.sign)]
+
+    def by_convolution(inner: Scope) -> list[Tensor]:
+        return [_by_convolution(inner, signal, tensor.shape, length, fourier.sign)]
+
+    length = unsplit = fourier.position.extent
+    while radix := _radix(unsplit):
+        unsplit = dims.floor_div(unsplit, radix)
+    is_short = dims.at_least(_LONGEST_PLAIN_SUM, unsplit)
+    if isinstance(is_short, int):
+        return (by_factors if is_short else by_convolution)(scope)[0]
+    return branch(scope, is_short, [by_factors, by_convolution])[0]
 
 
-def _transform(signal: _Signal, outer: Index, length: Dim, bins: Dim, parts: Dim, sign: int) -> Tensor:
-    """The first `bins` frequencies, as [*outer, bins, parts]. A fixed length is split into factors, as in an FFT."""
-    radix = 0
-    if isinstance(length, int) and length > _LONGEST_DIRECT_TRANSFORM:
-        radix = max((factor for factor in range(2, _LARGEST_RADIX + 1) if length % factor == 0), default=0)
-    if radix:
-        shorter = dims.floor_div(length, radix)
-        inner = _transform(lambda i, at: signal(i[:-1], at * radix + i[-1]), (*outer, radix), shorter, shorter, 2, sign)
+def _radix(length: Dim) -> int:
+    if not isinstance(length, int) or length <= _LONGEST_DIRECT_TRANSFORM:
+        return 0
+    return max((factor for factor in range(2, _LARGEST_RADIX + 1) if length % factor == 0), default=0)
+
+
+def _circle(length: Dim, sign: int) -> Tensor:
+    """The cosine and the sine of each multiple of the length's smallest angle."""
 
     def unit(index: Index) -> Expression:
-        """The cosine and the sine of each multiple of the length's smallest angle."""
         quarters = scalar.number(4 * sign * index[0] + (1 - index[1]) * length, FLOAT64)
         return scalar.call(_SIN_PI, scalar.divide(quarters, scalar.number(2 * length, FLOAT64)))
 
-    circle = compute((length, 2), FLOAT64, unit)
+    return compute((length, 2), FLOAT64, unit)
+
+
+def _pair(tensor: Tensor, index: Sequence[Dim], mask: Expression = scalar.TRUE) -> _Complex:
+    return read(tensor, (*index, 0), mask), read(tensor, (*index, 1), mask)
+
+
+def _turned(value: _Complex, factor: Tensor, at: Sequence[Dim], part: Dim) -> Expression:
+    """The real or the imaginary part of its product with an element of `factor`."""
+    straight = scalar.multiply(value[0], read(factor, (*at, part)))
+    if scalar.constant_value(value[1]) == 0:
+        return straight
+    crossed = scalar.multiply(value[1], read(factor, (*at, 1 - part)))
+    return scalar.where(scalar.condition(part), scalar.add(straight, crossed), scalar.subtract(straight, crossed))
+
+
+def _by_factors(signal: _Signal, shape: Index, length: Dim, sign: int) -> Tensor:
+    """`shape` is [*outer, the first frequencies, parts]."""
+    if radix := _radix(length):
+        shorter = dims.floor_div(length, radix)
+        decimated: _Signal = lambda i, at, mask: signal(i[:-1], at * radix + i[-1], mask)  # noqa: E731
+        inner = _by_factors(decimated, (*shape[:-2], radix, shorter, 2), shorter, sign)
+    circle = _circle(length, sign)
 
     def term(index: Index, position: Index) -> Expression:
         *item, frequency, part = index
         if radix:
-            real, imaginary = (read(inner, (*item, *position, dims.mod(frequency, shorter), i)) for i in (0, 1))
+            value = _pair(inner, (*item, *position, dims.mod(frequency, shorter)))
         else:
-            real, imaginary = signal(tuple(item), position[0])
-        angle = dims.mod(frequency * position[0], length)
-        value = scalar.multiply(real, read(circle, (angle, part)))
-        if scalar.constant_value(imaginary) == 0:
-            return value
-        crossed = scalar.multiply(imaginary, read(circle, (angle, 1 - part)))
-        return scalar.where(scalar.condition(part), scalar.add(value, crossed), scalar.subtract(value, crossed))
+            value = signal(tuple(item), position[0], scalar.TRUE)
+        return _turned(value, circle, (dims.mod(frequency * position[0], length),), part)
 
-    return reduce(Reducer.SUM, (*outer, bins, parts), [radix or length], term)
+    return reduce(Reducer.SUM, shape, [radix or length], term)
+
+
+def _by_convolution(scope: Scope, signal: _Signal, shape: Index, length: Dim, sign: int) -> Tensor:
+    """2nk is n^2 + k^2 - (k - n)^2. So the transform is a chirp, times the chirped signal convolved with another."""
+    outer, circle = shape[:-2], _circle(2 * length, sign)
+    if isinstance(length, int):
+        padded: Dim = power_of_two_at_least(2 * length)
+    else:
+        powers = (1 << bit for bit in range(1, min(bounds(length)[1], LARGEST_SIZE).bit_length() + 1))
+        padded = dims.shortened(2 + total(power * dims.less(power, 2 * length) for power in powers))
+    squares = compute((length, 2), FLOAT64, lambda i: read(circle, (dims.mod(i[0] * i[0], 2 * length), i[1])))
+
+    def chirped(index: Index) -> Expression:
+        value = signal(index[:-2], index[-2], scalar.condition(dims.less(index[-2], length)))
+        return _turned(value, squares, (dims.minimum(index[-2], length - 1),), index[-1])
+
+    def conjugate_chirp(index: Index) -> Expression:
+        distance = dims.minimum(index[0], padded - index[0])
+        value = read(squares, (distance, index[1]), scalar.condition(dims.less(distance, length)))
+        return scalar.where(scalar.condition(index[1]), scalar.subtract(0, value), value)
+
+    spectrum = _of_a_power_of_two(scope, compute((*outer, padded, 2), FLOAT64, chirped), -1)
+    response = _of_a_power_of_two(scope, compute((padded, 2), FLOAT64, conjugate_chirp), -1)
+    filtered = compute(spectrum.shape, FLOAT64, lambda i: _turned(_pair(spectrum, i[:-1]), response, i[-2:-1], i[-1]))
+    convolved = _of_a_power_of_two(scope, filtered, 1)
+
+    def element(index: Index) -> Expression:
+        value = _turned(_pair(convolved, index[:-1]), squares, index[-2:-1], index[-1])
+        return scalar.divide(value, scalar.number(padded, FLOAT64))
+
+    return compute(shape, FLOAT64, element)
+
+
+def _of_a_power_of_two(scope: Scope, x: Tensor, sign: int) -> Tensor:
+    """Transforms [*outer, length, 2]. A free length takes a loop, whose every turn joins transforms in pairs."""
+    length = x.shape[-2]
+    if isinstance(length, int):
+        return _by_factors(lambda i, at, mask: _pair(x, (*i, at), mask), x.shape, length, sign)
+    circle, half = _circle(length, sign), dims.floor_div(length, 2)
+
+    def join(_: Scope, turn: Dim, state: State) -> Turn:
+        (parts,), (size,) = state.tensors, state.counts
+
+        def element(index: Index) -> Expression:
+            *item, position, part = index
+            even = dims.floor_div(position, 2 * size) * size + dims.mod(position, size)
+            angle = dims.mod(position, 2 * size) * dims.floor_div(half, size)
+            odd = _turned(_pair(parts, (*item, even + half)), circle, (angle,), part)
+            return scalar.add(read(parts, (*item, even, part)), odd)
+
+        return Turn(State([compute(x.shape, FLOAT64, element)], [2 * size], dims.less(size, half)))
+
+    return repeat(scope, None, State([x], [1]), join).state.tensors[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import is_foldable, natural_order, static_shape
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
-from rocm_ep._compiler.primitives.dtypes import INT8, INT32
+from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT8, INT32
 from rocm_ep._compiler.primitives.expression import Expression, loads
 from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
 from rocm_ep._compiler.selection.criteria import Criteria
@@ -14,6 +14,7 @@ from rocm_ep._compiler.selection.dnn_library import LibraryOffer, offer_to_libra
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.selection.tile_choice import TileChoice
 from rocm_ep._compiler.selection.tiles import GemmShape
+from rocm_ep._compiler.selection.winograd import find_slide
 from rocm_ep._compiler.symbolic.indexing import count, extents
 from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, factors, walk_factors
@@ -40,15 +41,18 @@ def select_gemm(
         term = scalar.multiply(left, right)
         return replace(tensor, primitive=Reduction(contraction.loop, Reducer.SUM, contraction.depth, term))
     unsigned_left = left.detail is functions.LESS_128 and not is_foldable(left)
+    has_weights = can_pack(right, contraction.batch + contraction.columns, contraction.depth)
     shape = GemmShape(
         replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left),
         batch=count(contraction.batch),
         rows=count(contraction.rows),
         columns=count(contraction.columns),
         depth=count(contraction.depth),
-        transposed=_runs_along_columns(contraction),
+        transposed=not has_weights and _runs_along_columns(contraction),
         gathers=sum(variable.extent != 1 for variable in contraction.depth) > 1,
         scattered=_is_scattered(contraction),
+        has_weights=has_weights,
+        slide=find_slide(contraction) if tensor.dtype == FLOAT32 and has_weights else None,
     )
     offer = contraction.convolution and offer_to_library(criteria, tensor, contraction.convolution, shape.unit)
     given = {item.name: getattr(contraction, item.name) for item in fields(contraction)}
@@ -71,8 +75,6 @@ def _used(value: Expression, outer: Loop, depth: Loop) -> Loop:
 def _runs_along_columns(contraction: Contraction) -> bool:
     """Whether the right operand's memory runs across K rather than along it."""
     right, outer = contraction.right, contraction.batch + contraction.columns
-    if can_pack(right, outer, contraction.depth):
-        return False
     loop = _used(right, outer, contraction.depth)
     varying = [loop[axis] for axis in natural_order(loop, [right]) if loop[axis].extent != 1]
     return bool(varying) and varying[-1] in contraction.columns

@@ -12,11 +12,12 @@ from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32
 from rocm_ep._compiler.primitives.tensor import Normalizer
-from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, fitting_tiles
+from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, Heads, fitting_tiles
 from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, matrix_unit
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, find_rules, ruled_tiles
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
+from rocm_ep._compiler.selection.winograd import Slide
 
 
 class Operands(enum.Enum):
@@ -26,6 +27,7 @@ class Operands(enum.Enum):
     PATCHES = "as a convolution"
     DECODED = "with quantised weights"
     TRANSPOSED = "across K"
+    TRANSFORMED = "as a transformed convolution"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class GemmLoop:
         if isinstance(self.tiling, Gemv):
             multiplier = f"{unit.atom.dot} of {unit.dtype}"
         else:
-            multiplier = f"{'the group atom' if self.tiling.grouped else unit.atom.name}, {unit.transport.value}"
+            multiplier = f"{'the group of ' * self.tiling.grouped}{unit.atom.name}, {unit.transport.value}"
         notes = ", unsigned" * unit.unsigned_left + ", split-K" * self.splits
         return f"{self.tiling.name} {self.operands.value} ({multiplier}{notes})"
 
@@ -50,9 +52,11 @@ class AttentionLoop:
     unit: MatrixUnit
     tile: AttentionTile
     head: int = field(compare=False)  # a size that gets this tile
+    keys_transposed: bool = False
 
     def __str__(self) -> str:
-        return f"attention of {self.tile.name} ({self.unit.atom.name}, {self.unit.transport.value})"
+        keys = ", transposed" * self.keys_transposed
+        return f"attention of {self.tile.name}{keys} ({self.unit.atom.name}, {self.unit.transport.value})"
 
 
 class RowLength(enum.Enum):
@@ -98,6 +102,7 @@ class SimpleLoop(enum.Enum):
     SEGMENT = "ragged reduction"
     LAST_WRITER = "scatter"
     SUPPRESSION = "box suppression"
+    STEPS = "recurrence in one launch"
 
     def __str__(self) -> str:
         return self.value
@@ -132,28 +137,38 @@ def main_loops(target: Target, options: CompileOptions) -> Iterator[MainLoop]:
 def ruled_loops(target: Target, unit: MatrixUnit, operands: Operands) -> list[GemmLoop]:
     """Those that a GEMM can have when nothing has been tuned, the smallest tile first."""
     shape = _least_shape(unit, operands)
-    smallest = find_rules(target, shape).smallest
+    rules = find_rules(target, shape)
+    splitting = {rules.smallest, *(rule.tile for rule in rules.larger if rule.split_chunks)}
     tilings: list[Tiling] = [*ruled_tiles(target, shape), RULED_GEMV]
     serving = (tiling for tiling in tilings if can_serve(tiling, unit, operands, target))
-    return [GemmLoop(unit, tiling, operands, tiling == smallest) for tiling in serving]
+    return [GemmLoop(unit, tiling, operands, tiling in splitting) for tiling in serving]
 
 
 def _attention_loops(target: Target, unit: MatrixUnit) -> list[AttentionLoop]:
     """Each with a head that is quick to compile, but long enough to be swizzled where tiles can be."""
     best = 32 if unit.is_staged else 64
     heads = sorted(range(ATOM_SIZE, LARGEST_HEAD + 1, ATOM_SIZE), key=lambda head: abs(head - best))
-    loops = (AttentionLoop(unit, tile, head) for head in heads for tile in fitting_tiles(target, unit, head, head))
+    loops = (
+        AttentionLoop(unit, tile, head, transposed)
+        for transposed, head in itertools.product((False, True), heads)
+        for tile in fitting_tiles(target, unit, Heads(head, head, transposed))
+    )
     return list(dict.fromkeys(loops))
 
 
 def can_serve(tiling: Tiling, unit: MatrixUnit, operands: Operands, target: Target) -> bool:
     if operands is Operands.DECODED and unit.dtype == INT8:
         return False
+    if (operands is Operands.TRANSFORMED) != (isinstance(tiling, Tile) and tiling.winograd):
+        return False
     return fitted(tiling, _least_shape(unit, operands), target) is not None
 
 
 def _least_shape(unit: MatrixUnit, operands: Operands) -> GemmShape:
-    return GemmShape(unit, 1, 1, 1, 1, operands is Operands.TRANSPOSED, operands is Operands.PATCHES)
+    if operands is Operands.TRANSFORMED:  # the rules want a layer of some size
+        return GemmShape(unit, 1, 64 * 64, 64, 3 * 64, transposed=False, gathers=True, slide=Slide(64, 64, 3, 1, 64))
+    transposed, gathers = operands is Operands.TRANSPOSED, operands is Operands.PATCHES
+    return GemmShape(unit, 1, 1, 1, 1, transposed, gathers, has_weights=operands in (Operands.PLAIN, Operands.PATCHES))
 
 
 def matrix_units(target: Target, options: CompileOptions) -> list[MatrixUnit]:

@@ -39,13 +39,25 @@ class MatrixUnit:
         return CHUNK_BYTES // self.dtype.itemsize
 
     def tile_bytes(self, rows: int, columns: int, *, across_k: bool = False) -> int:
-        """As TileCopy lays it out: swizzled, or else padded."""
+        """As TileCopy lays it out for the atom: turned, swizzled, or else padded."""
+        if not self.atom.reads_swizzled:
+            return self.turned_bytes(rows, columns) if across_k else self.padded_bytes(rows, columns)
         whole_lines = columns * self.dtype.itemsize % _LINE_BYTES == 0 and (not across_k or self.dtype == FLOAT16)
-        is_swizzled = whole_lines and self.atom.reads_swizzled and not self.is_staged
+        is_swizzled = whole_lines and not self.is_staged
         return rows * columns * self.dtype.itemsize if is_swizzled else self.padded_bytes(rows, columns)
+
+    def gemm_tile_bytes(self, rows: int, columns: int, *, across_k: bool = False) -> int:
+        if self.atom.outer_products:
+            return self.padded_bytes(rows, columns) if across_k else self.turned_bytes(rows, columns)
+        return self.tile_bytes(rows, columns, across_k=across_k)
 
     def padded_bytes(self, rows: int, columns: int) -> int:
         return rows * (columns // self.chunk | 1) * CHUNK_BYTES
+
+    def turned_bytes(self, rows: int, columns: int) -> int:
+        row_chunks, unskewed = columns // self.chunk, self.padded_bytes(self.chunk, rows)
+        spread = max(_LINE_BYTES // CHUNK_BYTES // row_chunks, 1) * CHUNK_BYTES
+        return row_chunks * (unskewed + (spread - unskewed) % _LINE_BYTES)
 
 
 def sums_bytes(rows: int, columns: int) -> int:

@@ -9,7 +9,7 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
 from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.origins import Origins
-from rocm_ep._compiler.primitives.tensor import Contraction, Input, Output, Prefix, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import Contraction, Input, Normalization, Output, Prefix, Reduction, Tensor
 from rocm_ep._compiler.primitives.timeline import timeline
 from rocm_ep._compiler.primitives.whole import Fourier, Recurrence, Sort
 from rocm_ep._compiler.selection.attention_pattern import recognise_attention
@@ -19,7 +19,7 @@ from rocm_ep._compiler.selection.gemm import Tilings, select_gemm
 from rocm_ep._compiler.selection.rebuild import NewRegion, rebuild
 from rocm_ep._compiler.selection.recurrence import select_recurrence
 from rocm_ep._compiler.selection.sorting import select_sort
-from rocm_ep._compiler.selection.splitting import split_prefix, split_reduction
+from rocm_ep._compiler.selection.splitting import is_long_softmax, split_prefix, split_reduction, split_softmax
 from rocm_ep._compiler.selection.tile_choice import choose_tilings
 from rocm_ep._compiler.selection.tiles import GemmShape
 from rocm_ep._compiler.selection.tuning import Tuning
@@ -54,6 +54,9 @@ def select(dataflow: Dataflow, target: Target, options: CompileOptions, tuning: 
         dataflow = rebuild(dataflow, _break_down)
     tilings_for = functools.cache(functools.partial(choose_tilings, criteria))  # a network repeats its layers
     dataflow = rebuild(dataflow, lambda _, tensors: [_choose_kernel(criteria, t, tilings_for) for t in tensors])
+    # A softmax that attention has taken in is gone by now.
+    if any(isinstance(t, Tensor) and is_long_softmax(criteria.target, t) for t in timeline(dataflow.region)):
+        dataflow = rebuild(dataflow, lambda _, tensors: [_split_if_long(criteria.target, t) for t in tensors])
     return Selection(dataflow, criteria)
 
 
@@ -64,7 +67,7 @@ def _break_down(region: NewRegion, tensors: Sequence[Tensor]) -> Sequence[Tensor
         case Output(producer=Recurrence() as recurrence):
             return select_recurrence(region, recurrence)
         case Fourier() as fourier:
-            return [select_fourier(tensors[0], fourier)]
+            return [select_fourier(region, tensors[0], fourier)]
     return tensors
 
 
@@ -77,6 +80,12 @@ def _choose_kernel(criteria: Criteria, tensor: Tensor, tilings_for: Callable[[Ge
             return split_reduction(criteria.target, tensor, primitive)
         case Prefix():
             return split_prefix(criteria.target, tensor, primitive)
+    return tensor
+
+
+def _split_if_long(target: Target, tensor: Tensor) -> Tensor:
+    if isinstance(tensor.primitive, Normalization) and is_long_softmax(target, tensor):
+        return split_softmax(target, tensor, tensor.primitive)
     return tensor
 
 

@@ -1,4 +1,4 @@
-"""How to sort: a search for the largest element, or else a stable merge sort."""
+"""How to sort: a search for the largest element, a selection of the first few, or else a stable merge sort."""
 
 from collections.abc import Sequence
 
@@ -12,15 +12,18 @@ from rocm_ep._compiler.primitives.regions import Scope, State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.primitives.whole import Sort
+from rocm_ep._compiler.selection.top_k import can_select, select_first
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
 
 
 def select_sort(scope: Scope, sort: Sort) -> Sequence[Tensor]:
     (x,) = sort.sources
     if sort.keep == 1 and sort.descending:
         return _largest(x)
+    if can_select(x, sort.keep):
+        return select_first(x, bounds(sort.keep or 0)[1], descending=sort.descending)
     return _merge_sort(scope, x, descending=sort.descending, keep=sort.keep)
 
 

@@ -1,16 +1,16 @@
-"""A few long reductions or running totals would leave most of a GPU idle, so they are cut into parts."""
+"""A few long reductions, softmaxes or running totals would leave most of a GPU idle, so they are cut into parts."""
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.ordered import prefix
 from rocm_ep._compiler.primitives.reduce import COMBINERS, identity, reduction
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Prefix, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import Normalization, Normalizer, Prefix, Reducer, Reduction, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, index_of, replaced
-from rocm_ep._compiler.symbolic.polynomial import Variable, bounds, product
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, product
 
 _MOST_TERMS_IN_ONE_STAGE = 2048
 _OUTPUTS_THAT_FILL_A_UNIT = 128
@@ -18,6 +18,7 @@ _PART_UNIT = 256
 _PARTS_FOR_A_UNIT = 4
 _MOST_PARTS = 128  # so that the second stage is short, unless a card has more compute units than that
 
+_LONGEST_SINGLE_SOFTMAX = 1 << 14
 _LONGEST_SINGLE_PREFIX = 1 << 14
 _PREFIX_PART = 4096
 
@@ -26,7 +27,7 @@ def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
     """The first stage combines the terms of each part, and the second the parts."""
     loop, terms, units = whole.loop, count(whole.terms), target.compute_units
     is_full = bounds(count(loop))[0] >= _OUTPUTS_THAT_FILL_A_UNIT * units
-    if whole.reducer not in COMBINERS or bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full:
+    if bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full or whole.is_staged:
         return tensor
     most_parts = min(_PARTS_FOR_A_UNIT * units, max(_MOST_PARTS, units))
     length = _PART_UNIT * dims.maximum(dims.ceil_div(terms, _PART_UNIT * most_parts), 1)
@@ -34,11 +35,54 @@ def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
     position = part.dim * length + offset.dim
     exists = scalar.condition(dims.less(position, terms))
     bound = rewrite(whole.term, bind_flat(whole.terms, position), mask=exists)
-    padded = scalar.where(exists, bound, identity(whole.reducer, tensor.dtype))
+    padded = scalar.where(exists, bound, identity(whole.reducer, bound.dtype))
     first_stage = Reduction((part, *loop), whole.reducer, (offset,), padded)
     order = (0, *(axis + 1 for axis in tensor.order))
     partial = Tensor((part.extent, *tensor.shape), tensor.dtype, first_stage, order)
-    return reduction(whole.reducer, loop, (part,), read(partial, (part.dim, *index_of(loop))), tensor.dtype)
+    if whole.reducer in COMBINERS:
+        return reduction(whole.reducer, loop, (part,), read(partial, (part.dim, *index_of(loop))), tensor.dtype)
+
+    def leader(chosen: Dim, index: Index) -> Dim:
+        """The padding wins only where the last term equals it."""
+        return dims.minimum(chosen * length + scalar.lookup(read(partial, (chosen, *index)), length), terms - 1)
+
+    contender = rewrite(whole.term, bind_flat(whole.terms, leader(part.dim, index_of(loop))))
+    winners = reduction(whole.reducer, loop, (part,), contender, tensor.dtype)
+    return compute(
+        tensor.shape, tensor.dtype, lambda i: scalar.integer(leader(scalar.lookup(read(winners, i), part.extent), i))
+    )
+
+
+def is_long_softmax(target: Target, tensor: Tensor) -> bool:
+    """Only with a fixed length: a free one is usually a sequence's, which is short."""
+    whole = tensor.primitive
+    if not isinstance(whole, Normalization) or whole.normalizer not in (Normalizer.SOFTMAX, Normalizer.LOG_SOFTMAX):
+        return False
+    return (
+        bounds(count(whole.columns))[0] > _LONGEST_SINGLE_SOFTMAX
+        and bounds(count(whole.rows))[0] < target.compute_units
+    )
+
+
+def split_softmax(target: Target, tensor: Tensor, whole: Normalization) -> Tensor:
+    """Reductions, which are split in their turn, and then elementwise work."""
+
+    def over_rows(reducer: Reducer, term: Expression) -> Expression:
+        single = reduction(reducer, whole.rows, whole.columns, term, term.dtype)
+        assert isinstance(single.primitive, Reduction)
+        return read(split_reduction(target, single, single.primitive), index_of(whole.rows))
+
+    peak = over_rows(Reducer.MAXIMUM, whole.value)
+    below = scalar.subtract(whole.value, peak)
+    weight = scalar.call(functions.EXP, below)
+    if whole.normalizer is Normalizer.SOFTMAX:
+        result = scalar.multiply(weight, scalar.divide(1, over_rows(Reducer.SUM, weight)))
+    else:  # added to the peak's 1, small terms would be lost, and with them all of the peak's result
+        is_peak = scalar.equal(below, 0)
+        peaks = over_rows(Reducer.SUM, scalar.cast(is_peak, below.dtype))
+        rest = scalar.add(scalar.subtract(peaks, 1), over_rows(Reducer.SUM, scalar.where(is_peak, 0, weight)))
+        result = scalar.subtract(below, scalar.call(functions.LOG1P, rest))
+    return compute(tensor.shape, tensor.dtype, lambda i: rewrite(result, dict(zip(whole.loop, i, strict=True))))
 
 
 def split_prefix(target: Target, tensor: Tensor, whole: Prefix) -> Tensor:

@@ -77,7 +77,8 @@ def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Di
     wanted: list[tuple[Tiling, Dim, Dim]] = []
     # An image's pixels are never that few, whether its size is free or fixed, and one kernel less is compiled.
     is_free_image = any(isinstance(factor, Operation) for monomial, _ in terms(shape.rows) for factor in monomial)
-    if not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV:
+    may_be_few = not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV
+    if may_be_few and not rules.smallest.winograd:  # or the weights would be kept in both forms
         wanted.append((RULED_GEMV, 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
     # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
     is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
@@ -85,14 +86,19 @@ def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Di
     is_cumbersome |= shape.scattered and target.vendor == "amd"
     for rule in () if is_cumbersome else rules.larger:
         if isinstance(tile := fitted(rule.tile, shape, target), Tile):
-            blocks = 8 * tile.count(shape)
-            conditions = [dims.at_least(blocks, rule.fewest * units), dims.less(tile.rows, 2 * shape.rows)]
+            splits = _filling_splits(tile, shape, rules.filled * units, rule.split_chunks) if rule.split_chunks else 1
+            blocks = 8 * tile.count(shape) * splits
+            conditions = [dims.at_least(blocks, rule.fewest * units), dims.less(tile.rows, 2 * tile.seen(shape).rows)]
             if rule.most is not None:
                 conditions.append(dims.at_least(rule.most * units, blocks))
-            wanted.append((rule.tile, 1, dims.all_of(conditions)))
+            wanted.append((rule.tile, splits, dims.all_of(conditions)))
     smallest = fitted(rules.smallest, shape, target)
     assert isinstance(smallest, Tile)
-    filling = dims.floor_div(rules.filled * units, 8 * dims.maximum(smallest.count(shape), 1))
-    deep_enough = dims.floor_div(shape.depth, rules.fewest_chunks * shape.unit.chunk)
-    splits = dims.clamp(dims.minimum(filling, deep_enough), 1, _MOST_SPLITS)
-    return [*wanted, (rules.smallest, 1 if bounds(deep_enough)[1] < 2 else splits, 1)]
+    return [*wanted, (rules.smallest, _filling_splits(smallest, shape, rules.filled * units, rules.fewest_chunks), 1)]
+
+
+def _filling_splits(tile: Tile, shape: GemmShape, eighths: Dim, fewest_chunks: int) -> Dim:
+    """Up to that many eighths of a block in all, as long as each block keeps that much of K."""
+    filling = dims.floor_div(eighths, 8 * dims.maximum(tile.count(shape), 1))
+    deep_enough = dims.floor_div(tile.seen(shape).depth, fewest_chunks * shape.unit.chunk)
+    return 1 if bounds(deep_enough)[1] < 2 else dims.clamp(dims.minimum(filling, deep_enough), 1, _MOST_SPLITS)

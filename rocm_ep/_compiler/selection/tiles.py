@@ -2,9 +2,10 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 
-from rocm_ep._base.targets import Target
-from rocm_ep._compiler.primitives.dtypes import FLOAT16
-from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, sums_bytes
+from rocm_ep._base.targets import Atom, Target
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32
+from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, Transport, sums_bytes
+from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, Slide
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
@@ -13,9 +14,10 @@ _FEWEST_CHUNKS = 4
 _MOST_PADDING = 4 / 3
 _LARGEST_SPLIT_TILE = 64 * 64
 _FEWEST_SLICED_ROWS = 128
-_FEWEST_SLICED_COLUMNS = {32: 128, 64: 64}  # by the size of a wave
+_FEWEST_SLICED_COLUMNS = 64
 _SLICE_ROWS = 64
 _NARROWEST_GROUP_TILE = 32
+_WINOGRAD_WAVE_SUMS = 32 * 64  # six layers of that many fill LDS in the epilogue
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class GemmShape:
     transposed: bool  # the right operand runs across K
     gathers: bool  # the left operand is a convolution's patches
     scattered: bool = False  # each element of the left operand is located by divisions of its own
+    has_weights: bool = False  # the compiler packs the right operand
+    slide: Slide | None = None  # where Winograd's algorithm could compute it
 
     @property
     def key(self) -> str:
@@ -48,15 +52,33 @@ class Tile:
     threads: int = 256
     grouped: bool = False  # it uses the target's group atom
     resident: int = 1  # blocks that must fit in a compute unit's registers
+    winograd: bool = False  # its rows are runs of pixels, and it has a layer for each point
 
     @property
     def name(self) -> str:
         sizes = f"{self.rows}x{self.columns}x{self.chunks}"
-        return f"{'group' if self.grouped else 'tile'}-{sizes}-s{self.stages}-l{self.layers}-t{self.threads}"
+        kind = "group" if self.grouped else "winograd" if self.winograd else "tile"
+        return f"{kind}-{sizes}-s{self.stages}-l{self.layers}-t{self.threads}"
 
     @property
     def may_split(self) -> bool:
-        return self.rows * self.columns <= _LARGEST_SPLIT_TILE
+        largest = _WINOGRAD_WAVE_SUMS if self.winograd else _LARGEST_SPLIT_TILE * (4 if self.grouped else 1)
+        return self.rows * self.columns <= largest
+
+    @property
+    def outputs(self) -> int:
+        return self.rows * self.columns * (OUTPUTS if self.winograd else 1)
+
+    def seen(self, shape: GemmShape) -> GemmShape:
+        """The GEMM that its main loop runs. With one stage, the next step can only wait in registers."""
+        if self.stages == 1 and not shape.unit.is_staged:
+            shape = replace(shape, unit=replace(shape.unit, transport=Transport.STAGED))
+        if not self.winograd or (slide := shape.slide) is None:
+            return shape
+        step = self.chunks * shape.unit.chunk
+        depth = -(-slide.pieces * slide.channels * POINTS // step) * step
+        rows = slide.lines * slide.runs_in_a_line
+        return replace(shape, rows=rows, depth=depth, transposed=shape.unit.atom.outer_products, slide=None)
 
     def waves(self, wave_size: int) -> tuple[int, int]:
         """Down and across. A wave's part is as square as can be, since that reads the least LDS."""
@@ -71,17 +93,24 @@ class Tile:
         return down, across
 
     def count(self, shape: GemmShape) -> Dim:
-        return shape.batch * dims.ceil_div(shape.rows, self.rows) * dims.ceil_div(shape.columns, self.columns)
+        return (
+            shape.batch * dims.ceil_div(self.seen(shape).rows, self.rows) * dims.ceil_div(shape.columns, self.columns)
+        )
 
     def steps(self, shape: GemmShape) -> Dim:
-        return dims.ceil_div(shape.depth, self.chunks * shape.unit.chunk)
+        return dims.ceil_div(self.seen(shape).depth, self.chunks * shape.unit.chunk)
 
     def lds_bytes(self, shape: GemmShape) -> int:
-        unit, depth = shape.unit, self.chunks * shape.unit.chunk
-        right = (depth, self.columns) if shape.transposed else (self.columns, depth)
-        stage = unit.tile_bytes(self.rows, depth) + unit.tile_bytes(*right, across_k=shape.transposed)
-        is_large = self.rows >= _FEWEST_SLICED_ROWS and self.columns >= _FEWEST_SLICED_COLUMNS[unit.wave_size]
-        slices = self.rows // _SLICE_ROWS if unit.is_staged and is_large else 1
+        unit, depth = self.seen(shape).unit, self.chunks * shape.unit.chunk
+        across_k, points = self.seen(shape).transposed, POINTS if self.winograd else 1
+        right = (depth, self.columns) if across_k else (self.columns, depth)
+        stage = points * unit.gemm_tile_bytes(self.rows, depth // points)
+        stage += unit.gemm_tile_bytes(*right, across_k=across_k)
+        if self.winograd:
+            slices = self.waves(unit.wave_size)[0]
+        else:
+            is_large = self.rows >= _FEWEST_SLICED_ROWS and self.columns >= _FEWEST_SLICED_COLUMNS
+            slices = self.rows // _SLICE_ROWS if unit.is_staged and is_large else 1
         return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
 
 
@@ -101,6 +130,22 @@ Tiling = Tile | Gemv
 
 def group_tile(rows: int, columns: int, *, stages: int, resident: int = 1) -> Tile:
     return Tile(rows, columns, chunks=8, stages=stages, threads=2 * rows, grouped=True, resident=resident)
+
+
+def _winograd_tile(target: Target, rows: int, columns: int) -> Tile:
+    """A step is 16 channels for each point."""
+    threads = POINTS * target.wave_size * max(rows * columns // _WINOGRAD_WAVE_SUMS, 1)
+    resident = 2 if rows * columns <= _WINOGRAD_WAVE_SUMS else 1
+    return Tile(
+        rows, columns, chunks=4 * POINTS, stages=1, layers=POINTS, threads=threads, resident=resident, winograd=True
+    )
+
+
+def winograd_tiles(target: Target) -> list[Tile]:
+    """The largest first. So many waves of 64 need the registers of a card with a matrix unit."""
+    if target.wave_size == 64 and target.float_atom.outer_products:
+        return []
+    return [_winograd_tile(target, *size) for size in _WINOGRAD_SIZES]
 
 
 _GROUP_TILES = (
@@ -149,27 +194,56 @@ _STAGED_TILES = (
     Tile(32, 32, chunks=32, stages=1, layers=4),
     Tile(32, 16, chunks=32, stages=2, layers=4),
 )
+# For outer products alone.
+_OUTER_TILES = (
+    Tile(128, 128, chunks=4, stages=1, resident=2),
+    Tile(128, 64, chunks=4, stages=1, threads=128),
+    Tile(64, 64, chunks=8, stages=1, threads=128, layers=2),
+    Tile(64, 32, chunks=8, stages=1, threads=128, layers=2),
+    Tile(32, 32, chunks=8, stages=2, threads=128, layers=4),
+)
+_WINOGRAD_SIZES = ((64, 64), (32, 64), (32, 32))
 _GEMVS = (Gemv(chunks=1), Gemv(chunks=3))
+
+
+def group_atom(target: Target, shape: GemmShape) -> Atom | None:
+    """It would truncate floats to TF32, so the right operand must be weights, which the compiler rounds."""
+    if shape.unit.atom == target.tf32_atom and shape.has_weights and not shape.unit.is_staged:
+        return target.tf32_group_atom
+    return target.group_atom if shape.unit.dtype == FLOAT16 and not shape.transposed else None
 
 
 def catalogue(target: Target) -> tuple[Tiling, ...]:
     """All that a tuner may try."""
     tiles = _DIRECT_TILES if target.async_copy else _STAGED_TILES
-    return *tiles, *(_GROUP_TILES if target.group_atom else ()), *_GEMVS
+    outer = _OUTER_TILES if target.float_atom.outer_products else ()
+    winograd = winograd_tiles(target)
+    return *tiles, *(_GROUP_TILES if target.group_atom else ()), *outer, *winograd, *_GEMVS
 
 
 def fitted(tiling: Tiling, shape: GemmShape, target: Target) -> Tiling | None:
     """The tiling with no more columns and depth than the GEMM has use for; None if it cannot serve."""
     if isinstance(tiling, Gemv):
         return None if shape.transposed else tiling
-    if tiling.grouped and (shape.transposed or shape.unit.dtype != FLOAT16):
+    if tiling.grouped and group_atom(target, shape) is None:
         return None
+    if tiling in _OUTER_TILES and not shape.unit.atom.outer_products:
+        return None
+    if tiling.winograd:
+        return _fitted_winograd(tiling, shape, target)
     tile = _shortened(_narrowed(tiling, shape.columns), shape)
     while tile.lds_bytes(shape) > target.lds_bytes:
         if tile.stages <= 2:
             return None
         tile = replace(tile, stages=tile.stages - 1)
     return tile
+
+
+def _fitted_winograd(tile: Tile, shape: GemmShape, target: Target) -> Tile | None:
+    """TF32 has no digits to spare for the transforms."""
+    if shape.slide is None or (shape.unit.dtype, shape.unit.atom) != (FLOAT32, target.float_atom):
+        return None
+    return tile if _narrowed(tile, shape.columns) == tile else winograd_tiles(target)[-1]
 
 
 def _narrowed(tile: Tile, columns: Dim) -> Tile:

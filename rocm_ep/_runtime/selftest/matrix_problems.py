@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.selection.main_loops import AttentionLoop, GemmLoop, Operands
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, fitted
+from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, TAPS
 from rocm_ep._graph.model import Array
 from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
 
@@ -15,13 +16,15 @@ _GEMV_CHUNKS = 300  # more than a block has threads
 _WINDOW = 3
 _IMAGE_WIDTH = 3
 _BLOCK = 32  # weights that share a scale
-_QUERIES, _KEYS = 70, 150
+_FEWEST_QUERIES, _KEYS = 70, 150
 
 
 def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
     rows, columns, depth = _sizes(loop, target)
     if loop.operands is Operands.PATCHES:
-        _convolution(graph, loop, rows, columns, depth)
+        _convolution(graph, loop, (-(-rows // _IMAGE_WIDTH), _IMAGE_WIDTH), columns, depth)
+    elif loop.operands is Operands.TRANSFORMED:  # a line has two runs, of which one overhangs
+        _convolution(graph, loop, (-(-rows // 2), 2 * OUTPUTS - 1), columns, depth * TAPS // POINTS)
     elif loop.operands is Operands.DECODED:
         _four_bit_product(graph, loop, rows, columns, depth + -depth % _BLOCK)
     else:
@@ -33,13 +36,17 @@ def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
 
 
 def attention(graph: SolvedGraph, loop: AttentionLoop) -> None:
-    dtype = loop.unit.dtype
-    query, key, value = (graph.input(graph.noise(2, n, loop.head, dtype=dtype)) for n in (_QUERIES, _KEYS, _KEYS))
-    scores = np.einsum("bqd,bkd->bqk", query.array, key.array, dtype=np.float64)
+    dtype, queries = loop.unit.dtype, max(_FEWEST_QUERIES, loop.tile.fewest_queries + 6)
+    keys = _KEYS + -_KEYS % loop.unit.chunk * loop.keys_transposed  # so that they are copied as they lie
+    query, key, value = (graph.noise(2, n, loop.head, dtype=dtype) for n in (queries, keys, keys))
+    scores = np.einsum("bqd,bkd->bqk", query, key, dtype=np.float64)
     weights = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
-    step = graph.node("MatMul", [query, graph.transposed(key, 0, 2, 1)], scores.astype(dtype))
+    turned = (
+        graph.input(key.transpose(0, 2, 1)) if loop.keys_transposed else graph.transposed(graph.input(key), 0, 2, 1)
+    )
+    step = graph.node("MatMul", [graph.input(query), turned], scores.astype(dtype))
     step = graph.node("Softmax", [step], weights.astype(dtype))
-    graph.node("MatMul", [step, value], np.einsum("bqk,bkd->bqd", weights, value.array).astype(dtype))
+    graph.node("MatMul", [step, graph.input(value)], np.einsum("bqk,bkd->bqd", weights, value).astype(dtype))
 
 
 def windows(images: Array) -> Array:
@@ -56,8 +63,12 @@ def _sizes(loop: GemmLoop, target: Target) -> tuple[int, int, int]:
     steps = (tile.stages + 2) * SPLITS - 1 if loop.splits else tile.stages + 2
     rows, width, depth = tile.rows + 9, tile.columns, (steps * tile.chunks - 1) * chunk
     is_transposed = loop.operands is Operands.TRANSPOSED
-    while width > 8 and not fitted(
-        tile, GemmShape(loop.unit, 1, rows, 2 * width - 8, depth, is_transposed, False), target
+    while (
+        not tile.winograd
+        and width > 8
+        and not fitted(
+            tile, GemmShape(loop.unit, 1, rows, 2 * width - 8, depth, is_transposed, False, has_weights=True), target
+        )
     ):
         width //= 2  # LDS has room for the tile only where it is narrowed
     return rows, 2 * width - 8, depth
@@ -78,16 +89,16 @@ def _product(left: Array, right: Array) -> Array:
     return sums.astype(left.dtype if left.dtype.kind == "f" else np.int32)
 
 
-def _convolution(graph: SolvedGraph, loop: GemmLoop, pixels: int, filters: int, depth: int) -> None:
+def _convolution(graph: SolvedGraph, loop: GemmLoop, size: tuple[int, int], filters: int, depth: int) -> None:
     """Channels come last in its input and its output, as between two convolutions."""
     chunk = loop.unit.chunk
-    height, channels = max(-(-pixels // _IMAGE_WIDTH), 2), -(-depth // (_WINDOW**2 * chunk)) * chunk
-    image, weights = _operands(graph, loop, (1, height, _IMAGE_WIDTH, channels), (filters, channels, _WINDOW, _WINDOW))
-    sums = _product(windows(image).reshape(height * _IMAGE_WIDTH, -1), weights.reshape(filters, -1))
+    (height, width), channels = size, -(-depth // (_WINDOW**2 * chunk)) * chunk
+    image, weights = _operands(graph, loop, (1, height, width, channels), (filters, channels, _WINDOW, _WINDOW))
+    sums = _product(windows(image).reshape(height * width, -1), weights.reshape(filters, -1))
     result = graph.node(
         "Conv" if image.dtype.kind == "f" else "ConvInteger",
         [graph.transposed(graph.input(image), 0, 3, 1, 2), graph.constant(weights)],
-        sums.T.reshape(1, filters, height, _IMAGE_WIDTH),
+        sums.T.reshape(1, filters, height, width),
         pads=(1, 1, 1, 1),
     )
     graph.transposed(result, 0, 2, 3, 1)

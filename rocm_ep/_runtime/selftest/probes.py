@@ -24,7 +24,7 @@ from rocm_ep._compiler.selection.main_loops import (
     implied_by,
     main_loops,
 )
-from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit
+from rocm_ep._compiler.selection.matrix_unit import MatrixUnit
 from rocm_ep._compiler.selection.tiles import Gemv
 from rocm_ep._compiler.selection.tuning import Pinned, Tuning
 from rocm_ep._runtime.selftest import matrix_problems, problems
@@ -59,7 +59,6 @@ COMPOSITES = (
     Probe("reduction in two stages", "reduction", problems.split_reduction),
     Probe("scan in two stages", "scan, compaction", partial(problems.scan, rows=2, length=17000)),
     Probe("TopK", "sorting", problems.sorting),
-    Probe("LSTM", "recurrence", problems.recurrence),
     Probe("RandomUniformLike", "random numbers", problems.random_numbers, tolerance=1e-2),  # 11 standard deviations
 )
 
@@ -73,6 +72,7 @@ _SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
     SimpleLoop.SEGMENT: ("scatter", partial(problems.scatter, adds=True)),
     SimpleLoop.LAST_WRITER: ("scatter", partial(problems.scatter, adds=False)),
     SimpleLoop.SUPPRESSION: ("box suppression", problems.suppression),
+    SimpleLoop.STEPS: ("recurrence", problems.recurrence),
 }
 
 
@@ -100,7 +100,7 @@ def probe_for(loop: MainLoop, target: Target) -> Probe:
             implies = frozenset(map(str, implied_by(loop))) - {name}
             return Probe(name, _gemm_family(loop), pose, pinned, *_reaching(loop.unit, target), implies)
         case AttentionLoop():
-            pinned = _ANY_PROBLEM_FILLS if loop.tile.queries > ATOM_SIZE else _NO_PROBLEM_FILLS
+            pinned = _ANY_PROBLEM_FILLS if loop.tile.waves[1] == 1 else _NO_PROBLEM_FILLS
             family = "attention" + ", float16" * (loop.unit.dtype == FLOAT16)
             return Probe(
                 name, family, partial(matrix_problems.attention, loop=loop), pinned, *_reaching(loop.unit, target)
@@ -118,7 +118,7 @@ def probe_for(loop: MainLoop, target: Target) -> Probe:
 def _gemm_family(loop: GemmLoop) -> str:
     if loop.unit.dtype == INT8:
         return "integer product"
-    family = "convolution" if loop.operands is Operands.PATCHES else "matrix product"
+    family = "convolution" if loop.operands in (Operands.PATCHES, Operands.TRANSFORMED) else "matrix product"
     return ("GEMV" if isinstance(loop.tiling, Gemv) else family) + ", float16" * (loop.unit.dtype == FLOAT16)
 
 

@@ -110,15 +110,18 @@ def suppression(graph: SolvedGraph) -> None:
 
 
 def recurrence(graph: SolvedGraph) -> None:
-    x, w, r = graph.input(graph.noise(5, 2, 8)), *(graph.constant(graph.noise(1, 32, 8)) for _ in range(2))
-    hidden = cell = np.zeros((2, 8), np.float32)
+    """Each step of each sequence takes several blocks."""
+    units = 72
+    x = graph.input(graph.noise(5, 2, 8))
+    w, r = (graph.constant(graph.noise(1, 4 * units, depth) / 2) for depth in (8, units))
+    hidden = cell = np.zeros((2, units), np.float32)
     states: list[Array] = []
     for step in x.array:
         gates = np.einsum("bk,gk->bg", step, w.array[0]) + np.einsum("bk,gk->bg", hidden, r.array[0])
-        entry, release, memory = np.split(1 / (1 + np.exp(-gates[:, :24])), 3, 1)
-        cell = memory * cell + entry * np.tanh(gates[:, 24:])
+        entry, release, memory = np.split(1 / (1 + np.exp(-gates[:, : 3 * units])), 3, 1)
+        cell = memory * cell + entry * np.tanh(gates[:, 3 * units :])
         states.append(hidden := release * np.tanh(cell))
-    graph.node("LSTM", [x, w, r], np.array(states)[:, None], hidden_size=8)
+    graph.node("LSTM", [x, w, r], np.array(states)[:, None], hidden_size=units)
 
 
 def random_numbers(graph: SolvedGraph) -> None:

@@ -6,7 +6,7 @@ from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8
 from rocm_ep._compiler.primitives.tensor import Normalizer
-from rocm_ep._compiler.selection.attention import fitting_tiles
+from rocm_ep._compiler.selection.attention import Heads, fitting_tiles
 from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.main_loops import (
     AttentionLoop,
@@ -67,6 +67,7 @@ def likely_loops(graph: Graph, target: Target, options: CompileOptions) -> Itera
     unit = matrix_unit(target, options, dtype)
     if nodes is convolutions:
         yield from (loop for loop in ruled_loops(target, unit, Operands.PATCHES) if not isinstance(loop.tiling, Gemv))
+        yield from ruled_loops(target, unit, Operands.TRANSFORMED)
         if any(node.op_type.endswith(("Pool", "ReduceMean")) for node in graph.nodes):
             yield from (ReductionLoop(way, finds_position=False) for way in (Sharing.SLICES, Sharing.THREAD))
             yield GemmLoop(unit, RULED_GEMV, Operands.PLAIN)  # of what was pooled
@@ -75,6 +76,6 @@ def likely_loops(graph: Graph, target: Target, options: CompileOptions) -> Itera
         return
     yield from ruled_loops(target, unit, Operands.PLAIN)
     if any(node.op_type == "Softmax" for node in graph.nodes):  # a transformer
-        for_any_head = set.intersection(*({*fitting_tiles(target, unit, head, head)} for head in _USUAL_HEADS))
+        for_any_head = set.intersection(*({*fitting_tiles(target, unit, Heads(head, head))} for head in _USUAL_HEADS))
         yield from (AttentionLoop(unit, tile, _USUAL_HEADS[0]) for tile in for_any_head)
         yield NormalizationLoop(Normalizer.STANDARDIZE, RowLength.SHORT)

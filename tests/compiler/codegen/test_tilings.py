@@ -6,6 +6,8 @@ import pytest
 from rocm_ep._base.targets import find_target
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import draft_plan
+from rocm_ep._compiler.selection.main_loops import Operands, can_serve
+from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.selection.tiles import catalogue
 from rocm_ep._graph.load import load_model
 from rocm_ep._plan.encoding import encode_plan
@@ -43,6 +45,8 @@ def padded_convolution_of_bytes(model, dtype):
         pytest.param(product_with_a_residual, np.float16, marks=pytest.mark.ci),
         pytest.param(product_with_a_residual, np.float32, marks=pytest.mark.full),
         pytest.param(padded_convolution, np.float16, marks=pytest.mark.full),
+        pytest.param(padded_convolution, np.float32, marks=pytest.mark.full),
+        pytest.param(ragged_inputs, np.float32, marks=pytest.mark.full),
         pytest.param(padded_convolution_of_bytes, np.uint8, marks=pytest.mark.full),
         pytest.param(ragged_inputs, np.float16, marks=pytest.mark.full),
     ],
@@ -66,4 +70,7 @@ def test_each_gives_the_product_and_the_same_bits_again(every_device, build, dty
                 assert_close(actual, expected, f"{tiling.name} in {splits}")
                 assert executable.run(inputs)[0].tobytes() == actual.tobytes()
     if build is product_with_a_residual and dtype is np.float16:
-        assert seen == {tiling.name for tiling in catalogue(target)}
+        unit = matrix_unit(target, CompileOptions(), np.dtype(dtype))
+        assert seen == {tiling.name for tiling in catalogue(target) if can_serve(tiling, unit, Operands.PLAIN, target)}
+    if build is padded_convolution and dtype is np.float32:
+        assert seen >= {tiling.name for tiling in catalogue(target) if getattr(tiling, "winograd", False)}

@@ -96,7 +96,7 @@ def test_the_other_atoms_on_the_emulated_device(arch, monkeypatch, caplog):
 def test_a_padded_image_is_copied_a_chunk_at_a_time():
     products = [s for s in sources_of(find_target("gfx1100"), padded_image) if s.symbol.startswith("gemm")]
     assert products
-    assert all("Fetched_a = PaddedSource<u8>" in source.body for source in products)
+    assert all("Fetched_a = PaddedSource<u8, Index>" in source.body for source in products)
 
 
 @pytest.mark.ci

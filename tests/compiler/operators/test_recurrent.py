@@ -82,3 +82,18 @@ def test_a_negative_clip_is_none_and_no_steps_leave_no_state(device):
     x, (hidden, memory) = model.input(steps, free=[0]), map(model.input, states)
     outputs = *recurrent(model, "RNN", x, None, hidden, clip=-1.0), *recurrent(model, "LSTM", x, None, hidden, memory)
     model.check(device, *outputs[:-1], also=[[steps[:0], *states]])  # the CPU provider leaves the last Y_c unset
+
+
+@pytest.mark.parametrize(("op_type", "gates", "attributes"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})])
+def test_a_small_batch_takes_one_launch_for_all_its_steps(device, op_type, gates, attributes):
+    model, units = Builder(), 150
+    x, lengths = model.input(noise(40, 2, 8), free=[0, 1]), model.input(np.array([40, 17], np.int32), free=True)
+    weights = noise(2, gates * units, 8), noise(2, gates * units, units) / 12, noise(2, 2 * gates * units)
+    outputs = model.node(
+        op_type, x, *weights, lengths, outputs=gates - 1, hidden_size=units, direction="bidirectional", **attributes
+    )
+    large_batch = [noise(3, 40, 8), np.arange(40, dtype=np.int32) % 3 + 1]
+    session = model.check(device, *outputs, also=[large_batch], use_tf32=0)
+    first = session.run(None, model.feeds)
+    assert session.get_stats()["launches"] < 10
+    assert [y.tobytes() for y in session.run(None, model.feeds)] == [y.tobytes() for y in first]

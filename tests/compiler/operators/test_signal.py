@@ -52,3 +52,23 @@ def test_a_spectrogram_of_any_length(device):
     model = Builder(17)
     y = model.STFT(model.input(noise(2, 777, 1), free=[0, 1]), 80, model.HannWindow(200), 200)
     model.check(device, y, also=[[noise(1, 200, 1)]], reference=reference)
+
+
+def test_a_long_transform_of_any_length(device):
+    model = Builder(20)
+    prime, free = model.input(noise(2, 2 * 521, 2)), model.input(noise(2, 513, 1), free=[1])
+    outputs = model.DFT(prime, inverse=1), model.DFT(free, onesided=1)
+    first = model.feeds[prime]
+
+    def by_numpy(proto):
+        def expect(feeds):
+            spectra = (
+                np.fft.ifft(feeds[prime].astype(np.float64) @ [1, 1j]),
+                np.fft.rfft(feeds[free][..., 0].astype(np.float64)),
+            )
+            return [np.stack([y.real, y.imag], -1).astype(np.float32) for y in spectra]
+
+        return expect
+
+    # The last is 4e10 terms as a plain sum.
+    model.check(device, *outputs, also=[[first, noise(2, n, 1)] for n in (1, 512, 1024, 100_003)], reference=by_numpy)

@@ -27,8 +27,8 @@ def encoder_layer(model):
 
 
 def branch_with_a_sort(model):
-    x, sides = model.input(noise(4, 50)), [model.body(), model.body()]
-    then, otherwise = sides[0].graph(sides[0].TopK(x, [50], outputs=2)[0]), sides[1].graph(sides[1].Exp(x))
+    x, sides = model.input(noise(3, 600)), [model.body(), model.body()]
+    then, otherwise = sides[0].graph(sides[0].TopK(x, [600], outputs=2)[0]), sides[1].graph(sides[1].Exp(x))
     return model.If(model.Greater(model.ReduceSum(x), 0.0), then_branch=then, else_branch=otherwise)
 
 
@@ -92,29 +92,29 @@ if read_back:
     Map t5, fused with t6
         nodes: If #2, TopK #2/then_branch/0
         reads: t0
-        writes: t6: float32[4, 50]
+        writes: t6: float32[3, 600]
     Map t7
         nodes: If #2, TopK #2/then_branch/0
-        writes: t7: int64[4, 50]
-    from turn = 0, t8 = t6, t9 = t7, size = 50, size~1 = 50, count = 1, proceeds = 1, while proceeds:
+        writes: t7: int64[3, 600]
+    from turn = 0, t8 = t6, t9 = t7, size = 600, size~1 = 600, count = 1, proceeds = 1, while proceeds:
         Search t10, fused with t11, t12, t13, t14
             nodes: If #2, TopK #2/then_branch/0
             reads: t8, t9
-            writes: t13: float32[4, min(2*count, 50)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 50))]
-            writes: t14: int64[4, min(2*count, 50)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 50))]
+            writes: t13: float32[3, min(2*count, 600)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 600))]
+            writes: t14: int64[3, min(2*count, 600)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 600))]
     Map t17
         nodes: If #2, TopK #2/then_branch/0
         reads: t15
-        writes: t17: float32[4, 50]
+        writes: t17: float32[3, 600]
 else:
     Map t19, fused with t18
         nodes: If #2, Exp #2/else_branch/0
         reads: t0
-        writes: t19: float32[4, 50]
+        writes: t19: float32[3, 600]
 Map t21
     nodes: If #2
     reads: t20
-    writes: t21: float32[4, 50]
+    writes: t21: float32[3, 600]
 """,
     cache_update: """\
 variant 0, optimistic

@@ -21,12 +21,12 @@ def attention(model, head=16):
     return model.MatMul(model.Softmax(model.MatMul(q, k)), v)
 
 
-def top_k(model, k=3):
-    return model.TopK(model.input(noise(4, 50)), [k], outputs=2)[1]
+def top_k(model, k=3, free=(1,)):
+    return model.TopK(model.input(noise(4, 50), free=free), [k], outputs=2)[1]
 
 
-def lstm(model):
-    x = model.input(noise(3, 2, 4), free=[0])
+def lstm(model, batch=2, free=(0,)):
+    x = model.input(noise(3, batch, 4), free=free)
     return model.LSTM(x, noise(1, 20, 4), noise(1, 20, 5), hidden_size=5)
 
 
@@ -35,13 +35,16 @@ def lstm(model):
     [
         (attention, ["Contraction", "Normalization", "Contraction"], ["Attention"]),
         (
-            lambda model: attention(model, 200),
+            lambda model: attention(model, 300),
             ["Contraction", "Normalization", "Contraction"],
             ["Gemm", "Normalization", "Gemm"],
         ),
         (top_k, ["Sort"], ["Search"]),
-        (lambda model: top_k(model, 1), ["Sort"], ["Reduction"]),
-        (lstm, ["Contraction", "Recurrence"], ["Gemm", "Gemm"]),
+        (lambda model: top_k(model, 1, free=()), ["Sort"], ["Reduction"]),
+        (lambda model: top_k(model, free=()), ["Sort"], ["Reduction"] * 4),
+        (lstm, ["Contraction", "Recurrence"], ["Gemm", "Steps", "Gemm"]),
+        (lambda model: lstm(model, free=()), ["Contraction", "Recurrence"], ["Gemm", "Steps"]),
+        (lambda model: lstm(model, 2000), ["Contraction", "Recurrence"], ["Gemm", "Gemm"]),
         (lambda model: model.DFT(model.input(noise(1, 400, 1))), ["Fourier"], ["Reduction"] * 2),
         (lambda model: model.CumSum(model.input(noise(9), free=True), 0), ["Prefix"], ["Prefix"] * 2),
         (
@@ -106,7 +109,7 @@ def test_choices_are_made_within_branches_and_loops(device):
     then, otherwise = sides[0].TopK(value, [50], outputs=2)[0], sides[1].MatMul(scores, value)
     changed = body.If(flag, then_branch=sides[0].graph(then), else_branch=sides[1].graph(otherwise))
     y = model.Loop(np.array(3), None, x, body=body.graph(again, body.Mul(changed, noise(50))))
-    assert selected(model.proto(y)) == ["Search", "Attention"]
+    assert selected(model.proto(y)) == ["Reduction", "Reduction", "Attention"]
     model.check(device, y, also=[[noise(4, 50), np.array(False)]])
 
 

@@ -16,10 +16,10 @@ namespace rocm_ep {
 struct NAME_problem {
   using Index = int;
   using T = ATOM::Element;
-  using Fetched_a = Source<T>;
-  using Fetched_b = Source<T>;
-  using Line_a = const T*;
-  using Line_b = const T*;
+  using Fetched_a = Source<T, int>;
+  using Fetched_b = Source<T, int>;
+  using Line_a = int;
+  using Line_b = int;
   struct Inputs_store {};
   static constexpr bool BATCHED = false, B_IS_CONSTANT = false, B_TRANSPOSED = TRANSPOSE;
   using Sum = float;
@@ -31,11 +31,13 @@ struct NAME_problem {
   float* result;
   int rows, columns, depth;
 
-  ROCM_EP_INLINE Line_a a_line(int, int row) const { return left + row * depth; }
-  ROCM_EP_INLINE Source<T> a(Line_a line, int chunk) const { return {line + chunk * LENGTH, true}; }
-  ROCM_EP_INLINE Line_b b_line(int, int at) const { return right + at * (B_TRANSPOSED ? LENGTH : depth); }
-  ROCM_EP_INLINE Source<T> b(Line_b line, int at) const {
-    return {line + at * (B_TRANSPOSED ? columns : LENGTH), true};
+  ROCM_EP_INLINE Line_a a_line(int, int row) const { return row * depth; }
+  ROCM_EP_INLINE Source<T, int> a(Line_a line, int band, int chunk) const {
+    return {left, line + (band * BAND + chunk) * LENGTH, true};
+  }
+  ROCM_EP_INLINE Line_b b_line(int, int at) const { return at * (B_TRANSPOSED ? LENGTH : depth); }
+  ROCM_EP_INLINE Source<T, int> b(Line_b line, int at) const {
+    return {right, line + at * (B_TRANSPOSED ? columns : LENGTH), true};
   }
   ROCM_EP_INLINE Inputs_store store_inputs(int, int, int) const { return {}; }
   ROCM_EP_INLINE void store(Inputs_store, int, int row, int vector, Vec<float, WIDTH> sums) const {

@@ -22,9 +22,14 @@ from tests.support.seed_models import FAMILIES
 OPTIONS = CompileOptions()
 # For each skeleton: how its main loops' names start, and a small fault as a file, a text and what replaces it.
 FAULTS = {
-    "Gemm": ("tile|group", "gemm.cuh", "lesser(first + share, all_steps)", "lesser(first + share, all_steps - 1)"),
+    "Gemm": (
+        "tile|group|winograd",
+        "gemm.cuh",
+        "lesser(first + share, all_steps)",
+        "lesser(first + share, all_steps - 1)",
+    ),
     "Gemv": ("gemv", "gemv.cuh", "chunk < chunks;", "chunk < chunks - 1;"),
-    "Attention": ("attention", "attention.cuh", "key_at(i) < p.keys ?", "key_at(i) < p.keys - 1 ?"),
+    "Attention": ("attention", "attention.cuh", "column - own < left ?", "column - own < left - 1 ?"),
     "Depthwise": ("depthwise", "depthwise.cuh", "tap_row < Problem::TAP_ROWS;", "tap_row < Problem::TAP_ROWS - 1;"),
     "Normalize": (".* of rows", "normalize.cuh", "combine_over<LANES>", "combine_over<LANES / 2>"),
     "ReduceRows": (".* along rows", "reduce.cuh", "position += LANES", "position += 2 * LANES"),
@@ -40,6 +45,7 @@ FAULTS = {
     "Search": ("binary", "serial.cuh", "low = middle + 1;", "low = lesser(middle + 2, high);"),
     "Segment": ("ragged", "serial.cuh", "position < end;", "position < end - 1;"),
     "LastWriter": ("scatter", "last_writer.cuh", "if (slot >= 0)", "if (slot >= 0 && writer < THREADS)"),
+    "Steps": ("recurrence", "steps.cuh", "state(p, step, 0, chain) +", "state(p, 0, 0, chain) +"),
     "Suppress": ("box", "suppress.cuh", "alive && i < count;", "alive && i < 0;"),
 }
 
@@ -53,7 +59,9 @@ def test_every_atom_tile_and_transport_has_main_loops(target):
     known = loops_by_name(target)
     gemms = [loop for loop in known.values() if isinstance(loop, GemmLoop)]
     atoms = {atom for atom in vars(target).values() if isinstance(atom, targets.Atom)}
-    assert {target.group_atom if getattr(loop.tiling, "grouped", 0) else loop.unit.atom for loop in gemms} == atoms
+    of_groups = {target.half_atom: target.group_atom, target.tf32_atom: target.tf32_group_atom}
+    used = {of_groups[loop.unit.atom] if getattr(loop.tiling, "grouped", 0) else loop.unit.atom for loop in gemms}
+    assert used == atoms
     assert {loop.tiling for loop in gemms} >= set(catalogue(target))
     assert {loop.unit.is_staged for loop in gemms} == {True, not target.async_copy}
     for staged, tf32 in itertools.product((False, True), repeat=2):
@@ -66,8 +74,8 @@ def test_the_doctor_reaches_every_rule():
     rules += [rule for rule in tables if isinstance(rule, tile_rules.Rule)]
     loops = (
         loop
-        for staged in (False, True)
-        for loop in reachable_loops(find_target("sm_90"), CompileOptions(stage_tiles=staged), ())
+        for staged, tf32 in itertools.product((False, True), repeat=2)
+        for loop in reachable_loops(find_target("sm_90"), CompileOptions(stage_tiles=staged, use_tf32=tf32), ())
     )
     assert {loop.tiling for loop in loops if isinstance(loop, GemmLoop)} > {rule.tile for rule in rules}
 
@@ -113,7 +121,7 @@ def test_every_tile_passes_on_a_sound_device(device):
         if isinstance(loop, GemmLoop) and loop.operands is Operands.PATCHES and loop.unit.atom == target.half_atom
     ]
     verdicts = try_probes(probes_for(chosen, target), target, 0)
-    assert len(verdicts) > len(catalogue(target))
+    assert len(verdicts) > len({loop.tiling for loop in chosen}) > 15
     assert [verdict for verdict in verdicts.values() if not verdict.passed] == []
 
 

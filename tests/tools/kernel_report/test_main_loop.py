@@ -90,8 +90,39 @@ def test_hiprtcs_gemms_multiply_while_their_loads_are_in_flight(arch, dtype):
     rows = product(model.input(noise(4, 512, dtype=dtype), free=[0]), noise(512, 256, dtype=dtype))
     images = model.input(noise(1, 128, 28, 28, dtype=dtype), free=[0])
     features = convolution(images, noise(128, 128, 3, 3, dtype=dtype))
-    graph, target = load_model(model.proto(rows, features).SerializeToString()).graph, require_target(arch)
+    of_inputs = product(model.input(noise(64, 512, dtype=dtype), free=[0]), model.input(noise(512, 256, dtype=dtype)))
+    graph, target = load_model(model.proto(rows, features, of_inputs).SerializeToString()).graph, require_target(arch)
     kernels = draft_plan(graph, target, CompileOptions(), complete=False).tables.kernels
-    loops = [row.main_loop for row in report_on_kernels(list(kernels), target) if row.symbol.startswith("gemm")]
+    loops = [row.main_loop for row in report_on_kernels(list(kernels), target) if row.skeleton.startswith("Gemm")]
     assert len(loops) >= 4
     assert [loop for loop in loops if loop.overlap < 0.75 or min(loop.lds_loads) < 4] == []
+
+
+def loop_of(model, y, arch):
+    """Of the largest tile."""
+    graph, target = load_model(model.proto(y).SerializeToString()).graph, require_target(arch)
+    kernels = draft_plan(graph, target, CompileOptions(), complete=False).tables.kernels
+    kernel = next(kernel for kernel in kernels if not kernel[0].symbol.startswith("gemv"))
+    return report_on_kernels([kernel], target)[0].main_loop
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("dtype", "least"), [(np.float16, 0.8), (np.float32, 0.75)])
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "gfx1201"])
+def test_the_bound_of_a_large_product_and_convolution(arch, dtype, least):
+    model = Builder()
+    images = model.Transpose(model.input(noise(1, 28, 28, 128, dtype=dtype), free=[0]), perm=[0, 3, 1, 2])
+    outputs = (
+        model.MatMul(model.input(noise(4, 512, dtype=dtype), free=[0]), noise(512, 256, dtype=dtype)),
+        model.Conv(images, noise(128, 128, 3, 3, dtype=dtype), pads=[1] * 4),
+    )
+    assert [loop for y in outputs if (loop := loop_of(model, y, arch)).bound < least] == []
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
+def test_rdnas_attention_multiplies_while_its_loads_are_in_flight(arch):
+    model = Builder()
+    q, k, v = (model.input(noise(2, 256, 64, dtype=np.float16), free=[0]) for _ in range(3))
+    loop = loop_of(model, model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 2, 1]))), v), arch)
+    assert (loop.overlap >= 0.75, min(loop.lds_loads)) == (True, 16)

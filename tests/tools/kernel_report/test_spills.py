@@ -8,14 +8,16 @@ import os
 import re
 from itertools import cycle, product
 
+import numpy as np
 import pytest
 
 from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.selection.tiles import winograd_tiles
 from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
-from rocm_ep._tools.bench.workloads import find_workload, workload_names
+from rocm_ep._tools.bench.workloads import find_workloads
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.kernel_report.code_objects import read_resources
 from rocm_ep._tools.kernel_report.disassembly import disassemble
@@ -24,6 +26,7 @@ from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names
 from tests.support.benchmark_networks import NETWORKS
 from tests.support.compilers import hiprtc_architectures, require_target
 from tests.support.onnx_cases import cases
+from tests.support.operators import Builder, noise
 from tests.support.seed_models import FAMILIES
 
 pytestmark = pytest.mark.timeout(1800)
@@ -107,6 +110,27 @@ def test_a_sample_of_the_operators(arch):
     check_for_spills(sources, target)
 
 
+@pytest.mark.parametrize("arch", share(KNOWN, full=(*TYPICAL, "gfx900")))
+def test_attention_with_any_head(arch):
+    target, model, outputs = require_target(arch), Builder(), []
+    for dtype, head in product((np.float16, np.float32), (40, 80, 96, 128, 160, 192, 256)):
+        q, k, v = (model.input(noise(1, 128, head, dtype=dtype), free=[0, 1]) for _ in range(3))
+        for keys in (model.Transpose(k, perm=[0, 2, 1]), model.input(noise(1, head, 128, dtype=dtype), free=[0])):
+            outputs.append(model.MatMul(model.Softmax(model.MatMul(q, keys)), v))
+    sources = kernels_of_model(model.proto(*outputs).SerializeToString(), target)
+    assert check_for_spills([source for source in sources if source.symbol.startswith("attention")], target)
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, ci=("gfx942", "gfx1103"), full=KNOWN))
+def test_winograd_and_the_largest_recurrence(arch):
+    target, model = require_target(arch), Builder()
+    x = model.input(noise(1, 64, 8, 8), free=[0, 2, 3])
+    image = model.Tanh(model.Add(model.Conv(x, noise(64, 64, 3, 3), noise(64), pads=[1] * 4), x))
+    steps = model.LSTM(model.input(noise(3, 1, 8)), noise(1, 2048, 8), noise(1, 2048, 512), hidden_size=512)
+    sources = kernels_of_model(model.proto(image, steps).SerializeToString(), target)
+    assert check_for_spills(sources, target) >= {"winograd" if winograd_tiles(target) else "gemm", "steps"}
+
+
 def share_of_the_zoo():
     """In `full`, every model goes to one typical architecture, and every other architecture gets one model."""
     typical, others = [arch for arch in TYPICAL if arch in KNOWN], [arch for arch in KNOWN if arch not in TYPICAL]
@@ -131,7 +155,7 @@ def benchmark_graphs(zoo_folder):
             if workload.library == "zoo"
             else NETWORKS[workload.architecture](workload.dtype, **workload.config)
         ).graph
-        for workload in map(find_workload, workload_names())
+        for workload in find_workloads(["small"])
     ]
 
 

@@ -9,27 +9,28 @@ from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.attention import Attention
 from rocm_ep._compiler.selection.main_loops import AttentionLoop
+from rocm_ep._compiler.selection.visible_keys import visible_keys
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.polynomial import bounds
 
 
 @generates(Attention)
 def attention(environment: Environment, group: Group, primitive: Attention) -> list[Launch]:
-    unit, target = primitive.unit, environment.target
-    head, value_head = bounds(primitive.depth.extent)[1], bounds(primitive.column.extent)[1]
+    unit, heads, target = primitive.unit, primitive.heads, environment.target
     batch, queries, keys = Flat(primitive.batch), Flat(primitive.queries), Flat([primitive.key_index])
-    columns = Flat([primitive.column], widest(value_head, store_width(environment, group.stores)))
+    columns = Flat([primitive.column], widest(heads.value_size, store_width(environment, group.stores)))
 
     problem = ProblemWriter(environment, "attention.cuh")
     problem.size("queries", queries.elements)
     problem.size("keys", keys.elements)
-    problem.constant("HEAD", head)
-    problem.constant("VALUE_HEAD", value_head)
+    problem.constant("HEAD", heads.size)
+    problem.constant("VALUE_HEAD", heads.value_size)
+    problem.constant("KEYS_TRANSPOSED", heads.keys_transposed)
     problem.constant("WIDTH", columns.width)
     problem.constant("ZERO_UNDEFINED_ROWS", primitive.zero_undefined_rows)
+    key_axes = (Flat([primitive.depth]), primitive.key_index) if heads.keys_transposed else (keys, primitive.depth)
     for name, value, rows, inner in (
         ("query", primitive.query, queries, primitive.depth),
-        ("key", primitive.key, keys, primitive.depth),
+        ("key", primitive.key, *key_axes),
         ("value", primitive.value, keys, primitive.column),
     ):
         chunks = Flat([inner], unit.chunk)
@@ -38,23 +39,26 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
             name, {batch.variable: "batch"}, names, chunks.values(value, batch, rows), unit.dtype, may_copy=True
         )
     outer = {batch.variable: "batch", queries.variable: "row"}
-    problem.transform(
-        "score", outer | {keys.variable: "column"}, rewrite(primitive.score, keys.lanes(batch, queries)[0])
-    )
+    bindings = keys.lanes(batch, queries)[0]
+    problem.transform("score", outer | {keys.variable: "column"}, [rewrite(primitive.score, bindings)])
+    visible = visible_keys(primitive.score, primitive.key_index)
+    problem.constant("HIDES_KEYS", visible is not None)
+    for name, limit in zip(("first_key", "end_key"), visible or (), strict=False):
+        problem.function(name, outer, rewrite(limit, bindings))
     problem.store(outer | {columns.variable: "vector"}, group.stores, columns.lanes(batch, queries), FLOAT32)
 
     launches = []
     for tile, chosen in primitive.tiles:
         blocks = batch.elements * dims.ceil_div(queries.elements, tile.queries)
-        down, across = tile.waves(target.wave_size)
+        down, across = tile.waves
         shape = f"{tile.queries}, {tile.keys}, {down}, {across}"
         launches.append(
             problem.launch(
                 f"Attention<Problem, {unit.atom.name}, {unit.transport.value}, {shape}>",
-                AttentionLoop(unit, tile, head),
+                AttentionLoop(unit, tile, heads.size, heads.keys_transposed),
                 threads=target.wave_size * down * across,
                 blocks=dims.select(chosen, blocks, 0),
-                lds_bytes=tile.lds_bytes(unit, head, value_head),
+                lds_bytes=tile.lds_bytes(unit, heads),
             )
         )
     return launches

@@ -1,74 +1,151 @@
 """GEMMs and convolutions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from rocm_ep._compiler.codegen.indices import BlockWide
 from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.packing import packed
 from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.skeletons.library_convolution import with_library
 from rocm_ep._compiler.codegen.vectors import widest
-from rocm_ep._compiler.primitives import functions
+from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import is_foldable
-from rocm_ep._compiler.primitives.dtypes import C_NAMES, INT8, UINT8, DType
-from rocm_ep._compiler.primitives.expression import Expression, walk
+from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT32, INT8, UINT8, DType
+from rocm_ep._compiler.primitives.expression import Expression, Function, walk
+from rocm_ep._compiler.primitives.rewrite import masked, rewrite
 from rocm_ep._compiler.primitives.tensor import Loop, Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings, can_pack
 from rocm_ep._compiler.selection.main_loops import GemmLoop, Operands
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, group_atom
+from rocm_ep._compiler.selection.winograd import POINTS, transformed
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
-from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
+from rocm_ep._compiler.symbolic.indexing import bind_flat, count
+from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Variable, bounds
+from rocm_ep._graph.model import Array
 
+_BAND = 8  # as in kernels/gemm.cuh
 _GEMV_THREADS = 128
 _FEWEST_GEMV_LANES = 8
 _MOST_GEMV_LANES = 256
+_WINOGRAD_WIDTH = 4  # a thread holds that many sums of every point
+
+
+def _to_tf32(weights: Array) -> Array:
+    """Rounds to ten bits of fraction, with ties away from zero."""
+    bits = np.asarray(weights, np.float32).view(np.uint32)
+    return np.where(np.isfinite(weights), ((bits + 0x1000) & 0xFFFFE000).view(np.float32), weights)
+
+
+_TO_TF32 = Function("to_tf32", "", _to_tf32)  # only ever folded
 
 
 @generates(Gemm)
 def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch]:
     shape = primitive.shape
-    unit, depth, transposed = shape.unit, shape.depth, shape.transposed
-    left = primitive.left.operands[0] if unit.unsigned_left else primitive.left
-    batch, rows = Flat(primitive.batch), Flat(primitive.rows)
-    columns = Flat(primitive.columns, widest(count(primitive.columns), store_width(environment, group.stores)))
-
-    problem = ProblemWriter(environment, "gemm.cuh")
-    for name, size in (("rows", rows.elements), ("columns", columns.elements), ("depth", depth)):
-        problem.size(name, size)
-    problem.constant("BATCHED", batch.elements != 1)
-    problem.constant("B_TRANSPOSED", transposed)
-    problem.constant("B_IS_CONSTANT", is_foldable(primitive.right))
-    problem.type_alias("Sum", unit.sum_type)
-    problem.constant("WIDTH", columns.width)
-    _fetch_along_depth(problem, "a", left, batch, rows, primitive.depth, UINT8 if unit.unsigned_left else unit.dtype)
-    if transposed:
-        chunks, steps = Flat(primitive.columns, unit.chunk), Flat(primitive.depth)
-        values = chunks.values(primitive.right, batch, steps)
-        line = {batch.variable: "batch", chunks.variable: "chunk"}
-        problem.fetch("b", line, {steps.variable: "step"}, values, unit.dtype, may_copy=True)
-    else:
-        _fetch_along_depth(problem, "b", primitive.right, batch, Flat(primitive.columns), primitive.depth, unit.dtype)
-    names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
-    problem.store(names, group.stores, columns.lanes(batch, rows), unit.sum_type)
-
-    _add_splitting(problem, shape, primitive.tilings)
+    width = widest(shape.columns, store_width(environment, group.stores))
+    problems: dict[int | None, ProblemWriter] = {}
     launches = []
     for choice, chosen in primitive.tilings:
-        loop = GemmLoop(unit, choice.listed, _operands(primitive), splits=choice.splits != 1)
-        if isinstance(choice.tiling, Tile):
-            launch = _tiled(problem, loop, shape, choice.tiling, choice.splits)
+        tiling, step = choice.tiling, _winograd_step(choice.tiling)
+        if step not in problems:
+            sharing = [(other, when) for other, when in primitive.tilings if _winograd_step(other.tiling) == step]
+            if isinstance(tiling, Tile) and tiling.winograd:
+                problems[step] = _winograd_problem(environment, group, primitive, tiling, min(width, _WINOGRAD_WIDTH))
+            else:
+                problems[step] = _direct_problem(environment, group, primitive, width)
+            _add_splitting(problems[step], shape, sharing)
+        loop = GemmLoop(shape.unit, choice.listed, _operands(primitive, tiling), splits=choice.splits != 1)
+        if isinstance(tiling, Tile):
+            launch = _tiled(problems[step], loop, shape, tiling, choice.splits)
         else:
-            launch = _gemv(problem, loop, shape, choice.tiling, columns.width)
+            launch = _gemv(problems[step], loop, shape, tiling, width)
         launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=choice.label))
     return with_library(environment, group, primitive, launches)
 
 
-def _operands(primitive: Gemm) -> Operands:
+def _winograd_step(tiling: Tiling) -> int | None:
+    """Tilings that agree in it share their hooks and their weights."""
+    return tiling.chunks if isinstance(tiling, Tile) and tiling.winograd else None
+
+
+def _new_problem(
+    environment: Environment, header: str, shape: GemmShape, width: int, *, constant: bool
+) -> ProblemWriter:
+    problem = ProblemWriter(environment, header)
+    for name, size in (("rows", shape.rows), ("columns", shape.columns), ("depth", shape.depth)):
+        problem.size(name, size)
+    problem.constant("BATCHED", shape.batch != 1)
+    problem.constant("B_TRANSPOSED", shape.transposed)
+    problem.constant("B_IS_CONSTANT", constant)
+    problem.type_alias("Sum", shape.unit.sum_type)
+    problem.constant("WIDTH", width)
+    return problem
+
+
+def _direct_problem(environment: Environment, group: Group, primitive: Gemm, width: int) -> ProblemWriter:
+    shape, unit = primitive.shape, primitive.shape.unit
+    problem = _new_problem(environment, "gemm.cuh", shape, width, constant=is_foldable(primitive.right))
+    left = primitive.left.operands[0] if unit.unsigned_left else primitive.left
+    batch, rows = Flat(primitive.batch), Flat(primitive.rows)
+    dtype = UINT8 if unit.unsigned_left else unit.dtype
+    _fetch_left(problem, *_packed_if_weights(left, batch.loop, rows.loop, primitive.depth, dtype), batch, rows, dtype)
+    if shape.transposed:
+        _fetch_across_depth(problem, primitive.right, batch, primitive.columns, primitive.depth, unit.dtype)
+    else:
+        right = primitive.right
+        tiles = (choice.tiling for choice, _ in primitive.tilings if isinstance(choice.tiling, Tile))
+        if unit.dtype == FLOAT32 and any(tile.grouped for tile in tiles):
+            right = scalar.call(_TO_TF32, right)
+        right, depth = _packed_if_weights(right, batch.loop, primitive.columns, primitive.depth, unit.dtype)
+        _fetch_along_depth(problem, right, batch, primitive.columns, depth, unit.dtype)
+    _add_store(problem, group, primitive, width)
+    return problem
+
+
+def _winograd_problem(environment: Environment, group: Group, primitive: Gemm, tile: Tile, width: int) -> ProblemWriter:
+    assert primitive.shape.slide is not None
+    operands, shape = transformed(primitive, primitive.shape.slide), tile.seen(primitive.shape)
+    dtype, chunk = shape.unit.dtype, shape.unit.chunk
+    problem = _new_problem(environment, "winograd.cuh", shape, width, constant=True)
+    batch, rows = Flat(primitive.batch), Flat(operands.rows)
+    problem.size("pixels", primitive.shape.rows)
+    problem.index(
+        "pixel", {rows.variable: "row", operands.output: "output"}, Substitution(rows.lanes()[0])(operands.pixel)
+    )
+    _fetch_left(problem, operands.inputs, operands.depth, batch, rows, dtype, operands.point)
+
+    # A step holds some channels for each point in turn.
+    step, channel = Variable(tile.steps(shape)), Variable(tile.chunks * chunk // POINTS)
+    position, depth = step.dim * channel.extent + channel.dim, (step, operands.point, channel)
+    exists = scalar.condition(dims.less(position, count(operands.depth)))
+    weights = masked(operands.weights, bind_flat(operands.depth, position), exists)
+    if shape.transposed:
+        weights, columns = packed(weights, (*batch.loop, *depth), primitive.columns, dtype, chunk)
+        _fetch_across_depth(problem, weights, batch, columns, depth, dtype)
+    else:
+        weights, along = packed(weights, primitive.batch + primitive.columns, depth, dtype)
+        _fetch_along_depth(problem, weights, batch, primitive.columns, along, dtype)
+    _add_store(problem, group, primitive, width)
+    return problem
+
+
+def _add_store(problem: ProblemWriter, group: Group, primitive: Gemm, width: int) -> None:
+    batch, rows, columns = Flat(primitive.batch), Flat(primitive.rows), Flat(primitive.columns, width)
+    names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
+    problem.store(names, group.stores, columns.lanes(batch, rows), primitive.shape.unit.sum_type)
+
+
+def _operands(primitive: Gemm, tiling: Tiling) -> Operands:
     shape = primitive.shape
+    if _winograd_step(tiling):
+        return Operands.TRANSFORMED
     if shape.transposed:
         return Operands.TRANSPOSED
     if shape.unit.dtype != INT8 and any(part.detail is functions.DECODED for part in walk(primitive.factors)):
@@ -84,7 +161,7 @@ def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -
         if isinstance(tile := choice.tiling, Tile) and choice.splits != 1:
             splits = dims.select(chosen, choice.splits, splits)
             is_split = dims.all_of([chosen, dims.less(1, choice.splits)])
-            room = dims.select(is_split, tile.count(shape) * choice.splits * tile.rows * tile.columns, room)
+            room = dims.select(is_split, tile.count(shape) * choice.splits * tile.outputs, room)
     partial = Tensor((room,), shape.unit.sum_type, Provided(), (0,))
     problem.parameters.add("u32", splits, "splits")
     problem.parameters.add(f"{C_NAMES[partial.dtype]}*", 0 if room == 0 else partial, "partial", exclusive=False)
@@ -92,8 +169,8 @@ def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -
 
 
 def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
-    target, unit = problem.environment.target, shape.unit
-    atom = target.group_atom if tile.grouped and target.group_atom else unit.atom
+    target, unit = problem.environment.target, tile.seen(shape).unit
+    atom = (tile.grouped and group_atom(target, shape)) or unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
     down, across = tile.waves(target.wave_size)
     sizes = (
@@ -104,10 +181,11 @@ def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile,
         across,
         tile.layers,
         tile.stages,
-        int(splits != 1),
+        int(splits != 1 or (unit.atom.outer_products and tile.may_split)),  # those are too slow to compile twice
     )
+    arguments = (multiplier, unit.transport.value, *map(str, sizes), *["Winograd"] * tile.winograd)
     return problem.launch(
-        f"Gemm<Problem, {multiplier}, {unit.transport.value}, {', '.join(map(str, sizes))}>",
+        f"Gemm<Problem, {', '.join(arguments)}>",
         loop,
         threads=target.wave_size * down * across * tile.layers,
         blocks=tile.count(shape) * splits,
@@ -134,12 +212,40 @@ def _gemv(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, gemv: Gemv, 
     )
 
 
-def _fetch_along_depth(
-    problem: ProblemWriter, name: str, value: Expression, batch: Flat, lines: Flat, depth: Loop, dtype: DType
+def _packed_if_weights(
+    value: Expression, batch: Sequence[Variable], lines: Sequence[Variable], depth: Loop, dtype: DType
+) -> tuple[Expression, Loop]:
+    outer = (*batch, *lines)
+    return (
+        packed(value, outer, depth, dtype, CHUNK_BYTES // dtype.itemsize)
+        if can_pack(value, outer, depth)
+        else (value, depth)
+    )
+
+
+def _fetch_left(
+    problem: ProblemWriter, value: Expression, depth: Loop, batch: Flat, rows: Flat, dtype: DType, *point: Variable
 ) -> None:
-    outer, chunk = (*batch.loop, *lines.loop), CHUNK_BYTES // dtype.itemsize
-    if can_pack(value, outer, depth):
-        value, depth = packed(value, outer, depth, dtype, chunk)
-    chunks = Flat(depth, chunk)
+    chunks = Flat(depth, CHUNK_BYTES // dtype.itemsize)
+    band, chunk = BlockWide(dims.ceil_div(chunks.steps, _BAND)), Variable(_BAND)
+    values = [
+        rewrite(lane, {chunks.variable: band.dim * _BAND + chunk.dim}) for lane in chunks.values(value, batch, rows)
+    ]
+    place = {band: "band", chunk: "chunk", **dict.fromkeys(point, "input")}
+    problem.fetch("a", {batch.variable: "batch", rows.variable: "line"}, place, values, dtype, may_copy=True)
+
+
+def _fetch_along_depth(
+    problem: ProblemWriter, value: Expression, batch: Flat, columns: Loop, depth: Loop, dtype: DType
+) -> None:
+    lines, chunks = Flat(columns), Flat(depth, CHUNK_BYTES // dtype.itemsize)
     line = {batch.variable: "batch", lines.variable: "line"}
-    problem.fetch(name, line, {chunks.variable: "chunk"}, chunks.values(value, batch, lines), dtype, may_copy=True)
+    problem.fetch("b", line, {chunks.variable: "chunk"}, chunks.values(value, batch, lines), dtype, may_copy=True)
+
+
+def _fetch_across_depth(
+    problem: ProblemWriter, value: Expression, batch: Flat, columns: Loop, depth: Loop, dtype: DType
+) -> None:
+    chunks, steps = Flat(columns, CHUNK_BYTES // dtype.itemsize), Flat(depth)
+    line = {batch.variable: "batch", chunks.variable: "chunk"}
+    problem.fetch("b", line, {steps.variable: "step"}, chunks.values(value, batch, steps), dtype, may_copy=True)

@@ -4,7 +4,7 @@ from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.vectors import widest
-from rocm_ep._compiler.primitives.build import natural_order
+from rocm_ep._compiler.primitives.build import is_constant, natural_order
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
 from rocm_ep._compiler.primitives.reduce import COMBINERS, identity
 from rocm_ep._compiler.primitives.tensor import Reducer, Reduction
@@ -13,7 +13,7 @@ from rocm_ep._compiler.selection.main_loops import ReductionLoop, Sharing
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import bounds
+from rocm_ep._compiler.symbolic.polynomial import bounds, terms
 
 _THREADS = 256
 _MOST_LANES_IN_A_VECTOR = 4
@@ -40,22 +40,29 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
     most_terms = bounds(count(primitive.terms))[1]
     along_rows = most_terms > _MOST_TERMS_FOR_ONE_THREAD and _terms_are_neighbours(primitive)
     limit = min(_MOST_LANES_IN_A_VECTOR, CHUNK_BYTES // dtype.itemsize)
+    if (
+        not along_rows
+        and loop
+        and loop[-1].extent == 2
+        and not any(loop[-1] in load.variables for load in primitive.loads)
+    ):
+        limit *= 2  # each load serves two outputs
     outputs = Flat(loop, 1 if along_rows else widest(count(loop), limit))
-    terms = Flat(primitive.terms, widest(count(primitive.terms), limit) if along_rows else 1)
-    vector, other = (terms, outputs) if along_rows else (outputs, terms)
+    positions = Flat(primitive.terms, widest(count(primitive.terms), limit) if along_rows else 1)
+    vector, other = (positions, outputs) if along_rows else (outputs, positions)
 
     problem = ProblemWriter(environment, "reduce.cuh")
     problem.size("outputs", outputs.steps)
-    problem.size("terms", terms.steps)
+    problem.size("terms", positions.steps)
     problem.constant("WIDTH", vector.width)
     problem.function("identity", {}, identity(primitive.reducer, dtype))
     output = {outputs.variable: "output"}
-    problem.fetch("term", output, {terms.variable: "position"}, vector.values(primitive.term, other), dtype)
+    problem.fetch("term", output, {positions.variable: "position"}, vector.values(primitive.term, other), dtype)
     problem.store(output, group.stores, outputs.lanes(), group.root.dtype)
 
     reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
     state_bytes = _state_bytes(primitive.reducer, dtype)
-    sharing = power_of_two_at_least(-(-bounds(terms.steps)[1] // _TERMS_FOR_A_THREAD))
+    sharing = power_of_two_at_least(-(-bounds(positions.steps)[1] // _TERMS_FOR_A_THREAD))
     wave = environment.target.wave_size
     if along_rows:
         sharing = _THREADS if sharing > 2 * wave else min(sharing, wave)
@@ -74,7 +81,16 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
 
 
 def _terms_are_neighbours(primitive: Reduction) -> bool:
-    loop = tuple(variable for variable in primitive.terms + primitive.loop if variable.extent != 1)
+    """An output's axis that no load depends on has no say."""
+    offsets = (load.detail.offset(load.dims) for load in primitive.loads if not is_constant(load.detail))
+    stepping = {
+        monomial[0] for offset in offsets for monomial, scale in terms(offset) if (len(monomial), scale) == (1, 1)
+    }
+    if stepping.isdisjoint(primitive.loop) and not stepping.isdisjoint(primitive.terms):  # as in the parts of a row
+        return True
+    walked = {variable for load in primitive.loads for variable in load.variables}
+    outputs = (variable for variable in primitive.loop if variable in walked or not walked)
+    loop = tuple(variable for variable in (*primitive.terms, *outputs) if variable.extent != 1)
     return loop[natural_order(loop, [primitive.term])[-1]] in primitive.terms
 
 

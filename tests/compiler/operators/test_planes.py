@@ -1,0 +1,57 @@
+"""GroupNorm and InstanceNorm between convolutions."""
+
+import numpy as np
+import pytest
+
+from tests.support.operators import Builder, in_float32, known, noise
+from tests.support.stages import draft
+
+CHANNELS, GROUPS = 40, 4
+
+
+def as_exported(model, x, dtype):
+    merged = model.Reshape(x, [0, GROUPS, -1])
+    normal = model.InstanceNormalization(merged, noise(GROUPS, dtype=dtype), noise(GROUPS, dtype=dtype, seed=1))
+    return model.Mul(model.Reshape(normal, model.Shape(x)), noise(CHANNELS, 1, 1, dtype=dtype))
+
+
+def spelled_out(model, x, dtype):
+    merged = model.Reshape(x, [0, GROUPS, -1])
+    centred = model.Sub(merged, model.ReduceMean(merged, [2]))
+    deviation = model.Sqrt(model.Add(model.ReduceMean(model.Mul(centred, centred), [2]), dtype(1e-3)))
+    return model.Reshape(model.Div(centred, deviation), model.Shape(x))
+
+
+def as_one_node(model, x, dtype):
+    return model.GroupNormalization(x, *noise(2, CHANNELS, dtype=dtype), num_groups=GROUPS)
+
+
+def for_each_channel(model, x, dtype):
+    return model.InstanceNormalization(x, *noise(2, CHANNELS, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("normalise", [as_exported, spelled_out, as_one_node, for_each_channel])
+def test_channels_stay_last_and_the_image_is_read_twice(device, normalise, dtype):
+    model = Builder()
+    x = model.input(noise(2, 8, 13, 21, dtype=dtype), free=[0, 2, 3])
+    normal = normalise(model, model.Conv(x, noise(CHANNELS, 8, 1, 1, dtype=dtype)), dtype)
+    y = model.Conv(model.Relu(normal), noise(8, CHANNELS, 1, 1, dtype=dtype))
+    _, _, *groups, _ = draft(model.proto(y)).variants[0].schedule.groups()
+    assert [type(group.primitive).__name__ for group in groups] == ["Reduction"] * 3 + ["Map"]
+    assert [tensor.order for tensor in groups[-1].written] == [groups[-1].root.order]
+    sizes = [(1, 8, 2, 1), (1, 8, 190, 170)]
+    model.check(device, y, also=[[noise(*size, dtype=dtype)] for size in sizes], reference=in_float32, use_tf32=0)
+
+
+def test_a_large_mean_or_a_spike_cancels_nothing(device):
+    x = noise(1, 3, 200, 200)
+    x[0, 0] += 1000
+    x[0, 1, 0, 0], x[0, 2] = 300, 7
+    wide = x.astype(np.float64)
+    expected = (wide - wide.mean((2, 3), keepdims=True)) / np.sqrt(wide.var((2, 3), keepdims=True) + 1e-5)
+    model = Builder()
+    y = model.InstanceNormalization(model.input(x), np.ones(3, np.float32), np.zeros(3, np.float32))
+    # float32 holds the first mean only to 3e-5, which moves all of its channel alike.
+    spread = model.Sub(y, model.Slice(y, [9, 9], [10, 10], [2, 3]))
+    model.check(device, spread, reference=known((expected - expected[..., 9:10, 9:10]).astype(np.float32)))

@@ -1,0 +1,63 @@
+"""One long row must not be left to one block, or sorted for a few elements."""
+
+import numpy as np
+import pytest
+
+from tests.support.operators import Builder, known, noise, onnx_reference
+from tests.support.stages import selected
+
+
+def test_the_position_of_an_extreme_with_ties_and_at_either_end(device):
+    rows = np.round(noise(5, 5003))
+    rows[1], rows[2], rows[3, -1], rows[4, 0] = -np.inf, np.inf, 9, -9
+    model = Builder()
+    x = model.input(rows, free=[1])
+    outputs = [model.node(op, x, axis=1, select_last_index=last) for op in ("ArgMax", "ArgMin") for last in (0, 1)]
+    assert selected(model.proto(outputs[0])) == ["Reduction"] * 2
+    model.check(device, *outputs, also=[[rows[:, :1]], [np.tile(rows, 9)]], reference=onnx_reference)
+
+
+def test_a_nan_is_the_extreme_of_a_long_row(device):
+    row = noise(9000)
+    row[[4000, 7000]] = np.nan
+    model = Builder()
+    x = model.input(row)
+    model.check(device, model.ArgMax(x), model.ArgMin(x), reference=onnx_reference)
+
+
+def test_softmax_of_a_vocabulary(device):
+    rows = noise(3, 20_001) * 3
+    rows[1, ::2], rows[2, 7] = -np.inf, 40
+    model = Builder()
+    x = model.input(rows, free=[0])
+    outputs = model.Softmax(x), model.LogSoftmax(x)
+    assert "Normalization" not in selected(model.proto(*outputs))
+    model.check(device, *outputs, also=[[rows[:1] + 1000]])
+
+
+def test_attention_over_many_keys_stays_fused():
+    model = Builder()
+    q, k, v = (model.input(noise(*shape)) for shape in ((2, 16), (16, 20_000), (20_000, 16)))
+    assert selected(model.proto(model.MatMul(model.Softmax(model.MatMul(q, k)), v))) == ["Attention"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.uint8])
+def test_top_k_selects_with_ties_in_order(device, dtype):
+    model = Builder()
+    outputs = []
+    for shape, k, largest in (((2, 9), 9, 1), ((2, 3001), 7, 0), ((1, 40_000), 60, 1)):
+        x = model.input(
+            np.round(noise(*shape) * 3 + 9 * (dtype is np.uint8)).clip(-9 * (dtype is not np.uint8)).astype(dtype)
+        )
+        outputs += model.TopK(x, [k], outputs=2, largest=largest)
+    assert set(selected(model.proto(*outputs))) == {"Reduction"}
+    model.check(device, *outputs)
+
+
+def test_top_k_puts_nan_above_every_number_and_takes_both_zeros_for_equal(device):
+    row = np.array([0.0, np.nan, -np.inf, -0.0, np.inf, -np.nan, 0.0, -1e-45], np.float32)
+    model = Builder()
+    x = model.input(row)
+    positions = [model.TopK(x, [8], outputs=2, largest=largest)[1] for largest in (1, 0)]
+    expected = np.array([1, 5, 4, 0, 3, 6, 7, 2]), np.array([2, 7, 0, 3, 6, 4, 1, 5])
+    model.check(device, *positions, reference=known(*expected))
