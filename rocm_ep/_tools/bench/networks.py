@@ -24,8 +24,8 @@ def export(workload: Workload, model: Path) -> None:
     if workload.library == "onnx":
         _save_graph(workload, model)
         return
-    # Tracing on the CPU gives every machine the same graph, and leaves the GPU alone.
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if workload.input != "fixed":  # on the CPU every machine gets the same graph, and the GPU is left alone
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     from rocm_ep._tools.zoo.pytorch import export_language_model, export_module, trace_module
 
     network = build_network(workload)

@@ -42,21 +42,25 @@ def export_module(
     axes = tuple(dict(free.get(name, {})) for name in feeds)
     shapes = (axes,) if isinstance(module, Wrapper) else axes
     settings = {"output_names": list(outputs), "dynamic_shapes": shapes, "opset_version": _OPSET, "verbose": False}
-    _export(module, feeds, destination, dynamo=True, **settings)
+    _export(module, feeds, destination, "cpu", dynamo=True, **settings)
 
 
 def trace_module(module: Any, feeds: Mapping[str, Array], free: Sequence[Sequence[int]], destination: Path) -> None:
-    """With the TorchScript exporter, which wrote most published models. `free` lists the inputs' free axes."""
+    """With the TorchScript exporter, which wrote most published models. `free` lists the inputs' free axes.
+
+    It runs the module, on a GPU if there is one: in float16 a CPU takes minutes.
+    """
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     axes = {name: {axis: f"axis{axis}" for axis in own} for name, own in zip(feeds, free, strict=False)}
     with torch.no_grad():
-        _export(module, feeds, destination, dynamo=False, dynamic_axes=axes, opset_version=_TRACED_OPSET)
+        _export(module, feeds, destination, device, dynamo=False, dynamic_axes=axes, opset_version=_TRACED_OPSET)
 
 
-def _export(module: Any, feeds: Mapping[str, Array], destination: Path, **settings: Any) -> None:
+def _export(module: Any, feeds: Mapping[str, Array], destination: Path, device: str, **settings: Any) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".partial-") as scratch, _quiet():
-        inputs = tuple(map(torch.from_numpy, feeds.values()))
-        torch.onnx.export(module.eval(), inputs, Path(scratch) / destination.name, input_names=list(feeds), **settings)
+        inputs, path = tuple(torch.from_numpy(x).to(device) for x in feeds.values()), Path(scratch, destination.name)
+        torch.onnx.export(module.eval().to(device), inputs, str(path), input_names=list(feeds), **settings)
         # The weights go first, so that a model file that exists is whole.
         for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == destination.name):
             file.replace(destination.parent / file.name)
