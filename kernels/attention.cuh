@@ -242,17 +242,21 @@ struct Attention {
     Output output;
     attend(p, batch, top, rows, output);
 
+#pragma unroll
+    for (auto& own : rows)
+#pragma unroll
+      for (Softmax& row : own) row.total = over_row(row.total, [](float a, float b) { return a + b; });
+
     Results& results = *reinterpret_cast<Results*>(Output::lds());
     __syncthreads();
     output.spill(results.sums[wave_across()] + wave_top() * OUTPUT_STRIDE, OUTPUT_STRIDE);
+    if (lane() / Atom::LANE_STEP % Atom::ROW_LANES == 0) {
 #pragma unroll
-    for (int i = 0; i < DOWN; ++i)
+      for (int i = 0; i < DOWN; ++i)
 #pragma unroll
-      for (int own = 0; own < Atom::ROWS; ++own) {
-        const float total = over_row(rows[i][own].total, [](float a, float b) { return a + b; });
-        if (lane() / Atom::LANE_STEP % Atom::ROW_LANES == 0)
-          results.rows[wave_across()][wave_top() + 16 * i + 8 * own + Atom::row(lane(), 0)] = {rows[i][own].peak, total};
-      }
+        for (int own = 0; own < Atom::ROWS; ++own)
+          results.rows[wave_across()][wave_top() + 16 * i + 8 * own + Atom::row(lane(), 0)] = rows[i][own];
+    }
     __syncthreads();
 
     constexpr u32 VECTORS = Problem::VALUE_HEAD / Problem::WIDTH;

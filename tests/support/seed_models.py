@@ -64,6 +64,7 @@ FAMILIES = (
             a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, v)
         }""",
     ),
+    Family("few rows", "(float[2, 104] x, float[24, 104] w) => (float[2, 24] y) { y = Gemm<transB = 1>(x, w) }"),
     Family(
         "integer product",
         """(uint8[70, 96] x, uint8[96, 40] w) => (int32[70, 40] y) {

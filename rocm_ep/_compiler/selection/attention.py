@@ -10,7 +10,7 @@ from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, SUM_BYTES, MatrixUnit, sums_bytes
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, terms
 
 LARGEST_HEAD = 256
 _WAVES = 4
@@ -36,8 +36,12 @@ class AttentionTile:
         return f"{self.queries} queries by {self.keys} keys"
 
     @property
+    def is_tallest(self) -> bool:
+        return self.queries > _WAVES * ATOM_SIZE
+
+    @property
     def fewest_queries(self) -> int:
-        return _FEWEST_QUERIES_FOR_THE_TALLEST if self.queries > _WAVES * ATOM_SIZE else self.queries // 2 + 1
+        return _FEWEST_QUERIES_FOR_THE_TALLEST if self.is_tallest else self.queries // 2 + 1
 
     @property
     def waves(self) -> tuple[int, int]:
@@ -102,10 +106,12 @@ def attention_tiles(
 ) -> list[tuple[AttentionTile, Dim]]:
     """A tall tile where it still fills the GPU, and else a short one. There is none for heads that are too long."""
     candidates = []
+    # A free length is usually a sentence's, and not worth the tallest tile's time to compile. An image's pixels are.
+    may_be_long = all(len(monomial) != 1 for monomial, _ in terms(queries))
     for tile in fitting_tiles(criteria.target, unit, heads):
-        rounds = (
-            2 if tile.queries > _WAVES * ATOM_SIZE else 1
-        )  # or its last, part-filled round costs more than it gains
+        if tile.is_tallest and not may_be_long:
+            continue
+        rounds = 2 if tile.is_tallest else 1  # or its last, part-filled round costs more than it gains
         fills = dims.at_least(batch * dims.ceil_div(queries, tile.queries), rounds * criteria.units_to_fill)
         candidates.append((tile, dims.all_of([dims.at_least(queries, tile.fewest_queries), fills])))
     return list(first_that_applies(candidates))
@@ -116,7 +122,9 @@ def fitting_tiles(target: Target, unit: MatrixUnit, heads: Heads) -> Iterator[At
     tall = [AttentionTile(queries=64, keys=keys) for keys in (64, 32, 16)]
     short = [AttentionTile(queries=16, keys=64), *(AttentionTile(queries=32, keys=keys) for keys in (32, 16))]
     # NVIDIA's matrix units outrun LDS unless two atoms share each fragment of the keys and values.
-    tallest = [AttentionTile(queries=128, keys=keys) for keys in (64, 32)] if unit.atom.reads_swizzled else []
+    tallest = [AttentionTile(queries=128, keys=keys) for keys in (64, 32)] * (
+        unit.atom.reads_swizzled and unit.atom.chains
+    )
     for tiles in (tallest, tall, short):
         fitting = (
             tile

@@ -15,7 +15,7 @@ from rocm_ep._compiler.primitives.tensor import Normalizer
 from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, Heads, fitting_tiles
 from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, matrix_unit
-from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, find_rules, ruled_tiles
+from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, broadest_rules
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
 from rocm_ep._compiler.selection.winograd import Slide
 
@@ -136,10 +136,9 @@ def main_loops(target: Target, options: CompileOptions) -> Iterator[MainLoop]:
 
 def ruled_loops(target: Target, unit: MatrixUnit, operands: Operands) -> list[GemmLoop]:
     """Those that a GEMM can have when nothing has been tuned, the smallest tile first."""
-    shape = _least_shape(unit, operands)
-    rules = find_rules(target, shape)
+    rules = broadest_rules(target, _least_shape(unit, operands))
     splitting = {rules.smallest, *(rule.tile for rule in rules.larger if rule.split_chunks)}
-    tilings: list[Tiling] = [*ruled_tiles(target, shape), RULED_GEMV]
+    tilings: list[Tiling] = [rules.smallest, *(rule.tile for rule in reversed(rules.larger)), RULED_GEMV]
     serving = (tiling for tiling in tilings if can_serve(tiling, unit, operands, target))
     return [GemmLoop(unit, tiling, operands, tiling in splitting) for tiling in serving]
 

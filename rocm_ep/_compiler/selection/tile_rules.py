@@ -33,7 +33,7 @@ class Rules:
 
 RULED_GEMV = Gemv(chunks=1)
 _WHOLE_ROUND = Rule(group_tile(128, 192, stages=5), fewest=7, most=8)
-_WIDEST = Rule(group_tile(128, 256, stages=4), fewest=24)
+WIDEST = Rule(group_tile(128, 256, stages=4), fewest=24)
 _SHALLOWEST_FOR_THE_WIDEST = 2048
 _GROUPED = Rules(
     larger=(
@@ -102,13 +102,14 @@ def find_rules(target: Target, shape: GemmShape) -> Rules:
         return Rules(larger=larger, smallest=small, filled=8, fewest_chunks=96)
     if shape.unit.atom.outer_products and target.wave_size == 32:  # waves of 64 lack the registers for so many sums
         return _OUTER
-    if group_atom(target, shape) and bounds(shape.columns)[1] > ATOM_SIZE:
-        if shape.unit.dtype == FLOAT32:
-            return _GROUPED_FLOAT
+    if group_atom(target, shape) and shape.unit.dtype == FLOAT32:
+        has_few_filters = shape.gathers and bounds(shape.columns)[1] <= ATOM_SIZE
+        return _DIRECT_FLOAT if has_few_filters else _GROUPED_FLOAT
+    if group_atom(target, shape):
         is_vast = (
             isinstance(shape.rows, int) and not shape.gathers and bounds(shape.depth)[0] >= _SHALLOWEST_FOR_THE_WIDEST
         )
-        wide = (_WIDEST,) * is_vast + (_WHOLE_ROUND,)
+        wide = (WIDEST,) * is_vast + (_WHOLE_ROUND,)
         dividing = (rule for rule in wide if isinstance(shape.columns, int) and shape.columns % rule.tile.columns == 0)
         return replace(_GROUPED, larger=(*dividing, *_GROUPED.larger))
     if target.async_copy:
@@ -118,15 +119,10 @@ def find_rules(target: Target, shape: GemmShape) -> Rules:
     return _for_amd(rules, target) if target.vendor == "amd" else rules
 
 
-def ruled_tiles(target: Target, shape: GemmShape) -> list[Tile]:
-    """Those that the rules can give it with any number of columns, the smallest first."""
-    rules = find_rules(
-        target,
-        replace(
-            shape, columns=math.lcm(_WHOLE_ROUND.tile.columns, _WIDEST.tile.columns), depth=_SHALLOWEST_FOR_THE_WIDEST
-        ),
-    )
-    return [rules.smallest, *(rule.tile for rule in reversed(rules.larger))]
+def broadest_rules(target: Target, shape: GemmShape) -> Rules:
+    """For the columns and the depth that admit the most tiles."""
+    columns = math.lcm(_WHOLE_ROUND.tile.columns, WIDEST.tile.columns)
+    return find_rules(target, replace(shape, columns=columns, depth=_SHALLOWEST_FOR_THE_WIDEST))
 
 
 def _gains_from_winograd(target: Target, shape: GemmShape) -> bool:

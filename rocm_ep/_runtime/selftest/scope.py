@@ -23,7 +23,7 @@ from rocm_ep._compiler.selection.main_loops import (
     ruled_loops,
 )
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
-from rocm_ep._compiler.selection.tile_rules import RULED_GEMV
+from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, WIDEST
 from rocm_ep._compiler.selection.tiles import Gemv
 from rocm_ep._graph.model import Graph
 
@@ -74,8 +74,8 @@ def likely_loops(graph: Graph, target: Target, options: CompileOptions) -> Itera
         if any(node.attributes.get("group", 1) != 1 for node in nodes):
             yield from (SimpleLoop.DEPTHWISE_RUNS, SimpleLoop.DEPTHWISE_PIXELS)
         return
-    yield from ruled_loops(target, unit, Operands.PLAIN)
+    yield from (loop for loop in ruled_loops(target, unit, Operands.PLAIN) if loop.tiling != WIDEST.tile)
     if any(node.op_type == "Softmax" for node in graph.nodes):  # a transformer
         for_any_head = set.intersection(*({*fitting_tiles(target, unit, Heads(head, head))} for head in _USUAL_HEADS))
-        yield from (AttentionLoop(unit, tile, _USUAL_HEADS[0]) for tile in for_any_head)
+        yield from (AttentionLoop(unit, tile, _USUAL_HEADS[0]) for tile in for_any_head if not tile.is_tallest)
         yield NormalizationLoop(Normalizer.STANDARDIZE, RowLength.SHORT)
