@@ -45,7 +45,7 @@ class SessionRuntime:
     def prepare(self, case: BenchCase, data: Data, like: Outputs) -> "_HostCall | _BoundCall | _DecodingCall":
         if case.batch == DECODE:
             return _DecodingCall(Decoder(self._session, self._device))
-        if data == "host":
+        if data == "host" or not like:  # without outputs to bind, it is only being prepared
             return _HostCall(self._session)
         inputs = {name: self._to_device(array) for name, array in case.feeds[0].items()}
         return _BoundCall(self._session, inputs, [self._to_device(np.zeros_like(array)) for array in like])

@@ -18,7 +18,7 @@ from tests.support.seed_models import FAMILIES
 BARRIER = re.compile(r"s_barrier(_signal|$)")
 LDS_IS_IDLE = re.compile(r"s_waitcnt .*lgkmcnt\(0\)|s_wait_dscnt 0x0$")
 # After a branch, the next instruction may be reached from anywhere.
-LDS_MAY_BE_BUSY = re.compile(r"ds_|s_c?branch")
+LDS_MAY_BE_BUSY = re.compile(r"ds_(?!bpermute)|s_c?branch")  # a permutation of lanes touches no memory
 
 
 def waits_before_barriers(listing):
