@@ -102,8 +102,12 @@ struct Gemm {
                                                                                                           : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
-  // The epilogue's loads go out for this many passes at once.
-  static constexpr int BUNCH = SLICE_PASSES % 4 == 0 ? 4 : SLICE_PASSES % 3 == 0 ? 3 : lesser(SLICE_PASSES, 2);
+  // The epilogue's loads go out for this many passes at once: fewer where they share registers with the next slice's sums.
+  static constexpr int ROOM = SLICES > 1 && OUTPUTS == 1 ? 160 / sizeof(typename Problem::Inputs_store) : 4;
+  static constexpr int BUNCH = ROOM < 4                ? (ROOM >= 2 && SLICE_PASSES % 2 == 0 ? 2 : 1)
+                               : SLICE_PASSES % 4 == 0 ? 4
+                               : SLICE_PASSES % 3 == 0 ? 3
+                                                       : lesser(SLICE_PASSES, 2);
   static_assert(SLICES == 1 || (SLICE_ROWS * ROW_VECTORS % STORERS == 0 && SLICE_PASSES % BUNCH == 0 &&
                                 SLICE_ROWS % WAVE_ROWS == 0 && !MAY_SPLIT));
 

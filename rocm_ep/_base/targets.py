@@ -23,13 +23,13 @@ class Atom:
     dot: str = "ScalarDot"  # what a GEMV uses in its place
     reads_swizzled: bool = False  # it can read tiles that are swizzled in LDS, or run across K. Others' are turned.
     chains: bool = False  # its sums can be the next product's left operand without leaving their registers
-    widens: bool = False  # it converts its operands to float32, and multiplies those
+    widens: bool = False  # it converts its operands to 32 bits, and multiplies those
     outer_products: bool = False  # a GEMM keeps both its tiles across K, as kernels/outer_tile.cuh wants them
 
 
 _FMA_HALF = Atom("FmaAtom<f16>", 8, widens=True)
 _FMA_FLOAT = Atom("FmaAtom<float>", 4, outer_products=True)
-_FMA_BYTES = Atom("FmaAtom<i8>", 16)
+_FMA_BYTES = Atom("FmaAtom<i8>", 16, widens=True)
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def find_rules(target: Target, shape: GemmShape) -> Rules:
         return replace(_GROUPED, larger=(*dividing, *_GROUPED.larger))
     if target.async_copy:
         return _DIRECT_FLOAT if shape.unit.dtype == FLOAT32 else _DIRECT_HALF
-    # Halves that are widened before each FMA cost what floats do, in time and in registers.
+    # Operands that are widened before each FMA cost what floats do, in time and in registers.
     rules = _STAGED_FLOAT if shape.unit.dtype == FLOAT32 or shape.unit.atom.widens else _STAGED_HALF
     return _for_amd(rules, target) if target.vendor == "amd" else rules
 

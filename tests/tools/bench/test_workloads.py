@@ -4,9 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
+import rocm_ep
 from rocm_ep._base.errors import InputError
-from rocm_ep._tools.bench.contenders import CUDA, ROCM, slice_contenders
+from rocm_ep._tools.bench.contenders import CPU, CUDA, ROCM, Contender, slice_contenders
 from rocm_ep._tools.bench.networks import export
+from rocm_ep._tools.bench.sessions import SessionRuntime
 from rocm_ep._tools.bench.workloads import find_workload, find_workloads, read_batches, workload_names
 
 
@@ -52,3 +54,11 @@ def test_the_slice_has_a_radeons_settings_and_needs_nvidia():
     assert [(peer.options["use_tf32"], peer.options["prefer_nhwc"]) for peer in peers] == [("0", "0"), ("0", "1")]
     with pytest.raises(InputError, match="Leave it out"):
         slice_contenders(ROCM, {}, [])
+
+
+def test_a_contender_with_its_data_on_the_gpu_can_be_prepared(tmp_path):
+    """The preparation has no reference outputs to bind."""
+    export(workload := find_workload("softmax-fp32"), path := tmp_path / "model.onnx")
+    (case,) = workload.cases(path)
+    call = SessionRuntime(rocm_ep, Contender("", "rocm_ep", CPU), case).prepare(case, "gpu", [])
+    assert call.to_host(call.run(case.feeds[0]))[0].sum() == pytest.approx(1, abs=1e-4)
