@@ -16,8 +16,6 @@ struct OuterTile {
   // It is made of patches, each of one vector of either operand.
   static constexpr int WIDTH = 4, HEIGHT = lesser(ROWS / LANES_DOWN, WIDTH);
   static constexpr int DOWN = ROWS / (LANES_DOWN * HEIGHT), ACROSS = COLUMNS / (LANES_ACROSS * WIDTH);
-  // The compiler loads far ahead within what is unrolled, for which a wave of 64 lacks the registers.
-  static constexpr int MOST_UNROLLED_FMAS = WAVE == 64 ? 128 : 1024;
 
   Vec<float, HEIGHT * WIDTH> sums[DOWN][ACROSS] = {};
 
@@ -65,11 +63,11 @@ struct OuterTile {
           for (int i = 0; i < DOWN; ++i) add_product(sums[i][j], a[i], b);
         }
       }
-#pragma unroll
-      for (auto& row : sums)
-#pragma unroll
-        for (auto& patch : row) settle(patch);
     }
+#pragma unroll
+    for (auto& row : sums)
+#pragma unroll
+      for (auto& patch : row) settle(patch);
   }
 
   // Stored as they are, a row's sums would have to lie in the same banks of registers as the right operand's vector,

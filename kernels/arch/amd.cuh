@@ -21,6 +21,9 @@ namespace rocm_ep {
 ROCM_EP_INLINE float widen(f16 value) { return static_cast<float>(bit_cast<_Float16>(value)); }
 ROCM_EP_INLINE f16 to_f16(float value) { return bit_cast<f16>(static_cast<_Float16>(value)); }
 
+// In a loop of outer products. More would only take longer to compile: other waves hide the loop's first loads.
+constexpr int MOST_UNROLLED_FMAS = 128;
+
 // A kernel starts only once the one before it has ended.
 constexpr bool STARTS_EARLY = false;
 ROCM_EP_INLINE void await_inputs() {}

@@ -6,6 +6,9 @@ namespace rocm_ep {
 
 constexpr int WAVE = 32;
 
+// In a loop of outer products.
+constexpr int MOST_UNROLLED_FMAS = 1024;
+
 // From sm_90 a kernel may start while the one before it runs. Until await_inputs() it may touch only constants.
 constexpr bool STARTS_EARLY = __CUDA_ARCH__ >= 900;
 ROCM_EP_INLINE void await_inputs() {

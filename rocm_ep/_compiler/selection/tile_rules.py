@@ -101,7 +101,8 @@ def find_rules(target: Target, shape: GemmShape) -> Rules:
         larger = (Rule(large, fewest=4),) if fitted(large, shape, target) == large else ()
         return Rules(larger=larger, smallest=small, filled=8, fewest_chunks=96)
     if shape.unit.atom.outer_products and target.wave_size == 32:  # waves of 64 lack the registers for so many sums
-        return _OUTER
+        is_narrow = bounds(shape.columns)[1] <= _OUTER.smallest.columns  # then the middle tile would gain little
+        return replace(_OUTER, larger=_OUTER.larger[:1]) if is_narrow else _OUTER
     if group_atom(target, shape) and shape.unit.dtype == FLOAT32:
         has_few_filters = shape.gathers and bounds(shape.columns)[1] <= ATOM_SIZE
         return _DIRECT_FLOAT if has_few_filters else _GROUPED_FLOAT

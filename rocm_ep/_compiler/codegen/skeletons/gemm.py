@@ -181,7 +181,9 @@ def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile,
         across,
         tile.layers,
         tile.stages,
-        int(splits != 1 or (unit.atom.outer_products and tile.may_split)),  # those are too slow to compile twice
+        int(
+            splits != 1 or (unit.atom.outer_products and tile.may_split and tile.layers > 1)
+        ),  # those are too slow to compile twice
     )
     arguments = (multiplier, unit.transport.value, *map(str, sizes), *["Winograd"] * tile.winograd)
     return problem.launch(
