@@ -119,7 +119,8 @@ struct Attention {
         peak = over_row(peak, [](float a, float b) { return fmaxf(a, b); });
         const float offset = offset_for(peak), factor = weight(row.peak, offset);
         row = {peak, row.total * factor};
-        along_row(scores.sums[i], [&](float& score) { row.total += score = weight(score, offset); });
+        // Rounded as the product will take them, so that the weights that it uses add up to one.
+        along_row(scores.sums[i], [&](float& score) { row.total += score = widen(narrow<T>(weight(score, offset))); });
         along_row(output.sums[i], [&](float& sum) { sum *= factor; });
       }
   }
