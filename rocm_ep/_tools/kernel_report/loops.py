@@ -13,6 +13,7 @@ _RELATIONS: dict[str, Callable[[int, int], bool]] = {
     "eq": operator.eq,
     "lg": operator.ne,
 }
+_FLAG_TEST = re.compile(r"s_and\w*_b\d+ vcc\w*, exec\w*, (s\S+)")
 _MOST_TRIPS = 256
 
 
@@ -58,6 +59,8 @@ def has_barrier(instructions: Sequence[str]) -> bool:
 def _count_trips(listing: Sequence[str], loop: range) -> int | None:
     """Follows a counter that has a constant start, step and limit."""
     body = listing[loop.start : loop.stop]
+    if _runs_twice(body):
+        return 2
     comparison = _last_match(_COMPARISON, body)
     if comparison is None or not body[-1].startswith("s_cbranch_scc"):
         return None
@@ -73,6 +76,15 @@ def _count_trips(listing: Sequence[str], loop: range) -> int | None:
         if _RELATIONS[relation](compared, int(limit, 0)) != repeats_if:
             return trips
     return None
+
+
+def _runs_twice(body: Sequence[str]) -> bool:
+    """In place of a counter, such a loop has a flag, which it tests and then sets to a constant."""
+    test = _last_match(_FLAG_TEST, body)
+    if test is None or not body[-1].startswith("s_cbranch_vcc"):
+        return False
+    setting = re.compile(rf"s_mov_b\d+ {re.escape(test[1])}, (0|-1)")
+    return _last_match(setting, body[body.index(test[0]) :]) is not None
 
 
 def _constant(instruction: re.Match[str]) -> int:
