@@ -73,6 +73,15 @@ def test_a_nan_reaches_no_further_than_the_runs_that_read_it(device):
     assert np.isfinite(actual).all()
 
 
+@pytest.mark.parametrize("channels", [68, 129])
+def test_channels_that_end_inside_a_step_read_nothing_beyond_them(channels, device):
+    model, signals = Builder(), noise(3, channels, 8)
+    signals[1] = np.nan
+    y = model.Conv(model.input(signals, free=[0, 2]), noise(64, channels, 3), pads=[1, 1])
+    assert uses_winograd(model, y)
+    model.check(device, y, use_tf32=0)
+
+
 @pytest.mark.parametrize(
     "layer",
     [

@@ -16,7 +16,7 @@ from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import is_foldable
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT32, INT8, UINT8, DType
 from rocm_ep._compiler.primitives.expression import Expression, Function, walk
-from rocm_ep._compiler.primitives.rewrite import masked, rewrite
+from rocm_ep._compiler.primitives.rewrite import masked
 from rocm_ep._compiler.primitives.tensor import Loop, Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings, can_pack
@@ -119,10 +119,11 @@ def _winograd_problem(environment: Environment, group: Group, primitive: Gemm, t
     problem.index(
         "pixel", {rows.variable: "row", operands.output: "output"}, Substitution(rows.lanes()[0])(operands.pixel)
     )
-    _fetch_left(problem, operands.inputs, operands.depth, batch, rows, dtype, operands.point)
 
     # A step holds some channels for each point in turn.
     step, channel = Variable(tile.steps(shape)), Variable(tile.chunks * chunk // POINTS)
+    is_padded = count((step, channel)) != count(operands.depth)
+    _fetch_left(problem, operands.inputs, operands.depth, batch, rows, dtype, operands.point, is_padded=is_padded)
     position, depth = step.dim * channel.extent + channel.dim, (step, operands.point, channel)
     exists = scalar.condition(dims.less(position, count(operands.depth)))
     weights = masked(operands.weights, bind_flat(operands.depth, position), exists)
@@ -173,6 +174,7 @@ def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile,
     atom = (tile.grouped and group_atom(target, shape)) or unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
     down, across = tile.waves(target.wave_size)
+    always_splits = unit.atom.outer_products and tile.may_split and tile.layers > 1  # too slow to compile twice
     sizes = (
         tile.rows,
         tile.columns,
@@ -181,9 +183,7 @@ def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile,
         across,
         tile.layers,
         tile.stages,
-        int(
-            splits != 1 or (unit.atom.outer_products and tile.may_split and tile.layers > 1)
-        ),  # those are too slow to compile twice
+        int(splits != 1 or always_splits),
     )
     arguments = (multiplier, unit.transport.value, *map(str, sizes), *["Winograd"] * tile.winograd)
     return problem.launch(
@@ -226,13 +226,21 @@ def _packed_if_weights(
 
 
 def _fetch_left(
-    problem: ProblemWriter, value: Expression, depth: Loop, batch: Flat, rows: Flat, dtype: DType, *point: Variable
+    problem: ProblemWriter,
+    value: Expression,
+    depth: Loop,
+    batch: Flat,
+    rows: Flat,
+    dtype: DType,
+    *point: Variable,
+    is_padded: bool = False,
 ) -> None:
+    """If the kernel's depth `is_padded`, it also asks for chunks past this one's end. They must not be read."""
     chunks = Flat(depth, CHUNK_BYTES // dtype.itemsize)
     band, chunk = BlockWide(dims.ceil_div(chunks.steps, _BAND)), Variable(_BAND)
-    values = [
-        rewrite(lane, {chunks.variable: band.dim * _BAND + chunk.dim}) for lane in chunks.values(value, batch, rows)
-    ]
+    position = band.dim * _BAND + chunk.dim
+    exists = scalar.condition(dims.less(position, chunks.steps)) if is_padded else scalar.TRUE
+    values = [masked(lane, {chunks.variable: position}, exists) for lane in chunks.values(value, batch, rows)]
     place = {band: "band", chunk: "chunk", **dict.fromkeys(point, "input")}
     problem.fetch("a", {batch.variable: "batch", rows.variable: "line"}, place, values, dtype, may_copy=True)
 
