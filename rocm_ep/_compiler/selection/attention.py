@@ -15,7 +15,7 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, terms
 LARGEST_HEAD = 256
 _WAVES = 4
 _FEWEST_QUERIES_FOR_THE_TALLEST = 512
-_SCALAR_FRAGMENT_REGISTERS = 40  # what an atom of FMAs takes beyond a matrix unit's
+_SCALAR_FRAGMENT_REGISTERS = {4: 40, 2: 60}  # what an atom of FMAs takes beyond a matrix unit's, by element size
 _MOST_BUSY_REGISTERS = {"amd": 184, "nvidia": 208}  # of 256. The rest are for addresses, masks and fragments.
 
 
@@ -63,7 +63,7 @@ class AttentionTile:
         down, across = self.waves
         sums = self.queries * (across * _padded(heads.value_size) + self.keys) * SUM_BYTES
         staged = unit.is_staged * self.keys * _padded(max(heads.size, heads.value_size)) * unit.dtype.itemsize
-        fragments = _SCALAR_FRAGMENT_REGISTERS if unit.atom.depth == unit.chunk else 0
+        fragments = _SCALAR_FRAGMENT_REGISTERS[unit.dtype.itemsize] if unit.atom.depth == unit.chunk else 0
         return fragments + (sums + staged) // (down * across * unit.wave_size * SUM_BYTES)
 
 

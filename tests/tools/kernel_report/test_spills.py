@@ -15,6 +15,7 @@ from rocm_ep._compiler import generate_kernels
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.selection.tiles import winograd_tiles
 from rocm_ep._graph.load import load_model
+from rocm_ep._runtime.selftest.survey import every_probe
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
 from rocm_ep._tools.bench.workloads import find_workloads
@@ -119,6 +120,13 @@ def test_attention_with_any_head(arch):
             outputs.append(model.MatMul(model.Softmax(model.MatMul(q, keys)), v))
     sources = kernels_of_model(model.proto(*outputs).SerializeToString(), target)
     assert check_for_spills([source for source in sources if source.symbol.startswith("attention")], target)
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, ci=("gfx1030",), full=TYPICAL))
+def test_each_tile_of_attention(arch):
+    target = require_target(arch)
+    probes = [probe for probe in every_probe(target, CompileOptions()) if probe.name.startswith("attention")]
+    assert check_for_spills([source for probe in probes for source in probe.draft(target)[1].sources], target)
 
 
 @pytest.mark.parametrize("arch", share(KNOWN, ci=("gfx942", "gfx1103"), full=KNOWN))
