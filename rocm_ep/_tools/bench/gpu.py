@@ -86,15 +86,23 @@ def _open_card(provider: str, device_id: int) -> tuple[str, Callable[[], Any]]:
     if provider == CUDA:
         from cuda.bindings import driver
 
-        checked(driver.cuInit(0))
-        (device,) = checked(driver.cuDeviceGet(device_id))
-        checked(driver.cuCtxSetCurrent(*checked(driver.cuDevicePrimaryCtxRetain(device))))
+        device = enter_cuda_device(device_id)
         (name,), memory_info = checked(driver.cuDeviceGetName(_NAME_BYTES, device)), driver.cuMemGetInfo
     else:
         hip = importlib.import_module("hip").hip
         checked(hip.hipSetDevice(device_id))
         (name,), memory_info = checked(hip.hipDeviceGetName(_NAME_BYTES, device_id)), hip.hipMemGetInfo
     return bytes(name).partition(b"\0")[0].decode(errors="replace").strip(), memory_info
+
+
+def enter_cuda_device(device_id: int) -> Any:
+    """Makes its primary context current, and gives its handle."""
+    from cuda.bindings import driver
+
+    checked(driver.cuInit(0))
+    (device,) = checked(driver.cuDeviceGet(device_id))
+    checked(driver.cuCtxSetCurrent(*checked(driver.cuDevicePrimaryCtxRetain(device))))
+    return device
 
 
 def checked(result: Any) -> list[Any]:
