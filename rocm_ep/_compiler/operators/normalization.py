@@ -8,7 +8,7 @@ import numpy as np
 from rocm_ep._compiler.operators.cast import converted
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import INTERNAL, only, operator
-from rocm_ep._compiler.operators.planes import standardized_planes, unmerged
+from rocm_ep._compiler.operators.planes import gain_for, standardized_planes, unmerged
 from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, square
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
@@ -57,7 +57,7 @@ def moments(ctx: Context, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tenso
 
 
 def _inverse_deviation(ctx: Context, variance: Tensor, epsilon: float) -> Tensor:
-    return ctx.elementwise(lambda v: scalar.divide(1, scalar.call(functions.SQRT, scalar.add(v, epsilon))), variance)
+    return ctx.elementwise(lambda v: gain_for(v, epsilon), variance)
 
 
 @operator("LayerNormalization", since=17, types=FLOATS)

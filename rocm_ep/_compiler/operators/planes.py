@@ -36,6 +36,10 @@ def unmerged(x: Tensor, first_axis: int) -> Tensor:
     return x if varying == sorted(varying) else result
 
 
+def gain_for(variance: Expression, epsilon: float) -> Expression:
+    return scalar.divide(1, scalar.call(functions.SQRT, scalar.add(variance, epsilon)))
+
+
 def standardized_planes(x: Tensor, first_axis: int, epsilon: float) -> Tensor:
     """Over the axes from `first_axis` on."""
     axes = range(first_axis, x.rank)
@@ -46,11 +50,7 @@ def standardized_planes(x: Tensor, first_axis: int, epsilon: float) -> Tensor:
     if not outer and bounds(product(x.shape[first_axis:]))[1] <= _LONGEST_ROW_FOR_ONE_BLOCK:
         return normalize(x, axes, Normalizer.STANDARDIZE, epsilon)
     mean, variance = _moments_in_one_pass(x, first_axis, *((outer, inner) if outer else (inner, [])))
-    gain = compute(
-        mean.shape,
-        mean.dtype,
-        lambda i: scalar.divide(1, scalar.call(functions.SQRT, scalar.add(read(variance, i), epsilon))),
-    )
+    gain = compute(mean.shape, mean.dtype, lambda i: gain_for(read(variance, i), epsilon))
 
     def element(index: Index) -> Expression:
         row = index[:first_axis]
