@@ -9,7 +9,7 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
 from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.origins import Origins
-from rocm_ep._compiler.primitives.tensor import Contraction, Input, Normalization, Output, Prefix, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import Contraction, Input, Output, Prefix, Reduction, Tensor
 from rocm_ep._compiler.primitives.timeline import timeline
 from rocm_ep._compiler.primitives.whole import Fourier, Recurrence, Sort
 from rocm_ep._compiler.selection.attention_pattern import recognise_attention
@@ -56,7 +56,7 @@ def select(dataflow: Dataflow, target: Target, options: CompileOptions, tuning: 
     dataflow = rebuild(dataflow, lambda _, tensors: [_choose_kernel(criteria, t, tilings_for) for t in tensors])
     # A softmax that attention has taken in is gone by now.
     if any(isinstance(t, Tensor) and is_long_softmax(criteria.target, t) for t in timeline(dataflow.region)):
-        dataflow = rebuild(dataflow, lambda _, tensors: [_split_if_long(criteria.target, t) for t in tensors])
+        dataflow = rebuild(dataflow, lambda _, tensors: [split_softmax(criteria.target, t) for t in tensors])
     return Selection(dataflow, criteria)
 
 
@@ -80,12 +80,6 @@ def _choose_kernel(criteria: Criteria, tensor: Tensor, tilings_for: Callable[[Ge
             return split_reduction(criteria.target, tensor, primitive)
         case Prefix():
             return split_prefix(criteria.target, tensor, primitive)
-    return tensor
-
-
-def _split_if_long(target: Target, tensor: Tensor) -> Tensor:
-    if isinstance(tensor.primitive, Normalization) and is_long_softmax(target, tensor):
-        return split_softmax(target, tensor, tensor.primitive)
     return tensor
 
 

@@ -64,8 +64,12 @@ def is_long_softmax(target: Target, tensor: Tensor) -> bool:
     )
 
 
-def split_softmax(target: Target, tensor: Tensor, whole: Normalization) -> Tensor:
-    """Reductions, which are split in their turn, and then elementwise work."""
+def split_softmax(target: Target, tensor: Tensor) -> Tensor:
+    """A long one becomes reductions, which are split in their turn, and then elementwise work."""
+    if not is_long_softmax(target, tensor):
+        return tensor
+    whole = tensor.primitive
+    assert isinstance(whole, Normalization)
 
     def over_rows(reducer: Reducer, term: Expression) -> Expression:
         single = reduction(reducer, whole.rows, whole.columns, term, term.dtype)
