@@ -16,7 +16,7 @@ from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, H
 from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, matrix_unit
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, broadest_rules
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted, is_winograd
 from rocm_ep._compiler.selection.winograd import Slide
 
 
@@ -158,7 +158,7 @@ def _attention_loops(target: Target, unit: MatrixUnit) -> list[AttentionLoop]:
 def can_serve(tiling: Tiling, unit: MatrixUnit, operands: Operands, target: Target) -> bool:
     if operands is Operands.DECODED and unit.dtype == INT8:
         return False
-    if (operands is Operands.TRANSFORMED) != (isinstance(tiling, Tile) and tiling.winograd):
+    if (operands is Operands.TRANSFORMED) != is_winograd(tiling):
         return False
     return fitted(tiling, _least_shape(unit, operands), target) is not None
 

@@ -128,6 +128,10 @@ class Gemv:
 Tiling = Tile | Gemv
 
 
+def is_winograd(tiling: Tiling) -> bool:
+    return isinstance(tiling, Tile) and tiling.winograd
+
+
 def group_tile(rows: int, columns: int, *, stages: int, resident: int = 1) -> Tile:
     return Tile(rows, columns, chunks=8, stages=stages, threads=2 * rows, grouped=True, resident=resident)
 

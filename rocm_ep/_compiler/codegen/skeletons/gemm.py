@@ -22,7 +22,7 @@ from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings, can_pack
 from rocm_ep._compiler.selection.main_loops import GemmLoop, Operands
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, group_atom
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, group_atom, is_winograd
 from rocm_ep._compiler.selection.winograd import POINTS, transformed
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
@@ -50,29 +50,24 @@ _TO_TF32 = Function("to_tf32", "", _to_tf32)  # only ever folded
 def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch]:
     shape = primitive.shape
     width = widest(shape.columns, store_width(environment, group.stores))
-    problems: dict[int | None, ProblemWriter] = {}
+    problems: dict[bool, ProblemWriter] = {}  # the tilings of one form share their hooks and their weights
     launches = []
     for choice, chosen in primitive.tilings:
-        tiling, step = choice.tiling, _winograd_step(choice.tiling)
-        if step not in problems:
-            sharing = [(other, when) for other, when in primitive.tilings if _winograd_step(other.tiling) == step]
-            if isinstance(tiling, Tile) and tiling.winograd:
-                problems[step] = _winograd_problem(environment, group, primitive, tiling, min(width, _WINOGRAD_WIDTH))
+        tiling, form = choice.tiling, is_winograd(choice.tiling)
+        if form not in problems:
+            sharing = [(other, when) for other, when in primitive.tilings if is_winograd(other.tiling) == form]
+            if isinstance(tiling, Tile) and form:
+                problems[form] = _winograd_problem(environment, group, primitive, tiling, min(width, _WINOGRAD_WIDTH))
             else:
-                problems[step] = _direct_problem(environment, group, primitive, width)
-            _add_splitting(problems[step], shape, sharing)
+                problems[form] = _direct_problem(environment, group, primitive, width)
+            _add_splitting(problems[form], shape, sharing)
         loop = GemmLoop(shape.unit, choice.listed, _operands(primitive, tiling), splits=choice.splits != 1)
         if isinstance(tiling, Tile):
-            launch = _tiled(problems[step], loop, shape, tiling, choice.splits)
+            launch = _tiled(problems[form], loop, shape, tiling, choice.splits)
         else:
-            launch = _gemv(problems[step], loop, shape, tiling, width)
+            launch = _gemv(problems[form], loop, shape, tiling, width)
         launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=choice.label))
     return with_library(environment, group, primitive, launches)
-
-
-def _winograd_step(tiling: Tiling) -> int | None:
-    """Tilings that agree in it share their hooks and their weights."""
-    return tiling.chunks if isinstance(tiling, Tile) and tiling.winograd else None
 
 
 def _new_problem(
@@ -145,7 +140,7 @@ def _add_store(problem: ProblemWriter, group: Group, primitive: Gemm, width: int
 
 def _operands(primitive: Gemm, tiling: Tiling) -> Operands:
     shape = primitive.shape
-    if _winograd_step(tiling):
+    if is_winograd(tiling):
         return Operands.TRANSFORMED
     if shape.transposed:
         return Operands.TRANSPOSED
