@@ -151,6 +151,13 @@ def positives():
     return a
 
 
+def growing():
+    """Doubles x0 three times, and reverses x1. Only the last launch depends on x1's length."""
+    a = doublings(3)
+    a.launch("reverse", a.input(1), a.output(1, a.dim(1)), a.dim(1))
+    return a
+
+
 def gathering():
     """y0 = x0[x1], where the kernel reports a bad index."""
     a = Assembler()

@@ -55,6 +55,7 @@
   X(cuGraphDestroy, CUgraph)                                                                                       \
   X(cuGraphAddKernelNode_v2, CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS_v2*) \
   X(cuGraphInstantiateWithFlags, CUgraphExec*, CUgraph, unsigned long long)                                        \
+  X(cuGraphExecKernelNodeSetParams_v2, CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS_v2*)                \
   X(cuGraphExecDestroy, CUgraphExec)                                                                               \
   X(cuGraphLaunch, CUgraphExec, CUstream)
 

@@ -35,21 +35,25 @@ T load(const char* address) {
 
 }  // namespace
 
-RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
-                             const Device& device) {
+RocmEpLocation TensorLocator::locate(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
+                                     const Device& device) {
+  const bool is_unchanged = tensor.data == data_ && bytes == bytes_ && is_on_device(tensor);
+  if (is_unchanged && location_.memory == ROCM_EP_MEMORY_DEVICE) return location_;
   if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
-  const auto location = locate(device.driver, tensor.data, bytes, static_cast<RocmEpMemory>(tensor.memory));
+  const auto location = rocm_ep::locate(device.driver, tensor.data, bytes, static_cast<RocmEpMemory>(tensor.memory));
   if (!location) {
     fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
          ", which are not in the memory of the host or of a GPU. Check its address and shape.");
   }
-  return *location;
+  data_ = tensor.data;
+  bytes_ = bytes;
+  return location_ = *location;
 }
 
-void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device) {
+void TensorLocator::check_output(const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device) {
   if (bytes == 0 || (tensor.data && !is_on_device(tensor))) return;
-  if (!kernels_can_use(locate_tensor(role, port, tensor, bytes, device), device)) {
-    fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
+  if (!kernels_can_use(locate("Output", port, tensor, bytes, device), device)) {
+    fail(ROCM_EP_INVALID_INPUT, "Output '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
          ", which are not in the memory of GPU ", device.ordinal, ". Check its address, shape and device.");
   }
 }
@@ -65,7 +69,7 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
     const RocmEpTensor& tensor = tensors[i];
     Place& place = places_[i];
     place.bytes = check_tensor(port, tensor);
-    place.location = locate_tensor("Input", port, tensor, place.bytes, device_);
+    place.location = place.locator.locate("Input", port, tensor, place.bytes, device_);
     key.insert(key.end(), tensor.dims, tensor.dims + port.rank);
     if (port.used_on_device) {
       const CUdeviceptr address = device_address(tensor.data);

@@ -17,11 +17,20 @@ inline bool is_downloaded(const RocmEpTensor& tensor) { return tensor.memory == 
 
 inline bool is_on_device(const RocmEpTensor& tensor) { return tensor.memory == ROCM_EP_MEMORY_DEVICE; }
 
-RocmEpLocation locate_tensor(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
-                             const Device& device);
+// Finds where one of a run's tensors lives. While it stays the same range of a GPU's memory, the runtime is asked once.
+class TensorLocator {
+ public:
+  // `role` names the tensor in a message.
+  RocmEpLocation locate(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes,
+                        const Device& device);
+  // Throws unless an output's `bytes` are where it says.
+  void check_output(const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device);
 
-// Throws unless an output's `bytes` are where it says. `role` names it in the message.
-void check_address(const char* role, const Port& port, const RocmEpTensor& tensor, size_t bytes, const Device& device);
+ private:
+  const void* data_ = nullptr;
+  size_t bytes_ = 0;
+  RocmEpLocation location_ = {};
+};
 
 class Inputs {
  public:
@@ -44,6 +53,7 @@ class Inputs {
  private:
   struct Place {
     size_t bytes = 0;
+    TensorLocator locator;
     RocmEpLocation location = {};
     bool in_arena = false;
     size_t offset = 0;

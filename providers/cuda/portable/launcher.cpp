@@ -50,11 +50,11 @@ void Launcher::launch_kernel(const Binding& binding, const Launch& launch, CUstr
   if (timeline.is_on()) timeline.after_launch(stream);
 }
 
-Owned<CUgraphExec> Launcher::build_graph(const Binding& binding) {
+Graph Launcher::build_graph(const Binding& binding) {
   if (std::ranges::count(binding.launches, kLibraryConvolution, &Launch::kernel)) return {};
   CUgraph created = nullptr;
   ROCM_EP_CALL(driver_, cuGraphCreate, &created, 0);
-  const Owned<CUgraph> graph(created, driver_.cuGraphDestroy);
+  Graph graph{{created, driver_.cuGraphDestroy}, {}, {}};
   CUgraphNode node = nullptr;
   for (const Launch& launch : binding.launches) {
     const auto request =
@@ -63,13 +63,24 @@ Owned<CUgraphExec> Launcher::build_graph(const Binding& binding) {
     const bool overlaps = previous && platform::kOverlapsKernels && loaded_.plan.kernels[launch.kernel].starts_early;
     const bool follows = previous && !overlaps;
     const CUresult status =
-        driver_.cuGraphAddKernelNode_v2(&node, graph.get(), follows ? &previous : nullptr, follows, &request);
+        driver_.cuGraphAddKernelNode_v2(&node, created, follows ? &previous : nullptr, follows, &request);
     if (status != CUDA_SUCCESS) raise(status, ROCM_EP_NAME(cuGraphAddKernelNode_v2), launch);
-    if (overlaps) platform::overlap_nodes(driver_, graph.get(), previous, node);
+    if (overlaps) platform::overlap_nodes(driver_, created, previous, node);
+    graph.nodes.push_back(node);
   }
   CUgraphExec executable = nullptr;
-  ROCM_EP_CALL(driver_, cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
-  return {executable, driver_.cuGraphExecDestroy};
+  ROCM_EP_CALL(driver_, cuGraphInstantiateWithFlags, &executable, created, 0);
+  graph.executable = {executable, driver_.cuGraphExecDestroy};
+  return graph;
+}
+
+void Launcher::update_node(const Graph& graph, const Binding& binding, size_t index) {
+  const Launch& launch = binding.launches[index];
+  const auto request =
+      platform::describe_node(loaded_.functions[launch.kernel], launch.grid, load_arguments(binding, launch));
+  const CUresult status =
+      driver_.cuGraphExecKernelNodeSetParams_v2(graph.executable.get(), graph.nodes[index], &request);
+  if (status != CUDA_SUCCESS) raise(status, ROCM_EP_NAME(cuGraphExecKernelNodeSetParams_v2), launch);
 }
 
 void Launcher::raise(CUresult status, const char* call, const Launch& launch) const {

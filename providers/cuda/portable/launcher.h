@@ -9,6 +9,13 @@
 
 namespace rocm_ep {
 
+// An executable graph, with what it takes to change its nodes.
+struct Graph {
+  Owned<CUgraph> source;
+  std::vector<CUgraphNode> nodes;  // one for each launch
+  Owned<CUgraphExec> executable;
+};
+
 class Launcher {
  public:
   explicit Launcher(const LoadedPlan& loaded);
@@ -17,7 +24,9 @@ class Launcher {
   void launch(const Binding& binding, CUstream stream);
   // A chain of kernel nodes. It is built explicitly, because another thread's work can spoil a capture.
   // Empty for a binding that calls the DNN library, whose kernels only a capture could see.
-  Owned<CUgraphExec> build_graph(const Binding& binding);
+  Graph build_graph(const Binding& binding);
+  // Gives a node the grid and the arguments that its launch has in `binding`.
+  void update_node(const Graph& graph, const Binding& binding, size_t index);
 
   Timeline timeline;  // of what launch() launches
 

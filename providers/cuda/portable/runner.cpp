@@ -49,7 +49,9 @@ Runner::Runner(const LoadedPlan& loaded, bool use_graphs)
       fault_memory_(loaded.device.allocate_pinned(kAlignment)),
       counters_(loaded.plan.uses_counters ? make_counters(loaded.device) : Owned<CUdeviceptr>()),
       interpreter_(loaded, inputs_, arena_, mapped_, loaded.device.map_to_device(fault_memory_.get()), counters_.get()),
-      launcher_(loaded) {}
+      launcher_(loaded),
+      rolling_graph_(driver_, launcher_),
+      output_locators_(loaded.plan.outputs.size()) {}
 
 void Runner::start(RocmEpRun& run) {
   const std::vector<Port>& ports = loaded_.plan.outputs;
@@ -84,7 +86,8 @@ void Runner::start(RocmEpRun& run) {
 
 void Runner::finish(RocmEpRun& run) {
   for (size_t i = 0; i < run.output_count; ++i) {
-    check_address("Output", loaded_.plan.outputs[i], run.outputs[i], binding().outputs[i].bytes, loaded_.device);
+    output_locators_[i].check_output(loaded_.plan.outputs[i], run.outputs[i], binding().outputs[i].bytes,
+                                     loaded_.device);
   }
   if (awaits_outputs_) {
     bind_to_device_outputs(run);
@@ -195,11 +198,12 @@ void Runner::launch_cached() {
   inputs_.upload(arena_.base(), queue_);
   if (launcher_.timeline.is_on()) return launcher_.launch(entry.binding, queue_.stream());  // a graph is opaque
   if (entry.graph) return ROCM_EP_CALL(driver_, cuGraphLaunch, entry.graph.get(), queue_.stream());
-  launcher_.launch(entry.binding, queue_.stream());
-  // The graph is for later runs, and is built while the device works on this one.
-  if (use_graphs_ && launches_ >= kMinGraphLaunches && ++entry.runs >= kRunsBeforeGraph) {
+  if (!use_graphs_ || launches_ < kMinGraphLaunches) return launcher_.launch(entry.binding, queue_.stream());
+  rolling_graph_.launch(entry.binding, queue_.stream());
+  // The binding's own graph is for later runs, and is built while the device works on this one.
+  if (++entry.runs >= kRunsBeforeGraph) {
     entry.runs = 0;
-    if (cache_.make_room_for_graph()) entry.graph = launcher_.build_graph(entry.binding);
+    if (cache_.make_room_for_graph()) entry.graph = launcher_.build_graph(entry.binding).executable;
   }
 }
 
@@ -238,7 +242,8 @@ void Runner::copy_device_outputs(const RocmEpRun& run) {
     const RocmEpTensor& tensor = run.outputs[i];
     if (is_downloaded(tensor) || output.bytes == 0 || output.address == device_address(tensor.data)) continue;
     const Device& device = loaded_.device;
-    queue_copy(device, tensor.data, locate_tensor("Output", loaded_.plan.outputs[i], tensor, output.bytes, device),
+    queue_copy(device, tensor.data,
+               output_locators_[i].locate("Output", loaded_.plan.outputs[i], tensor, output.bytes, device),
                reinterpret_cast<void*>(output.address), {ROCM_EP_MEMORY_DEVICE, device.ordinal}, output.bytes,
                queue_.stream());
   }

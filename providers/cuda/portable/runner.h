@@ -3,6 +3,7 @@
 
 #include "interpreter.h"
 #include "launcher.h"
+#include "rolling_graph.h"
 #include "stop_check.h"
 
 namespace rocm_ep {
@@ -44,6 +45,8 @@ class Runner {
   Owned<CUdeviceptr> counters_;
   Interpreter interpreter_;
   Launcher launcher_;
+  RollingGraph rolling_graph_;
+  std::vector<TensorLocator> output_locators_;
   BindingCache cache_;
   Binding scratch_;
   size_t wanted_bytes_ = 0, wanted_mapped_bytes_ = 0;  // what the last live run would have fitted in

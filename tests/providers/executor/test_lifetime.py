@@ -13,7 +13,7 @@ from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.program import Op
 from rocm_ep._runtime.registry import Compiled, Executable, Memory, open_provider
-from tests.support.plans import Assembler, doublings, gathering, positives
+from tests.support.plans import Assembler, doublings, gathering, growing, positives
 
 MIB = 1 << 20
 
@@ -31,6 +31,15 @@ def test_shapes_may_repeat_grow_and_outnumber_the_cache(replaying_rig):
         x = np.arange(size, dtype=np.int32) + step
         assert_array_equal(executable.run([x])[0], x * 16)
         assert executable.launches == 4
+
+
+def test_one_input_may_grow_while_most_launches_stay_the_same(replaying_rig):
+    executable = replaying_rig.load(growing(), inputs=["i4"] * 2, outputs=["i4"] * 2)
+    for step, length in enumerate([*range(55, 75), 0, *range(1, 6), 9000, *range(9001, 9004), 60]):
+        fixed, sequence = (np.arange(size, dtype=np.int32) + step for size in (7, length))
+        doubled, backwards = executable.run([fixed, sequence])
+        assert_array_equal(doubled, fixed * 8)
+        assert_array_equal(backwards, sequence[::-1])
 
 
 def test_one_arena_serves_every_value_and_every_smaller_shape(rig):

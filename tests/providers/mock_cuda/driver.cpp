@@ -132,14 +132,26 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                     stream, arguments, extra);
 }
 
+static bool is_valid_node(const CUDA_KERNEL_NODE_PARAMS* p) {
+  return !p->kern && !p->ctx && can_launch(p->func, p->gridDimY, p->gridDimZ, p->sharedMemBytes);
+}
+
+static hipKernelNodeParams as_hip_node(const CUDA_KERNEL_NODE_PARAMS* p) {
+  return {{p->blockDimX, p->blockDimY, p->blockDimZ}, p->extra,        p->func,
+          {p->gridDimX, p->gridDimY, p->gridDimZ},    p->kernelParams, p->sharedMemBytes};
+}
+
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after, size_t count,
                               const CUDA_KERNEL_NODE_PARAMS* p) {
-  if (p->kern || p->ctx || !can_launch(p->func, p->gridDimY, p->gridDimZ, p->sharedMemBytes)) {
-    return CUDA_ERROR_INVALID_VALUE;
-  }
-  const hipKernelNodeParams request = {{p->blockDimX, p->blockDimY, p->blockDimZ}, p->extra,        p->func,
-                                       {p->gridDimX, p->gridDimY, p->gridDimZ},    p->kernelParams, p->sharedMemBytes};
+  if (!is_valid_node(p)) return CUDA_ERROR_INVALID_VALUE;
+  const hipKernelNodeParams request = as_hip_node(p);
   return in_context("hipGraphAddKernelNode", node, graph, after, count, &request);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec graph, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* p) {
+  if (!is_valid_node(p)) return CUDA_ERROR_INVALID_VALUE;
+  const hipKernelNodeParams request = as_hip_node(p);
+  return in_context("hipGraphExecKernelNodeSetParams", graph, node, &request);
 }
 
 // NVIDIA gives memory that it does not know the type 0, where the emulated device must not be asked.

@@ -62,6 +62,12 @@ def test_a_repeated_run_is_one_upload_its_launches_one_download_and_one_wait(pyt
     assert runs[3:] == [f"hipMemcpyHtoDAsync {launches} hipMemcpyDtoHAsync hipStreamSynchronize 0"] * 2
 
 
+def test_a_growing_sequence_replays_one_graph_and_sets_the_node_that_changes(python_on_mock):
+    runs = python_on_mock("-m", "tests.providers.mock_cuda.trace_growth").splitlines()
+    launches = [[call for call in run.split() if "Graph" in call or "Launch" in call] for run in runs[4:]]
+    assert launches == [["hipGraphExecKernelNodeSetParams", "hipGraphLaunch"]] * 3
+
+
 def test_the_plugin_serves_nvidias_memory_under_a_name_of_its_own(python_on_mock):
     script = """if True:
         import numpy, onnxruntime, rocm_ep
