@@ -27,6 +27,7 @@ class Counts(NamedTuple):
     pageable_bytes: int
     events: int
     pinned_bytes: int
+    wave_steps: int
 
 
 class EmulatedHip:

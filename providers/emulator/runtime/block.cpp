@@ -4,6 +4,7 @@
 #include <bit>
 #include <type_traits>
 
+#include "counts.h"
 #include "error.h"
 #include "fiber.h"
 
@@ -85,9 +86,12 @@ void BlockRunner::run(uint64_t index) {
   cooperative_ = false;
   plain_loop_.stack_pointer = prepare_stack(stacks_ + kFiberStacksBytes, run_plain_loop, this);
   resume(plain_loop_);
-  if (plain_loop_.site == kExit) return;
-  become_fibers();
-  run_fibers();
+  wave_steps_ = (thread_count_ + wave_size_ - 1) / wave_size_;
+  if (plain_loop_.site != kExit) {
+    become_fibers();
+    run_fibers();
+  }
+  counts[kWaveSteps] += wave_steps_;
 }
 
 void BlockRunner::wait(Dim3* thread, unsigned site, void* operands, const char* file) {
@@ -198,6 +202,7 @@ const BlockRunner::Fiber* BlockRunner::run_wave(unsigned wave) {
       }
       live &= ~(uint64_t{1} << lane);
     }
+    ++wave_steps_;
     if (operation_at(first->site) == kBarrier) return first;
     perform(*first, lanes, live);
     if (live != linked) head = link_lanes(lanes, linked = live);

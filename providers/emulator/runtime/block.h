@@ -76,6 +76,7 @@ class BlockRunner {
   bool cooperative_;
   const Fiber* already_waiting_;
   uint64_t random_;
+  uint64_t wave_steps_ = 0;
   char* stacks_;
   unsigned wave_size_;
   bool flush_half_subnormals_;

@@ -6,8 +6,9 @@
 
 namespace emulator {
 
-// hipEmulatorTakeCounts gives them in this order.
-enum Count { kUploads, kDownloads, kPageableBytes, kEventsRecorded, kPinnedBytes, kCountKinds };
+// hipEmulatorTakeCounts gives them in this order. A wave takes a step to start, and one after each barrier, shuffle or
+// matrix instruction.
+enum Count { kUploads, kDownloads, kPageableBytes, kEventsRecorded, kPinnedBytes, kWaveSteps, kCountKinds };
 
 inline std::atomic<std::uint64_t> counts[kCountKinds];
 

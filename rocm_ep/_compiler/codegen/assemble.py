@@ -144,6 +144,9 @@ class _Assembler:
         assert copy.aliasing_output is not None
         program.emit(Op.ALIAS, copy.aliasing_output, copy.source.primitive.position)
         is_aliased = program.produce(Op.EQUAL, self._address(copy.source), self._address(copy.destination))
+        for argument in step.launch.arguments:  # later launches use these addresses, even if this one is skipped
+            if isinstance(argument, Tensor) or argument == Fault():
+                self._argument(argument)
         with program.when(program.produce(Op.SUB, program.value(1), is_aliased)):
             self._launch(step.launch)
 

@@ -73,7 +73,10 @@ def _generate(schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, La
                 growths = tuple(_growth(flow, stack, bodies[0].environment) for stack in flow.stacks)
             steps.append(Nested(step, bodies, growths))
         elif isinstance(step, Copy):
-            launch = replace(copy(environment, step.source, step.destination), label=labels[step.destination])
+            (launch,) = (
+                cache.launches(step.in_part) if step.in_part else [copy(environment, step.source, step.destination)]
+            )
+            launch = replace(launch, label=labels[step.destination])
             steps.append(launch if step.aliasing_output is None else AliasedCopy(step, launch))
         elif step.root.size != 0 or isinstance(step.primitive, MultiOutput):
             launches = (launch for launch in cache.launches(step) if launch.blocks != 0)

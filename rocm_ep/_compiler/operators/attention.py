@@ -56,17 +56,28 @@ def attention(
     bias, unmasked = (None, None) if mask is None else _mask(ctx, mask, shape)
     ahead = 0 if is_causal else right_window_size
 
+    def keys_before(i: Index) -> Expression:
+        """The first query's position among the keys."""
+        if lengths is None:
+            return scalar.integer(0 if past_key is None else past_key.shape[2])
+        return scalar.subtract(read(lengths, i[:1]), scalar.integer(shape[2]))
+
     def visible(i: Index) -> Expression:
-        conditions = [] if unmasked is None else [unmasked(i)]
-        offset = scalar.integer(0 if past_key is None else past_key.shape[2])
+        conditions, offset = [] if unmasked is None else [unmasked(i)], keys_before(i)
         if lengths is not None:
             conditions.append(precedes(i[3], read(lengths, i[:1])))
-            offset = scalar.subtract(read(lengths, i[:1]), scalar.integer(shape[2]))
         if 0 <= ahead < LARGEST_SIZE:
             conditions.append(precedes(i[3] - i[2] - ahead - 1, offset))
         if 0 <= left_window_size < LARGEST_SIZE:
             conditions.append(precedes(offset, i[3] - i[2] + left_window_size + 1))
         return scalar.all_of(conditions)
+
+    def sees_a_key(i: Index) -> Expression:
+        """With no mask the visible keys are a range, so it is enough to try the first that the window allows."""
+        first = scalar.integer(0)
+        if 0 <= left_window_size < LARGEST_SIZE:
+            first = scalar.add(keys_before(i), scalar.integer(i[2] - left_window_size))
+        return scalar.all_of([precedes(0, shape[3]), visible((*i[:3], scalar.clamped_lookup(first, shape[3])))])
 
     def counts(i: Index) -> Expression:
         if bias is None or bias(i).dtype not in FLOATS:
@@ -74,7 +85,11 @@ def attention(
         return scalar.all_of([visible(i), scalar.logical_not(scalar.equal(bias(i), -math.inf))])
 
     # Found first, so that attention's own kernel can write the zeros.
-    sees = _any_key(shape, counts) if mask is not None or lengths is not None or left_window_size >= 0 else None
+    sees = None
+    if mask is not None:
+        sees = _any_key(shape, counts)
+    elif lengths is not None or left_window_size >= 0:
+        sees = compute((shape[0], 1, shape[2], 1), BOOL, sees_a_key)
     double = softmax_precision == TensorProto.DOUBLE  # the softmax is never done in less than float32
     result = attend(ctx, q, k, v, scale=scale, softcap=softcap, bias=bias, visible=visible, double_softmax=double)
     y, weights = result.output, result.weights

@@ -68,13 +68,15 @@ def attend(
     softcap: float = 0.0,
     bias: PerScore | None = None,
     visible: PerScore | None = None,
+    is_filled: Callable[[Dim, Dim], Expression] | None = None,
     sink: Callable[[Dim], Expression] | None = None,
     double_softmax: bool = False,
 ) -> Attended:
     """softmax(cap(scale * q k^T) + bias) v over the `visible` keys, in primitives that fuse into one kernel.
 
     Query heads that share a key head are one more axis of queries, so that they share its tiles too. `sink` gives
-    each head's score for one more key, whose value is zero. A query that sees no key gives NaN.
+    each head's score for one more key, whose value is zero. A query that sees no key gives NaN. `is_filled`
+    says which of a sequence's rows of a cache are in use. The others must not be visible, and may hold NaN.
     """
     ctx.require_equal(q.rank, 4, "the queries have rank {} instead of {}")
     ctx.require_shape(k, (q.shape[0], None, None, q.shape[3]), "the keys")
@@ -91,8 +93,8 @@ def attend(
         # The sink must not take a bias or a mask past its end.
         return i[0], i[1] * sharing + i[2], i[3], i[4] if sink is None else dims.minimum(i[4], keys - 1)
 
-    def read_key(x: Tensor, i: Index, key: Dim, feature: Dim) -> Expression:
-        return read(x, (i[0], i[1], key, feature), scalar.condition(dims.less(key, keys)))
+    def read_key(x: Tensor, i: Index, key: Dim, feature: Dim, mask: Expression = scalar.TRUE) -> Expression:
+        return read(x, (i[0], i[1], key, feature), scalar.all_of([scalar.condition(dims.less(key, keys)), mask]))
 
     loop, feature = new_variables((*rows, slots)), Variable(size)
     at = index_of(loop)
@@ -118,7 +120,8 @@ def attend(
     weights = converted(ctx, normalize(compute(product.shape, real, masked), [4], Normalizer.SOFTMAX), q.dtype)
     loop, key = new_variables((*rows, v.shape[3])), Variable(slots)
     at = index_of(loop)
-    output = contract(loop, (key,), read(weights, (*at[:4], key.dim)), read_key(v, at, key.dim, at[4]), q.dtype)
+    value = read_key(v, at, key.dim, at[4], scalar.TRUE if is_filled is None else is_filled(at[0], key.dim))
+    output = contract(loop, (key,), read(weights, (*at[:4], key.dim)), value, q.dtype)
 
     def by_head(element: Callable[[Index], Expression], last: Dim = keys) -> Tensor:
         def regrouped(i: Index) -> Expression:

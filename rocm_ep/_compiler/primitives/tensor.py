@@ -160,6 +160,17 @@ class Update(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
+class Retained(Primitive):
+    """The part of an input that is in use, and zeros elsewhere, as the base of an update. It may be longer.
+
+    Nothing relies on the zeros, so where the caller binds the update to the input's memory, that is left as it is.
+    """
+
+    loop: Loop
+    value: Expression  # a load of the input at `loop`, whose mask says what is in use
+
+
+@dataclass(frozen=True, eq=False)
 class MultiOutput(Primitive):
     """Makes several tensors at once, from whole tensors. Each has an `Output` as its primitive."""
 

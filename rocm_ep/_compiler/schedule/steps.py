@@ -55,6 +55,7 @@ class Copy:
     destination: Tensor
     # The plan's output that `destination` becomes, if the caller may bind that to `source`, and so save the copy.
     aliasing_output: int | None
+    in_part: Group | None = None  # does the copy, if only a part of `source` is retained
 
 
 @dataclass(frozen=True)

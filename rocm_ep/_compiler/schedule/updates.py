@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives.dataflow import Readback, Region
 from rocm_ep._compiler.primitives.expression import loads
-from rocm_ep._compiler.primitives.tensor import Input, Tensor, Update
+from rocm_ep._compiler.primitives.tensor import Input, Retained, Tensor, Update
 from rocm_ep._compiler.schedule.fusion import takes_a_kernel
 from rocm_ep._compiler.schedule.steps import Copy, Group, Step
 
@@ -22,7 +22,7 @@ def place_updates(
         return tuple(steps), {}
     last_read = {tensor: position for position, step in enumerate(steps) for tensor in _reads(step)}
     last_read |= dict.fromkeys(region.results, len(steps))
-    placed, lodgers = list(steps), dict[Tensor, Tensor]()
+    copies, lodgers = dict[int, Copy](), dict[Tensor, Tensor]()
     for position, (result, update) in reversed(updates.items()):  # so that a chain ends up in its last one's memory
         base, host = update.base, lodgers.get(result, result)
         is_read_by_it = any(load.detail is base for load in loads([update.value, *update.place.children]))
@@ -31,7 +31,15 @@ def place_updates(
             lodgers[base] = host
         else:
             may_alias = is_spent and isinstance(base.primitive, Input) and host in outputs
-            placed.insert(position, Copy(base, result, outputs.index(host) if may_alias else None))
+            copies[position] = Copy(base, result, outputs.index(host) if may_alias else None)
+    placed: list[Step] = []
+    for position, step in enumerate(steps):
+        if isinstance(step, Group) and isinstance(step.primitive, Retained):
+            source, lodging = step.primitive.value.detail, lodgers.get(step.root)
+            if lodging is not None and lodging in outputs and last_read[source] == position:
+                placed.append(Copy(source, lodging, outputs.index(lodging), in_part=step))
+                continue
+        placed += (copies[position], step) if position in copies else (step,)
     return tuple(placed), lodgers
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import struct
 import threading
 import weakref
@@ -262,13 +263,22 @@ class Executable:
             if isinstance(output, Memory):
                 output = _empty(shape, dtype) if output is Memory.HOST else self.provider.empty(shape, dtype)
             elif (output.shape, output.dtype) != (shape, dtype):
-                bound = f"{output.dtype}{list(output.shape)}"
-                raise InputError(f"Output {index} is {dtype}{list(shape)}, and the array bound to it is {bound}.")
+                raise _misfit(frame, index, output, shape, dtype)
             elif isinstance(output, np.ndarray) and not (output.flags.c_contiguous and output.flags.writeable):
                 raise InputError(f"The array bound to output {index} must be writable and C-contiguous.")
             _WRITE_DATA(tensors, offset, output.address if isinstance(output, DeviceArray) else address_of(output))
             outputs.append(output)
         return outputs
+
+
+def _misfit(frame: _Frame, index: int, bound: AnyArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> InputError:
+    message = f"Output {index} is {dtype}{list(shape)}, and the array bound to it is {bound.dtype}{list(bound.shape)}."
+    address = bound.address if isinstance(bound, DeviceArray) else address_of(bound)
+    if math.prod(shape) > math.prod(bound.shape) and any(tensor.data == address for tensor in frame.inputs):
+        message += (
+            " That array is an input too. If it is a cache, the tokens have passed its capacity: bind a larger one."
+        )
+    return InputError(message)
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -338,7 +338,9 @@ def test_copies_events_and_pinned_memory_are_counted(hip):
     for _ in range(2):
         hip.hipMemcpy(host, on_device, 12, DEVICE_TO_HOST)
     hip.hipEventRecord(hip.create("hipEventCreate"), 0)
-    assert hip.take_counts() == Counts(uploads=1, downloads=2, pageable_bytes=12, events=1, pinned_bytes=12)
+    assert hip.take_counts() == Counts(
+        uploads=1, downloads=2, pageable_bytes=12, events=1, pinned_bytes=12, wave_steps=0
+    )
 
 
 def test_a_device_runs_out_of_memory(open_hip):

@@ -7,9 +7,9 @@ from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import Bindings, ProblemWriter, store_width
 from rocm_ep._compiler.codegen.transposition import in_patches
 from rocm_ep._compiler.codegen.vectors import widest
-from rocm_ep._compiler.primitives.expression import Form, cost
+from rocm_ep._compiler.primitives.expression import Expression, Form, cost
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Evaluation, Map, Tensor, Update
+from rocm_ep._compiler.primitives.tensor import Evaluation, Loop, Map, Retained, Tensor, Update
 from rocm_ep._compiler.schedule.steps import Group, Store
 from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.symbolic.indexing import count, index_of, new_variables
@@ -40,10 +40,19 @@ def update(environment: Environment, group: Group, primitive: Update) -> list[La
     return _launches(environment, vectors, stores, [{}])
 
 
+@generates(Retained)
+def retained(environment: Environment, group: Group, primitive: Retained) -> list[Launch]:
+    return [_filled(environment, group.root, primitive.loop, primitive.value)]
+
+
 def copy(environment: Environment, source: Tensor, destination: Tensor) -> Launch:
     loop = new_variables(source.shape)
-    primitive = Map(loop, read(source, index_of(loop)), Evaluation.STORED)
-    group = Group(destination, primitive, (Store(destination, index_of(loop), primitive.value),))
+    return _filled(environment, destination, loop, read(source, index_of(loop)))
+
+
+def _filled(environment: Environment, tensor: Tensor, loop: Loop, value: Expression) -> Launch:
+    primitive = Map(loop, value, Evaluation.STORED)
+    group = Group(tensor, primitive, (Store(tensor, index_of(loop), value),))
     return pointwise(environment, group, primitive)[0]
 
 

@@ -29,11 +29,9 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, total
 _FILTER_VALUE = -10000.0
 _ROTARY_BASE = 10000.0
 _SINUSOIDS = (functions.real_function("cos", np.cos), functions.real_function("sin", np.sin))
-# A cache that is updated in place serves only the subgraphs of ONNX Runtime's search operators.
-_own_cache = only("past_present_share_buffer", 0)
 
 
-@operator("Attention", domain=MICROSOFT, types=FLOATS, declines=_own_cache)
+@operator("Attention", domain=MICROSOFT, types=FLOATS)
 def attention(
     ctx: Context,
     x: Tensor,
@@ -56,10 +54,16 @@ def attention(
     ctx.require_equal(weights.rank, 2, "the weights have rank {} instead of {}")
     qkv = split_projection(ctx, biased(ctx, matmul(ctx, x, weights), bias), qkv_hidden_sizes, num_heads)
     rotary = rotary_embedding_dim if do_rotary else None
-    return _self_attention(ctx, qkv, past, mask, attention_bias, rotary, mask_filter_value, scale, unidirectional)
+    fixed = None
+    if past_present_share_buffer and past is not None:
+        ctx.require_shape(past, (2, None, None, None, None), "past")
+        fixed = FixedCache(ctx, _picked(past, 0, 0), ctx.given(past_length, "past_sequence_length"), None)
+    return _self_attention(
+        ctx, qkv, past, mask, attention_bias, rotary, mask_filter_value, scale, unidirectional, fixed
+    )
 
 
-@operator("QAttention", domain=MICROSOFT, types=BYTES, declines=_own_cache)
+@operator("QAttention", domain=MICROSOFT, types=BYTES, declines=only("past_present_share_buffer", 0))
 def quantized_attention(
     ctx: Context,
     x: Tensor,
@@ -103,21 +107,28 @@ def _self_attention(
     filter_value: float,
     scale: float,
     causal: int,
+    fixed: FixedCache | None = None,
 ) -> Sequence[Tensor | None]:
     """The output and the cache, which holds keys and values along its first axis."""
     q, k, v = qkv
     if past is not None:
         ctx.require_shape(past, (2, None, None, None, None), "past")
-    cached = 0 if past is None else past.shape[3]
+    cached = fixed.length if fixed else 0 if past is None else past.shape[3]
     if rotary_width is not None:
         q, k = _turned(ctx, (q, k), cached, rotary_width or q.shape[3])
-    if past is not None:
+    present = None
+    if fixed and past is not None:
+        present = fixed.written(past, _paired(ctx, k, v), "past")
+        k, v = (narrowed(_picked(present, 0, side), 2, 0, cached + k.shape[2]) for side in (0, 1))
+    elif past is not None:
         k, v = (appended(ctx, _picked(past, 0, side), new, "past") for side, new in enumerate((k, v)))
     y = merged_heads(_masked_attention(ctx, q, k, v, mask, bias, filter_value, scale, causal, cached).output)
-    if not ctx.wants(1):
-        return [y]
+    return (y, present or _paired(ctx, k, v)) if ctx.wants(1) else [y]
+
+
+def _paired(ctx: Context, k: Tensor, v: Tensor) -> Tensor:
     ctx.require_equal(k.shape[3], v.shape[3], "heads of sizes {} and {} cannot share a cache")
-    return y, joined(ctx, [reshaped(part, (1, *part.shape)) for part in (k, v)], 0)
+    return joined(ctx, [reshaped(part, (1, *part.shape)) for part in (k, v)], 0)
 
 
 def _turned(ctx: Context, parts: Sequence[Tensor], start: Dim, width: Dim) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""MultiHeadAttention's cache of a fixed capacity, in which all sequences have one length."""
+"""Attention's and MultiHeadAttention's cache of a fixed capacity, in which all sequences have one length."""
 
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.heads import precedes
@@ -26,12 +26,17 @@ class FixedCache:
             count = beams.shape[0] * beams.shape[1]
             ctx.require_equal(count, like.shape[0], "cache_indirection has {} beams in all, and the cache {}")
 
+    def written(self, past: Tensor, new: Tensor, what: str) -> Tensor:
+        """The cache for the next step. Positions run along the last axis but one."""
+        ctx, axis = self._ctx, new.rank - 2
+        ctx.require_shape(past, replaced(new.shape, axis, self._capacity), what)
+        total = self.length + new.shape[axis]
+        ctx.require(dims.at_least(self._capacity, total), "{} positions overflow a cache of {}", total, self._capacity)
+        return updated(past, new.shape, lambda i: (replaced(i, axis, self.length + i[axis]), scalar.TRUE, read(new, i)))
+
     def extended(self, past: Tensor, new: Tensor, what: str) -> tuple[Tensor, Tensor]:
         """What the queries attend to, and the cache for the next step."""
-        ctx, total = self._ctx, self.length + new.shape[2]
-        ctx.require_shape(past, replaced(new.shape, 2, self._capacity), what)
-        ctx.require(dims.at_least(self._capacity, total), "{} positions overflow a cache of {}", total, self._capacity)
-        present = updated(past, new.shape, lambda i: (replaced(i, 2, self.length + i[2]), scalar.TRUE, read(new, i)))
+        present, total = self.written(past, new, what), self.length + new.shape[2]
 
         def element(index: Index) -> Expression:
             sequence, valid = self._holder(index[0], index[2], new.shape[2])

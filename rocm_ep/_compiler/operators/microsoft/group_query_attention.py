@@ -97,17 +97,24 @@ def group_query_attention(
             )
             cache = extended(ctx, past, codec.encode(new), step, name)
             real = codec.decode(cache)
-        return narrowed(real, 2, 0, step.rows), after_eviction(cache, step)  # a cache may be mostly empty
+        # The kernels stop at each sequence's end. With no length among their sizes, every token has the same launches.
+        rows = step.room if bias is None and not qk_output else step.rows
+        return narrowed(real, 2, 0, rows), after_eviction(cache, step)
 
+    new_keys = k.shape[2]
     k, present_key = cached(past_key, k, k_quant_type, k_scale, "past_key")
     v, present_value = cached(past_value, v, v_quant_type, v_scale, "past_value")
+
+    def is_filled(sequence: Dim, row: Dim) -> Expression:
+        return precedes(row, scalar.add(*step.kept_and_added(sequence, new_keys)))
 
     def visible(i: Index) -> Expression:
         if not causal:
             return precedes(i[3], step.row(step.end(i[0]), i[0]))
         start = step.row(step.start(i[0]), i[0])
         is_recent = scalar.TRUE if local_window_size <= 0 else precedes(start, i[3] - i[2] + local_window_size)
-        return scalar.all_of([precedes(i[3] - i[2] - 1, start), is_recent])
+        exists = scalar.TRUE if counts is None else is_filled(i[0], i[3])
+        return scalar.all_of([precedes(i[3] - i[2] - 1, start), is_recent, exists])
 
     ctx.require_shape(sinks, [num_heads], "head_sink")
 
@@ -123,6 +130,7 @@ def group_query_attention(
         softcap=softcap,
         bias=None if bias is None else _bias(ctx, bias, (batch, num_heads, queries), step),
         visible=visible,
+        is_filled=is_filled,
         sink=sink if sinks is not None or smooth_softmax == 1 else None,
     )
     scores = compute(result.masked.shape, q.dtype, lambda i: scalar.where(visible(i), read(result.masked, i), 0))

@@ -10,13 +10,18 @@ from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOAT8_E4M3FN, INT8, INT32, INT64, UINT4, UINT8, DType
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.in_memory import retained, updated
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.indexing import Index
+from rocm_ep._compiler.symbolic.indexing import Index, replaced
 from rocm_ep._compiler.symbolic.polynomial import Dim
 
 _NIBBLE_ZERO_POINT = 8
+_OVERFLOW = (
+    "seqlens_k does not fit the cache, the new tokens and total_sequence_length. "
+    "If the cache is full, give a larger one"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,11 @@ class NewTokens:
         """How many keys the queries may need."""
         return self.length if self.window is None else self.capacity + self.queries
 
+    @property
+    def room(self) -> Dim:
+        """The rows of the extended cache. While a cache has room to spare, this is the same for every token."""
+        return dims.maximum(self.rows, self.capacity)
+
     def end(self, batch: Dim) -> Expression:
         return scalar.add(scalar.cast(read(self.last_positions, [batch]), INT64), 1)
 
@@ -48,6 +58,12 @@ class NewTokens:
 
     def start(self, batch: Dim) -> Expression:
         return scalar.where(self.is_prompt, 0, scalar.subtract(self.end(batch), self.added(batch)))
+
+    def kept_and_added(self, batch: Dim, new_keys: Dim) -> tuple[Expression, Expression]:
+        """In rows. A layer that shares another's cache has no new keys, and finds this step's there already."""
+        is_shared = scalar.condition(dims.equal(new_keys, 0))
+        kept = self.row(scalar.where(is_shared, self.end(batch), self.start(batch)), batch)
+        return kept, scalar.where(is_shared, 0, self.added(batch))
 
     def evicted(self, tokens: Expression) -> Expression:
         """The position that the first row holds. A full cache drops all that lies outside the window at once."""
@@ -64,24 +80,28 @@ class NewTokens:
 
 
 def extended(ctx: Context, past: Tensor | None, new: Tensor, step: NewTokens, what: str) -> Tensor:
-    """Each sequence's old entries, then its new ones, then zeros. It is at least as long as `past`."""
+    """Each sequence's old entries, then its new ones. Later rows are zeros, or stale if `past` is updated in place."""
     batch, heads, fresh, size = new.shape
     ctx.require_shape(past, (batch, heads, step.capacity, size), what)
+    shape = (batch, heads, step.room, size)
 
-    def element(i: Index) -> Expression:
-        is_shared = scalar.condition(dims.equal(fresh, 0))
-        kept = step.row(scalar.where(is_shared, step.end(i[0]), step.start(i[0])), i[0])
-        added = scalar.where(is_shared, 0, step.added(i[0]))
-        limits = ((kept, step.capacity), (added, fresh), (step.end(i[0]), step.length))
-        fits = scalar.all_of(scalar.all_of([precedes(-1, n), precedes(n, most + 1)]) for n, most in limits)
-        valid = ctx.checked(fits, "seqlens_k does not fit the cache, the new tokens and total_sequence_length")
-        offset = scalar.subtract(scalar.integer(i[2]), kept)
-        is_old = precedes(i[2], kept)
-        is_new = scalar.all_of([valid, scalar.logical_not(is_old), precedes(offset, added)])
-        value = read(new, (*i[:2], scalar.clamped_lookup(offset, fresh), i[3]), is_new)
-        return value if past is None else scalar.where(is_old, read(past, i, scalar.all_of([valid, is_old])), value)
+    def fits(sequence: Dim) -> Expression:
+        kept, added = step.kept_and_added(sequence, fresh)
+        longest = step.room if step.window is None else step.length
+        limits = ((kept, step.capacity), (added, fresh), (step.end(sequence), longest))
+        holds = scalar.all_of(scalar.all_of([precedes(-1, n), precedes(n, most + 1)]) for n, most in limits)
+        return ctx.checked(holds, _OVERFLOW)
 
-    return compute((batch, heads, dims.maximum(step.rows, step.capacity), size), new.dtype, element)
+    def is_old(i: Index) -> Expression:
+        return scalar.all_of([fits(i[0]), precedes(i[2], step.kept_and_added(i[0], fresh)[0])])
+
+    def write(i: Index) -> tuple[Index, Expression, Expression]:
+        kept, added = step.kept_and_added(i[0], fresh)
+        row = scalar.clamped_lookup(kept, step.room) + i[2]
+        return replaced(i, 2, row), scalar.all_of([fits(i[0]), precedes(i[2], added)]), read(new, i)
+
+    zeros = compute(shape, new.dtype, lambda _: scalar.constant(0, new.dtype))
+    return updated(zeros if past is None else retained(past, shape, is_old), new.shape, write)
 
 
 def after_eviction(cache: Tensor, step: NewTokens) -> Tensor:
