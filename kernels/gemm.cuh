@@ -97,9 +97,7 @@ struct Gemm {
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
   // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
   // Winograd's sums are many times the tile, and pass one row of waves at a time.
-  static constexpr int SLICES = OUTPUTS > 1 ? WAVES_DOWN
-                                : !Transport::DIRECT && ROWS >= 128 && COLUMNS >= 64 ? ROWS / 64
-                                                                                                          : 1;
+  static constexpr int SLICES = OUTPUTS > 1 ? WAVES_DOWN : !Transport::DIRECT && ROWS >= 128 && COLUMNS >= 64 ? ROWS / 64 : 1;
   static constexpr int SLICE_ROWS = ROWS / SLICES;
   static constexpr int SLICE_PASSES = STORE_PASSES / SLICES;
   // The epilogue's loads go out for this many passes at once: fewer where they share registers with the next slice's sums.

@@ -76,6 +76,7 @@ typedef _Float16 Halves16 __attribute__((vector_size(32)));
 typedef int Ints2 __attribute__((vector_size(8)));
 typedef int Ints4 __attribute__((vector_size(16)));
 typedef int Ints8 __attribute__((vector_size(32)));
+typedef float Floats2 __attribute__((vector_size(8)));
 typedef float Floats4 __attribute__((vector_size(16)));
 typedef float Floats8 __attribute__((vector_size(32)));
 

@@ -98,7 +98,8 @@ _HOPPER = replace(
 # The first pattern that matches decides, so an unlisted card gets its family's settings.
 _FAMILIES: tuple[tuple[str, Target], ...] = (
     (r"gfx90[8a]", replace(_CDNA, header="cdna2.cuh")),
-    (r"gfx9[45][0-9a-f]", replace(_CDNA, header="cdna3.cuh")),
+    (r"gfx94[0-9a-f]", replace(_CDNA, header="xf32.cuh", tf32_atom=Atom("MfmaTf32", 16, chains=True))),
+    (r"gfx95[0-9a-f]", replace(_CDNA, header="cdna3.cuh")),
     (r"gfx[7-9][0-9a-f]{2}", _GCN),
     (r"gfx103[0-9a-f]", _RDNA2),
     (r"gfx11[05][0-9a-f]", replace(_WMMA, header="rdna3.cuh")),

@@ -37,6 +37,7 @@ _FEATURES = {
     "EMULATOR_HAS_MFMA_BYTES_16": r"gfx90[8a]",
     "EMULATOR_HAS_MFMA_BYTES_32": r"gfx9[45].",
     "EMULATOR_HAS_MFMA": r"gfx(90[8a]|9[45].)",
+    "EMULATOR_HAS_XF32": r"gfx94.",
     "EMULATOR_HAS_WMMA_GFX11": r"gfx11..",
     "EMULATOR_HAS_WMMA_GFX12": r"gfx120.",
 }

@@ -13,6 +13,6 @@ PRODUCT = """<ir_version: 8, opset_import: ["": 17]>
 @pytest.mark.parametrize(("stage_tiles", "transport"), [(False, "AsyncTransport"), (True, "StagedTransport")])
 def test_stage_tiles_gives_nvidia_the_copies_of_amd(stage_tiles, transport):
     graph = load_model(onnx.parser.parse_model(PRODUCT).SerializeToString()).graph
-    sources = generate_kernels(graph, find_target("sm_90"), CompileOptions(stage_tiles=stage_tiles))
+    sources = generate_kernels(graph, find_target("sm_90"), CompileOptions(use_tf32=True, stage_tiles=stage_tiles))
     assert sources
     assert all(transport in source.body for source in sources)

@@ -1,8 +1,10 @@
 """A model's way through the compiler, with no device."""
 
+from dataclasses import replace
+
 from rocm_ep._base.targets import find_target
 from rocm_ep._compiler.dump.files import stage_texts
-from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.options import default_options
 from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._compiler.primitives.tensor import Output, Tensor
 from rocm_ep._compiler.primitives.timeline import timeline
@@ -11,9 +13,9 @@ from tests.support.small_models import encoded
 
 
 def draft(model, target="gfx1100", *, complete=False, **options):
-    return draft_plan(
-        load_model(encoded(model)).graph, find_target(target), CompileOptions(**options), complete=complete
-    )
+    found = find_target(target)
+    chosen = replace(default_options(found.vendor), **options)
+    return draft_plan(load_model(encoded(model)).graph, found, chosen, complete=complete)
 
 
 def texts(model, target="gfx1100", **options):

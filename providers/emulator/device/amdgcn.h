@@ -7,6 +7,7 @@ typedef _Float16 Half2 __attribute__((vector_size(4)));
 typedef _Float16 Half4 __attribute__((vector_size(8)));
 typedef _Float16 Half8 __attribute__((vector_size(16)));
 typedef _Float16 Half16 __attribute__((vector_size(32)));
+typedef float Float2 __attribute__((vector_size(8)));
 typedef float Float4 __attribute__((vector_size(16)));
 typedef float Float8 __attribute__((vector_size(32)));
 
@@ -90,6 +91,17 @@ EMULATOR_INLINE emulator::Float4 __builtin_amdgcn_mfma_f32_16x16x4f32(float a, f
                                                                       int abid, int blgp, EMULATOR_CALLER) {
   if (cbsz | abid | blgp) emulator::refuse("MFMA with broadcast modifiers");
   return emulator::multiply(emulator::kMfmaFloat, a, b, c, file, line);
+}
+#endif
+
+#ifdef EMULATOR_HAS_XF32
+// Both operands lay out K alike, so its order makes no difference.
+EMULATOR_INLINE emulator::Float4 __builtin_amdgcn_mfma_f32_16x16x8_xf32(emulator::Float2 a, emulator::Float2 b,
+                                                                        emulator::Float4 c, int cbsz, int abid, int blgp,
+                                                                        EMULATOR_CALLER) {
+  const auto cut = [](float x) { return __builtin_bit_cast(float, __builtin_bit_cast(unsigned, x) & 0xffffe000); };
+  for (int k = 0; k < 2; ++k) c = __builtin_amdgcn_mfma_f32_16x16x4f32(cut(a[k]), cut(b[k]), c, cbsz, abid, blgp, file, line);
+  return c;
 }
 #endif
 

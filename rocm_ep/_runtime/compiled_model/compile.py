@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rocm_ep._base.errors import InputError, ModelError, NeedsInputShapesError
 from rocm_ep._base.targets import Target, Vendor
-from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.options import CompileOptions, default_options
 from rocm_ep._graph.load import load_model
 from rocm_ep._graph.model import Graph, Node
 from rocm_ep._graph.order import reads, sort_nodes
@@ -101,7 +101,7 @@ def compile_model(
 
 
 def read_options(given: Mapping[str, str], vendor: Vendor) -> CompileOptions:
-    options = CompileOptions(use_tf32=vendor == "nvidia")
+    options = default_options(vendor)
     for key, value in given.items():
         if key in (NODES_OPTION, OP_TYPES_OPTION):
             continue

@@ -42,7 +42,7 @@ class Probe:
     family: str  # a line of the doctor's report
     pose: Callable[[SolvedGraph], None]
     pinned: Pinned = field(default_factory=Pinned)
-    options: CompileOptions = field(default_factory=lambda: CompileOptions(use_tf32=False))
+    options: CompileOptions = field(default_factory=CompileOptions)
     tolerance: float = _FLOAT32_TOLERANCE
     implies: frozenset[str] = frozenset()  # the other main loops that pass if it does
 

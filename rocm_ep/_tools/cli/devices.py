@@ -54,6 +54,10 @@ def choose_device(provider: str | None, options: Mapping[str, str]) -> Device:
         raise NoGpuError(f"No GPU can be used. {error}") from error
 
 
+def _has_tf32(provider: str, target: str) -> bool:
+    return provider in (ROCM, CUDA) and find_target(target).tf32_atom is not None
+
+
 def _open(name: str, options: Mapping[str, str]) -> Device:
     from rocm_ep._runtime.registry import open_provider
 
@@ -61,5 +65,5 @@ def _open(name: str, options: Mapping[str, str]) -> Device:
     # A session ignores these, as they may be meant for another provider. Here they can only be a slip.
     if unknown := sorted(options.keys() - provider.options.keys()):
         raise InputError(f"{name} has no option {unknown[0]!r}. It has {', '.join(provider.options) or 'none'}.")
-    uses_tf32 = name == CUDA and provider.options.get("use_tf32") == "1"
+    uses_tf32 = provider.options.get("use_tf32") == "1" and _has_tf32(name, provider.target)
     return Device(name, provider.target, options, uses_tf32 or provider.options.get("fp16_enable") == "1")

@@ -18,7 +18,7 @@ _MATRIX_CYCLES = (
     (r"gfx11..", r"v_wmma_", 32),
     (r"gfx12..", r"v_wmma_i32_", 8),
     (r"gfx12..", r"v_wmma_", 16),
-    (r"gfx9[45].", r"v_mfma_(f32_16x16x16|i32_16x16x32)", 16),
+    (r"gfx9[45].", r"v_mfma_(f32_16x16x16|f32_16x16x8_xf32|i32_16x16x32)", 16),
     (r"gfx9..", r"v_mfma_", 32),
 )
 _DUAL_ISSUE = re.compile(r"gfx1[12]..")
@@ -43,7 +43,9 @@ class MainLoop:
 def find_main_loop(arch: str, wave_size: int, listing: Sequence[str]) -> MainLoop | None:
     """None where no loop multiplies tiles between barriers, or where its inner loops cannot be counted."""
     multiply = next((kind for kind in _MULTIPLIES if any(map(kind.match, listing))), _MULTIPLIES[0])
-    steps = [step for loop in outer_loops(listing) if (step := one_iteration(listing, loop)) and _is_tiled(step)]
+    steps = [
+        step for loop in outer_loops(listing) if (step := one_iteration(listing, loop)) and _multiplies_tiles(step)
+    ]
     step = max(steps, key=lambda step: sum(bool(multiply.match(line)) for line in step), default=[])
     multiplies = [line for line in step if multiply.match(line)]
     if not multiplies:
@@ -75,7 +77,7 @@ def find_main_loop(arch: str, wave_size: int, listing: Sequence[str]) -> MainLoo
     )
 
 
-def _is_tiled(step: Sequence[str]) -> bool:
+def _multiplies_tiles(step: Sequence[str]) -> bool:
     """An epilogue's loop may have barriers and FMAs too, but it stores."""
     return has_barrier(step) and not any(re.match(r"(global|buffer|flat)_store", line) for line in step)
 

@@ -7,7 +7,7 @@ import pytest
 
 from rocm_ep._base.targets import find_target
 from rocm_ep._compiler import generate_kernels
-from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.options import default_options
 from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
 from tests.support.compilers import require_target
@@ -50,7 +50,7 @@ def kernels_of(families, target):
     """By skeleton and index type."""
     model, outputs = model_of(families)
     graph = load_model(model.proto(*outputs).SerializeToString()).graph
-    sources = generate_kernels(graph, target, CompileOptions(), complete=True)
+    sources = generate_kernels(graph, target, default_options(target.vendor), complete=True)
     pattern = re.compile(r"using Index = (i\d\d);.*using Kernel = (\w+)<", re.DOTALL)
     return {pattern.search(repr(source)).groups(): source for source in sources}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from rocm_ep._compiler.options import CompileOptions
+from rocm_ep._compiler.options import default_options
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.conformance.suite import run_cases
@@ -58,7 +58,9 @@ def test_no_case_gets_worse(arch, part, monkeypatch):
 def test_the_kernels_build_with_hiprtc(arch):
     """The tests of spills build the sample."""
     target = require_target(arch)
-    sources = list({source for case in cases("rest") for source in kernels_of(case, target, CompileOptions())})
+    sources = list(
+        {source for case in cases("rest") for source in kernels_of(case, target, default_options(target.vendor))}
+    )
     assert len(sources) > 100
     assert all(image.startswith(b"\x7fELF") for image in build_kernels(sources, target).images)
 
