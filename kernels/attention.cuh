@@ -4,6 +4,7 @@
 //   query_line(batch), query(line, row, chunk), and the same for `key` and `value`
 //     if KEYS_TRANSPOSED, a row of `key` is one feature, and its chunks run along the keys
 //   score_inputs(batch, query, key), score(inputs, batch, query, key, product)    scale and mask
+//     if IN_BASE_TWO, the score is log2(e) times as large
 //   first_key(batch, query), end_key(batch, query)    if HIDES_KEYS: the score of any key outside them is -infinity
 //   store_inputs(batch, query, vector), store(inputs, batch, query, vector, values)
 #pragma once
@@ -35,7 +36,7 @@ struct ByRows<Atom, decltype(!Atom::SYMMETRIC)> : Atom {
 template <class Atom, class = void>
 constexpr bool CHAINS = false;
 template <class Atom>
-constexpr bool CHAINS<Atom, decltype(void(Atom::as_left(typename Atom::Sums{})))> = true;
+constexpr bool CHAINS<Atom, decltype(void(&Atom::as_left))> = true;
 
 // Each wave has queries of its own, or, where those are few, a share of each tile's keys.
 template <class Problem, class PlainAtom, class Transport, int QUERIES, int KEYS, int WAVES_DOWN, int WAVES_ACROSS>
@@ -62,17 +63,20 @@ struct Attention {
   using Output = WaveTile<Atom, WAVE_ROWS, VALUE_HEAD>;
   static constexpr int DOWN = Scores::DOWN;
 
-  // The weights so far are exp(score - peak), and add up to `total`.
-  struct Softmax {
-    float peak, total;
+  // A row's weights so far are exp(score - peak), and add up to its total.
+  struct Rows {
+    float peaks[DOWN][Atom::ROWS], totals[DOWN][Atom::ROWS];
   };
-  using Rows = Softmax[DOWN][Atom::ROWS];
+  // The peak follows a row's largest score only in steps of at least this, so the output seldom has to be scaled.
+  static constexpr float SLACK = 4;
 
   static constexpr int KEYS_START = CopyQ::SIZE, VALUES_START = KEYS_START + CopyK::SIZE;
   static constexpr int WEIGHTS_START = VALUES_START + CopyV::SIZE;
+  // They reach the epilogue in slices, each with 16 rows of every wave.
+  static constexpr int SLICE_ROWS = 16 * WAVES_DOWN;
   struct Results {
-    float sums[WAVES_ACROSS][QUERIES * OUTPUT_STRIDE];
-    Softmax rows[WAVES_ACROSS][QUERIES];
+    float sums[WAVES_ACROSS][SLICE_ROWS * OUTPUT_STRIDE];
+    float peaks[WAVES_ACROSS][SLICE_ROWS], totals[WAVES_ACROSS][SLICE_ROWS];
   };
   static constexpr int LDS_BYTES = greater((WEIGHTS_START + (CHAINS<Atom> ? 0 : Weights::SIZE)) * sizeof(T), sizeof(Results));
 
@@ -87,6 +91,7 @@ struct Attention {
         tile, [&](int pass) { return first + Copier::row(pass) < rows && Copier::chunk(pass) * LENGTH < columns; },
         [&](int pass) { return fetch(first + Copier::row(pass), Copier::chunk(pass)); });
     Transport::end_group();
+    keep_order();
   }
 
   template <class Combine>
@@ -98,7 +103,9 @@ struct Attention {
 
   // While every key so far is masked out, the weights must come out as zeros and not as NaN.
   static ROCM_EP_INLINE float offset_for(float peak) { return peak == -infinity<float>() ? 0.0f : peak; }
-  static ROCM_EP_INLINE float weight(float score, float offset) { return quick_exp2((score - offset) * LOG2_E); }
+  static ROCM_EP_INLINE float weight(float score, float offset) {
+    return quick_exp2(Problem::IN_BASE_TWO ? score - offset : (score - offset) * LOG2_E);
+  }
 
   // Turns scores into weights, and brings the output so far to their scale.
   static ROCM_EP_INLINE void weigh(Scores& scores, Rows& rows, Output& output) {
@@ -113,15 +120,20 @@ struct Attention {
             for (int s = 0; s < Atom::SUMS; ++s)
               if (Atom::own_row(s) == own) visit(atom.at[s]);
         };
-        Softmax& row = rows[i][own];
-        float peak = row.peak;
-        along_row(scores.sums[i], [&](float score) { peak = fmaxf(peak, score); });
-        peak = over_row(peak, [](float a, float b) { return fmaxf(a, b); });
-        const float offset = offset_for(peak), factor = weight(row.peak, offset);
-        row = {peak, row.total * factor};
+        float &peak = rows.peaks[i][own], &total = rows.totals[i][own];
+        float largest = -infinity<float>();
+        along_row(scores.sums[i], [&](float score) { largest = fmaxf(largest, score); });
+        largest = over_row(largest, [](float a, float b) { return fmaxf(a, b); });
+        if (largest - peak > SLACK) {
+          const float factor = weight(peak, largest);
+          peak = largest;
+          total *= factor;
+          along_row(output.sums[i], [&](float& sum) { sum *= factor; });
+        }
+        const float offset = offset_for(peak);
+        along_row(scores.sums[i], [&](float& score) { score = weight(score, offset); });
         // Rounded as the product will take them, so that the weights that it uses add up to one.
-        along_row(scores.sums[i], [&](float& score) { row.total += score = widen(narrow<T>(weight(score, offset))); });
-        along_row(output.sums[i], [&](float& sum) { sum *= factor; });
+        if constexpr (!CHAINS<Atom>) along_row(scores.sums[i], [&](float& score) { total += score = widen(narrow<T>(score)); });
       }
   }
 
@@ -198,7 +210,7 @@ struct Attention {
         for (int j = 0; j < Scores::ACROSS; ++j) {
           typename Atom::Left left[DOWN];
 #pragma unroll
-          for (int i = 0; i < DOWN; ++i) left[i] = Atom::as_left(scores.sums[i][j]);
+          for (int i = 0; i < DOWN; ++i) left[i] = Atom::as_left(scores.sums[i][j], rows.totals[i]);
           output.template accumulate<CopyV, true>(left, own_values, 16 * j);
         }
       } else {
@@ -210,17 +222,30 @@ struct Attention {
     Transport::template wait<0>();
   }
 
+  static ROCM_EP_INLINE void hand_over(const Rows& rows, const Output& output, int slice, Results& results) {
+    const int first_row = wave_top() / DOWN;
+    output.spill_row(slice, results.sums[wave_across()] + first_row * OUTPUT_STRIDE, OUTPUT_STRIDE);
+#pragma unroll
+    for (int own = 0; own < Atom::ROWS; ++own) {
+      const float total = over_row(rows.totals[slice][own], [](float a, float b) { return a + b; });
+      if (lane() / Atom::LANE_STEP % Atom::ROW_LANES != 0) continue;
+      const int row = first_row + 8 * own + Atom::row(lane(), 0);
+      results.peaks[wave_across()][row] = rows.peaks[slice][own];
+      results.totals[wave_across()][row] = total;
+    }
+  }
+
   // Merges what the waves that shared the keys have found.
   static ROCM_EP_INLINE Vec<float, Problem::WIDTH> result(const Problem& p, const Results& results, int row, int vector) {
     float peak = -infinity<float>(), total = 0;
 #pragma unroll
-    for (const auto& rows : results.rows) peak = fmaxf(peak, rows[row].peak);
+    for (const auto& peaks : results.peaks) peak = fmaxf(peak, peaks[row]);
     Vec<float, Problem::WIDTH> sums = {};
 #pragma unroll
     for (int wave = 0; wave < WAVES_ACROSS; ++wave) {
-      const float factor = WAVES_ACROSS == 1 ? 1.0f : weight(results.rows[wave][row].peak, offset_for(peak));
+      const float factor = WAVES_ACROSS == 1 ? 1.0f : weight(results.peaks[wave][row], offset_for(peak));
       const auto part = load<Problem::WIDTH>(results.sums[wave] + row * OUTPUT_STRIDE + vector * Problem::WIDTH);
-      total += factor * results.rows[wave][row].total;
+      total += factor * results.totals[wave][row];
 #pragma unroll
       for (int i = 0; i < Problem::WIDTH; ++i) sums.at[i] += factor * part.at[i];
     }
@@ -235,35 +260,29 @@ struct Attention {
     const u32 blocks_down = ceil_div(p.queries, QUERIES);
     const Index batch = blockIdx.x / blocks_down;
     const Index top = static_cast<Index>(blockIdx.x % blocks_down) * QUERIES;
-    Rows rows;
+    Rows rows = {};
 #pragma unroll
-    for (auto& own : rows)
+    for (auto& own : rows.peaks)
 #pragma unroll
-      for (Softmax& row : own) row = {-infinity<float>(), 0};
+      for (float& peak : own) peak = -infinity<float>();
     Output output;
     attend(p, batch, top, rows, output);
 
-#pragma unroll
-    for (auto& own : rows)
-#pragma unroll
-      for (Softmax& row : own) row.total = over_row(row.total, [](float a, float b) { return a + b; });
-
     Results& results = *reinterpret_cast<Results*>(Output::lds());
-    __syncthreads();
-    output.spill(results.sums[wave_across()] + wave_top() * OUTPUT_STRIDE, OUTPUT_STRIDE);
-    if (lane() / Atom::LANE_STEP % Atom::ROW_LANES == 0) {
+#pragma unroll 1
+    for (int slice = 0; slice < DOWN; ++slice) {
+      __syncthreads();
 #pragma unroll
       for (int i = 0; i < DOWN; ++i)
-#pragma unroll
-        for (int own = 0; own < Atom::ROWS; ++own)
-          results.rows[wave_across()][wave_top() + 16 * i + 8 * own + Atom::row(lane(), 0)] = rows[i][own];
-    }
-    __syncthreads();
-
-    constexpr u32 VECTORS = Problem::VALUE_HEAD / Problem::WIDTH;
-    for (u32 item = threadIdx.x; item < QUERIES * VECTORS && top + Index(item / VECTORS) < p.queries; item += THREADS) {
-      const int row = item / VECTORS, vector = item % VECTORS;
-      p.store(p.store_inputs(batch, top + row, vector), batch, top + row, vector, result(p, results, row, vector));
+        if (i == slice) hand_over(rows, output, i, results);
+      __syncthreads();
+      constexpr u32 VECTORS = Problem::VALUE_HEAD / Problem::WIDTH;
+      for (u32 item = threadIdx.x; item < SLICE_ROWS * VECTORS; item += THREADS) {
+        const u32 row = item / VECTORS, vector = item % VECTORS;
+        const Index query = top + row / 16 * WAVE_ROWS + 16 * slice + row % 16;
+        if (query >= p.queries) break;
+        p.store(p.store_inputs(batch, query, vector), batch, query, vector, result(p, results, row, vector));
+      }
     }
   }
 };

@@ -8,6 +8,7 @@
 //   row, column              say where a lane's i-th sum belongs
 //   NEIGHBOURS               how many consecutive sums lie side by side in a row
 //   as_left                  optional: 16 x 16 sums as a left operand; of the transposed product if SYMMETRIC
+//                            It adds them, as rounded, to the lane's share of each row's total
 //   SYMMETRIC                optional: the operands have one layout, and a lane's sums lie in one column
 //   MUST_SETTLE              optional: the compiler would put off its steps
 #pragma once

@@ -113,22 +113,25 @@ struct WaveTile {
           visit(16 * i + Atom::row(lane, s), 16 * j + Atom::column(lane, s), sums[i][j].at[s]);
   }
 
-  // Writes the sums to LDS, as pairs where the atom has them side by side.
+  // Writes the i-th row of atoms to LDS, as pairs where the atom has them side by side.
   template <class Sum>
-  ROCM_EP_INLINE void spill(Sum* corner, int stride) {
+  ROCM_EP_INLINE void spill_row(int i, Sum* corner, int stride) const {
     constexpr int RUN = Atom::NEIGHBOURS;
     const int lane = threadIdx.x % WAVE;
 #pragma unroll
-    for (int i = 0; i < DOWN; ++i)
+    for (int j = 0; j < ACROSS; ++j)
 #pragma unroll
-      for (int j = 0; j < ACROSS; ++j)
+      for (int s = 0; s < Atom::SUMS; s += RUN) {
+        Vec<Sum, RUN> run;
 #pragma unroll
-        for (int s = 0; s < Atom::SUMS; s += RUN) {
-          Vec<Sum, RUN> run;
+        for (int k = 0; k < RUN; ++k) run.at[k] = sums[i][j].at[s + k];
+        store(corner + Atom::row(lane, s) * stride + 16 * j + Atom::column(lane, s), run);
+      }
+  }
+  template <class Sum>
+  ROCM_EP_INLINE void spill(Sum* corner, int stride) const {
 #pragma unroll
-          for (int k = 0; k < RUN; ++k) run.at[k] = sums[i][j].at[s + k];
-          store(corner + (16 * i + Atom::row(lane, s)) * stride + 16 * j + Atom::column(lane, s), run);
-        }
+    for (int i = 0; i < DOWN; ++i) spill_row(i, corner + 16 * i * stride, stride);
   }
 };
 

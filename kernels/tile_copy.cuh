@@ -124,7 +124,12 @@ struct TileCopy {
 
   // Writes the chunks of RUN passes.
   static ROCM_EP_INLINE void write(T* tile, int first_pass, const Bits<sizeof(Chunk)>* chunks) {
-    if constexpr (TURNED) {
+    if constexpr (TURNED && RUN == 2) {
+#pragma unroll
+      for (int column = 0; column < LENGTH; ++column)
+        *reinterpret_cast<u32*>(place(tile, first_pass) + column * STRIDE) =
+            join_halves(chunks[0].words[column / 2], chunks[1].words[column / 2], column % 2);
+    } else if constexpr (TURNED) {
 #pragma unroll
       for (int column = 0; column < LENGTH; ++column) {
         Vec<T, RUN> run;

@@ -51,11 +51,23 @@ ROCM_EP_INLINE u32 exchange_word(u32 word, int distance) {
   return __shfl_xor_sync(0xffffffff, word, distance);
 }
 
+// The lower halves of two words, or the upper ones.
+ROCM_EP_INLINE u32 join_halves(u32 first, u32 second, int half) {
+#ifdef __GFX7__
+  return half ? first >> 16 | second & 0xffff0000 : first & 0xffff | second << 16;
+#else
+  return __builtin_amdgcn_perm(second, first, half ? 0x07060302 : 0x05040100);
+#endif
+}
+
 // Leaves the SIMD to other waves for about half a microsecond.
 ROCM_EP_INLINE void doze() { __builtin_amdgcn_s_sleep(16); }
 
 // Gives zero in place of a subnormal result.
 ROCM_EP_INLINE float quick_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+
+// The compiler moves no instruction past this, as it would loads to just before their use.
+ROCM_EP_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 
 // Sums that have passed through here were computed before it, and lie in consecutive registers.
 template <class T, int N>
@@ -108,14 +120,20 @@ struct SlicedLayout {
   }
 
   // Of the transposed product, a lane's sums are just its slice.
-  static ROCM_EP_INLINE Vec<T, SUMS> as_left(const Sums& sums) {
-    Vec<T, SUMS> slice;
+  static ROCM_EP_INLINE Vec<T, SUMS> as_left(const Sums& sums, float (&total)[1]) {
+    if constexpr (sizeof(T) == sizeof(f16)) {
+      Vec<Halves2, SUMS / 2> pairs;
 #pragma unroll
-    for (int i = 0; i < SUMS; ++i) {
-      if constexpr (sizeof(T) == sizeof(f16)) slice.at[i] = to_f16(sums.at[i]);
-      else slice.at[i] = sums.at[i];
+      for (int i = 0; i < SUMS / 2; ++i) {
+        pairs.at[i] = Halves2{static_cast<_Float16>(sums.at[2 * i]), static_cast<_Float16>(sums.at[2 * i + 1])};
+        total[0] = __builtin_amdgcn_fdot2(pairs.at[i], Halves2{1, 1}, total[0], false);
+      }
+      return bit_cast<Vec<T, SUMS>>(pairs);
+    } else {
+#pragma unroll
+      for (const float sum : sums.at) total[0] += sum;
+      return sums;
     }
-    return slice;
   }
 };
 

@@ -26,6 +26,9 @@ ROCM_EP_INLINE T opaque(T value) {
 // The word of the lane whose number differs from this one's in the bit `distance`. The whole wave must call it.
 ROCM_EP_INLINE u32 exchange_word(u32 word, int distance) { return __shfl_xor_sync(0xffffffff, word, distance); }
 
+// The lower halves of two words, or the upper ones.
+ROCM_EP_INLINE u32 join_halves(u32 first, u32 second, int half) { return __byte_perm(first, second, half ? 0x7632 : 0x5410); }
+
 // Leaves the SIMD to other waves for about half a microsecond.
 ROCM_EP_INLINE void doze() { __nanosleep(500); }
 
@@ -36,6 +39,7 @@ ROCM_EP_INLINE float quick_exp2(float x) {
 }
 
 // NVIDIA's compiler keeps a main loop's order, and has no instructions to pair.
+ROCM_EP_INLINE void keep_order() {}
 template <class T, int N>
 ROCM_EP_INLINE void settle(Vec<T, N>&) {}
 

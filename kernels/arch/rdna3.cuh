@@ -16,8 +16,8 @@ struct WmmaHalf : SlicedLayout<f16, 16, 8>, Sinking {
   }
 
   // The lower half of the wave has the even values of K, and the upper half the odd ones.
-  static ROCM_EP_INLINE Left as_left(const Sums& sums) {
-    const auto own = bit_cast<Vec<u32, 4>>(SlicedLayout::as_left(sums));
+  static ROCM_EP_INLINE Left as_left(const Sums& sums, float (&total)[1]) {
+    const auto own = bit_cast<Vec<u32, 4>>(SlicedLayout::as_left(sums, total));
     const u32 first_halves = threadIdx.x & 16 ? 0x01000504 : 0x05040100;
     Vec<u32, 8> words;
 #pragma unroll

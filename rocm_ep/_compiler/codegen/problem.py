@@ -162,22 +162,22 @@ class ProblemWriter:
         blocks: Dim,
         lds_bytes: int = 0,
         resident: int = 1,
+        simd_waves: int = 1,
         header: str | None = None,
         awaits_itself: bool = False,
     ) -> Launch:
         """`skeleton` is a C++ type that mentions `Problem`. Call this once for each tiling, after all the hooks.
 
-        NVIDIA's compiler leaves registers for `resident` blocks on a compute unit. HIP's bound means something else.
+        NVIDIA's compiler leaves registers for `resident` blocks on a compute unit. AMD's does so for `simd_waves`.
         """
         header = header or self._header
         items = self.parameters.items
+        fewest = resident if self.environment.target.vendor == "nvidia" else simd_waves
         text = {
             "members": self._text,
             "skeleton": skeleton,
             "lds_bytes": lds_bytes,
-            "bounds": f"{threads}, {resident}"
-            if resident > 1 and self.environment.target.vendor == "nvidia"
-            else threads,
+            "bounds": f"{threads}, {fewest}" if fewest > 1 else threads,
             "awaiting": "" if awaits_itself else "await_inputs();\n  ",
             "declarations": ", ".join(item.declaration for item in items),
             "initializers": ", ".join(item.initializer for item in items),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rocm_ep._base.targets import Target
+from rocm_ep._compiler.primitives.dtypes import FLOAT16
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.tensor import Loop, Skeleton
 from rocm_ep._compiler.selection.criteria import Criteria
@@ -16,6 +17,7 @@ LARGEST_HEAD = 256
 _WAVES = 4
 _FEWEST_QUERIES_FOR_THE_TALLEST = 512
 _SCALAR_FRAGMENT_REGISTERS = {4: 40, 2: 60}  # what an atom of FMAs takes beyond a matrix unit's, by element size
+_SECOND_ROW_REGISTERS = 40  # what AMD's fragments and masks take for a wave's second row of atoms
 _MOST_BUSY_REGISTERS = {"amd": 184, "nvidia": 208}  # of 256. The rest are for addresses, masks and fragments.
 
 
@@ -56,7 +58,8 @@ class AttentionTile:
         tiles += unit.tile_bytes(self.keys, value_head, across_k=True)
         if not unit.atom.chains:
             tiles += unit.padded_bytes(self.queries, self.keys)
-        return max(tiles, self.waves[1] * (sums_bytes(self.queries, value_head) + 2 * self.queries * SUM_BYTES))
+        down, across = self.waves
+        return max(tiles, across * (sums_bytes(down * ATOM_SIZE, value_head) + 2 * down * ATOM_SIZE * SUM_BYTES))
 
     def busy_registers(self, unit: MatrixUnit, heads: Heads) -> int:
         """A lane's share of the output, of the scores, and of a tile on its way to LDS."""
@@ -64,6 +67,8 @@ class AttentionTile:
         sums = self.queries * (across * _padded(heads.value_size) + self.keys) * SUM_BYTES
         staged = unit.is_staged * self.keys * _padded(max(heads.size, heads.value_size)) * unit.dtype.itemsize
         fragments = _SCALAR_FRAGMENT_REGISTERS[unit.dtype.itemsize] if unit.atom.depth == unit.chunk else 0
+        if self.is_tallest and not unit.atom.reads_swizzled:
+            fragments += _SECOND_ROW_REGISTERS
         return fragments + (sums + staged) // (down * across * unit.wave_size * SUM_BYTES)
 
 
@@ -121,10 +126,10 @@ def fitting_tiles(target: Target, unit: MatrixUnit, heads: Heads) -> Iterator[At
     """The tallest first. Each has as many keys as LDS and the registers have room for."""
     tall = [AttentionTile(queries=64, keys=keys) for keys in (64, 32, 16)]
     short = [AttentionTile(queries=16, keys=64), *(AttentionTile(queries=32, keys=keys) for keys in (32, 16))]
-    # NVIDIA's matrix units outrun LDS unless two atoms share each fragment of the keys and values.
-    tallest = [AttentionTile(queries=128, keys=keys) for keys in (64, 32)] * (
-        unit.atom.reads_swizzled and unit.atom.chains
-    )
+    # Matrix units outrun LDS unless two atoms share each fragment of the keys and values.
+    # With 64 keys, only one block would fit the LDS of an Instinct's compute unit.
+    tallest = [AttentionTile(queries=128, keys=keys) for keys in ((64, 32) if unit.wave_size == 32 else (32,))]
+    tallest *= unit.atom.chains and unit.dtype == FLOAT16
     for tiles in (tallest, tall, short):
         fitting = (
             tile

@@ -53,3 +53,13 @@ def test_keys_past_a_length_from_data_are_never_read(device):
     model = Builder(24)
     y = model.Attention(*map(model.input, (q, k, v)), None, None, None, model.input(lengths))
     model.check(device, y, reference=known(expected), use_tf32=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_scores_that_keep_rising_slowly_or_by_leaps(device, dtype):
+    """The running peak lags behind the first kind, and must follow the second."""
+    q, k, v = np.zeros((40, 16), dtype), np.zeros((16, 700), dtype), noise(700, 16, dtype=dtype)
+    q[:, 0], k[0] = np.geomspace(1 / 64, 512, 40) * (-1) ** np.arange(40), np.arange(700) / 8
+    model = Builder()
+    scores = model.Mul(model.MatMul(model.input(q), model.input(k)), dtype(0.25))
+    model.check(device, model.MatMul(model.Softmax(scores), model.input(v)), reference=in_float32)

@@ -120,9 +120,10 @@ def test_the_bound_of_a_large_product_and_convolution(arch, dtype, least):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
-def test_rdnas_attention_multiplies_while_its_loads_are_in_flight(arch):
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100", "gfx1201"])
+def test_attention_multiplies_while_its_loads_are_in_flight(arch):
     model = Builder()
-    q, k, v = (model.input(noise(2, 256, 64, dtype=np.float16), free=[0]) for _ in range(3))
+    q, k, v = (model.input(noise(2, 512, 64, dtype=np.float16), free=[0]) for _ in range(3))
     loop = loop_of(model, model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 2, 1]))), v), arch)
-    assert (loop.overlap >= 0.75, min(loop.lds_loads)) == (True, 16)
+    assert (loop.overlap >= 0.75, min(loop.lds_loads)) == (True, 8 if arch == "gfx942" else 16)
+    assert loop.bound >= (0.42 if arch == "gfx942" else 0.65)

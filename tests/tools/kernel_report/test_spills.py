@@ -172,3 +172,16 @@ def test_the_benchmark(benchmark_graphs, arch):
     target = require_target(arch)
     sources = [source for graph in benchmark_graphs for source in generate_kernels(graph, target, CompileOptions())]
     assert check_for_spills(sources, target) >= {"gemm", "gemv", "attention", "depthwise"}
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, ci=(), full=("gfx90a", "gfx942", "gfx1100", "gfx1201")))
+def test_the_tallest_attention_with_masks(arch):
+    target, model, outputs = require_target(arch), Builder(25), []
+    for head in (64, 96, 128):
+        q, k, v = (model.input(noise(1, 4, 512, head, dtype=np.float16), free=[0]) for _ in range(3))
+        mask = model.input(noise(1, 1, 512, 512, dtype=np.float16), free=[0])
+        outputs += model.Attention(q, k, v, mask), model.Attention(q, k, v, is_causal=1, softcap=30.0)
+    sources = kernels_of_model(model.proto(*outputs).SerializeToString(), target)
+    assert check_for_spills(
+        [source for source in sources if ", 128, " in source.body.partition("Attention<")[2]], target
+    )

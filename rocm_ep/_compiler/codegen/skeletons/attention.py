@@ -9,6 +9,7 @@ from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.attention import Attention
 from rocm_ep._compiler.selection.main_loops import AttentionLoop
+from rocm_ep._compiler.selection.score_base import in_base_two
 from rocm_ep._compiler.selection.visible_keys import visible_keys
 from rocm_ep._compiler.symbolic import operations as dims
 
@@ -40,7 +41,9 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
         )
     outer = {batch.variable: "batch", queries.variable: "row"}
     bindings = keys.lanes(batch, queries)[0]
-    problem.transform("score", outer | {keys.variable: "column"}, [rewrite(primitive.score, bindings)])
+    binary = in_base_two(primitive.score, unit.dtype)
+    problem.constant("IN_BASE_TWO", binary is not None)
+    problem.transform("score", outer | {keys.variable: "column"}, [rewrite(binary or primitive.score, bindings)])
     visible = visible_keys(primitive.score, primitive.key_index)
     problem.constant("HIDES_KEYS", visible is not None)
     for name, limit in zip(("first_key", "end_key"), visible or (), strict=False):
@@ -59,6 +62,8 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
                 threads=target.wave_size * down * across,
                 blocks=dims.select(chosen, blocks, 0),
                 lds_bytes=tile.lds_bytes(unit, heads),
+                # With room for only one, MFMA's sums get registers of their own, which the softmax must copy.
+                simd_waves=2 if unit.atom.chains and target.wave_size == 64 else 1,
             )
         )
     return launches
