@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,8 +47,13 @@ def _operations(event: Mapping[str, Any]) -> int:
         [shape for tensor in event.get(key, ()) for shape in tensor.values()]
         for key in ("input_type_shape", "output_type_shape")
     )
-    match event["op_name"], inputs, outputs:
-        case "MatMul", [left, *_], [result]:
+    return count_operations(event["op_name"], inputs, outputs)
+
+
+def count_operations(op_type: str, inputs: Sequence[Sequence[int]], outputs: Sequence[Sequence[int]]) -> int:
+    """From the shapes of a node's tensors."""
+    match op_type, inputs, outputs:
+        case "MatMul" | "MatMulInteger" | "MatMulNBits", [left, *_], [result]:
             return 2 * int(math.prod(result) * left[-1])
         case "Gemm", [left, *_], [result]:
             return 2 * int(math.prod(left) * result[-1])

@@ -44,6 +44,9 @@ def bench(
     on_slice: Annotated[
         bool, typer.Option("--slice", help="On 16 multiprocessors of an NVIDIA card, with a Radeon's settings.")
     ] = False,
+    sweeps: Annotated[
+        bool, typer.Option("--sweep", help="Time families of kernels against their floors. The names are families.")
+    ] = False,
     cold: Annotated[bool, typer.Option(help="Also time the first result with an empty cache.")] = True,
     jobs: Annotated[
         int | None,
@@ -87,9 +90,16 @@ def bench(
         raise typer.BadParameter(
             "--batch is for workloads. --input and --shape are for one ONNX file, which must exist."
         )
+    if sweeps and (batches or runtimes or own_model or time_limit):
+        raise typer.BadParameter("--sweep times rocm-ep alone. It takes no model, --batch, --runtime or --time-limit.")
     device = _real_device(provider, flags.parse_options(options))
     if output:
         output.mkdir(parents=True, exist_ok=True)
+    if sweeps:
+        from rocm_ep._tools.cli.sweep import run_sweep
+
+        run_sweep(names, device, output, as_json, on_slice=on_slice)
+        return
     exporters: Exporters = {}
     if own_model:
         cases = [_own_case(Path(names[0]), inputs or (), shapes or ())]

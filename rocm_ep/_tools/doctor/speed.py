@@ -3,97 +3,78 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-import onnx.parser
-
 from rocm_ep._base.targets import is_emulated
-from rocm_ep._graph.load import load_model
-from rocm_ep._graph.model import Array, Graph, ValueType
-from rocm_ep._runtime.registry import Executable, Memory, Provider, open_provider
-from rocm_ep._runtime.registry.timing import TimedLaunch
-from rocm_ep._runtime.service import CompileService
+from rocm_ep._runtime.registry import Provider, open_provider
+from rocm_ep._tools.bench.problems import LoadedProblem, Problem
 from rocm_ep._tools.bench.roofline import Peaks, Work
 from rocm_ep._tools.doctor.findings import FamilySpeed, Speeds
 
-_HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]> timed '
 _ELEMENTS = {"float32": "float", "float16": "float16", "int8": "int8"}
 # A problem grows until its kernels take this long, or it has too many bytes for any card's cache.
 _ENOUGH_MICROSECONDS = 5000
 _MOST_BYTES = 512 << 20
 _MOST_GROWTH = 16
 _TIMED_SECONDS = 0.2  # for each family, which lets the clock rise. A problem whose one run takes longer does not grow.
-_NOISE_LENGTH = 1 << 16
 
 _MEASURED = "Measured with rocm-ep's own kernels, so the bandwidth and the GEMM rates are not the card's rated peaks."
 _EMULATED = "These are no GPU's figures: the device is emulated on the CPU."
 
 
-@dataclass(frozen=True)
-class _Problem:
-    """In ONNX's text format. An input whose name starts with w is a weight."""
-
-    text: str
-    multiply_adds: int = 0
-    dtype: str = "float32"
+def _copy(n: int) -> Problem:
+    return Problem(f"(float[{n}, 65536] x) => (float[{n}, 65536] y) {{ y = Neg(x) }}")
 
 
-def _copy(n: int) -> _Problem:
-    return _Problem(f"(float[{n}, 65536] x) => (float[{n}, 65536] y) {{ y = Neg(x) }}")
-
-
-def _gemm(n: int, dtype: str) -> _Problem:
+def _gemm(n: int, dtype: str) -> Problem:
     """It grows every way until it is 2,048 deep and wide."""
     side = min(128 << (n.bit_length() - 1) // 3, 2048)
     rows, element = n * 128**3 // side**2, _ELEMENTS[dtype]
     op_type, result = ("MatMulInteger", "int32") if dtype == "int8" else ("MatMul", element)
     inputs = f"{element}[{rows}, {side}] x, {element}[{side}, {side}] w"
-    return _Problem(f"({inputs}) => ({result}[{rows}, {side}] y) {{ y = {op_type}(x, w) }}", rows * side**2, dtype)
+    return Problem(f"({inputs}) => ({result}[{rows}, {side}] y) {{ y = {op_type}(x, w) }}", dtype)
 
 
-def _convolution(n: int, dtype: str, *, channels: int = 128, groups: int = 1) -> _Problem:
+def _convolution(n: int, dtype: str, *, channels: int = 128, groups: int = 1) -> Problem:
     """Channels come last, as between two convolutions."""
     image, each = f"{_ELEMENTS[dtype]}[1, {2 * n}, 64, {channels}]", channels // groups
     text = f"""({image} x, {_ELEMENTS[dtype]}[{channels}, {each}, 3, 3] w) => ({image} y) {{
         a = Transpose<perm = [0, 3, 1, 2]>(x)  b = Conv<pads = [1, 1, 1, 1], group = {groups}>(a, w)
         y = Transpose<perm = [0, 2, 3, 1]>(b) }}"""
-    return _Problem(text, 2 * n * 64 * channels * each * 9, dtype)
+    return Problem(text, dtype)
 
 
-def _gemv(n: int) -> _Problem:
+def _gemv(n: int) -> Problem:
     """The matrix is an input that lies as a packed weight does, which saves packing it."""
     inputs = f"float16[1, 2048] x, float16[{64 * n}, 2048] m"
-    return _Problem(
-        f"({inputs}) => (float16[1, {64 * n}] y) {{ y = Gemm<transB = 1>(x, m) }}", 64 * n * 2048, "float16"
-    )
+    return Problem(f"({inputs}) => (float16[1, {64 * n}] y) {{ y = Gemm<transB = 1>(x, m) }}", "float16")
 
 
-def _four_bit_gemv(n: int) -> _Problem:
+def _four_bit_gemv(n: int) -> Problem:
     text = f"""(float16[1, 2048] x, uint8[{64 * n}, 64, 16] w, float16[{64 * n}, 64] ws) => (float16[1, {64 * n}] y) {{
         y = com.microsoft.MatMulNBits<K = 2048, N = {64 * n}, block_size = 32>(x, w, ws) }}"""
-    return _Problem(text, 64 * n * 2048, "float16")
+    return Problem(text, "float16")
 
 
-def _attention(n: int, dtype: str) -> _Problem:
+def _attention(n: int, dtype: str) -> Problem:
     length = min(128 << (n.bit_length() - 1) // 2, 1024)
     heads = f"{_ELEMENTS[dtype]}[{n * 128**2 // length**2}, {length}, 64]"
     text = f"""({heads} q, {heads} k, {heads} v) => ({heads} y) {{
         t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  p = Softmax(s)  y = MatMul(p, v) }}"""
-    return _Problem(text, 2 * n * 128**2 * 64, dtype)
+    return Problem(text, dtype)
 
 
-def _along_rows(n: int, node: str, result_length: int = 1024) -> _Problem:
+def _along_rows(n: int, node: str, result_length: int = 1024) -> Problem:
     constants = "axis = Constant<value_int = 1>()  axes = Constant<value_ints = [1]>()"
-    return _Problem(f"(float[{64 * n}, 1024] x) => (float[{64 * n}, {result_length}] y) {{ {constants}  y = {node} }}")
+    return Problem(f"(float[{64 * n}, 1024] x) => (float[{64 * n}, {result_length}] y) {{ {constants}  y = {node} }}")
 
 
 _BANDWIDTH = "elementwise"
 _GEMMS = {"float32": "matrix product", "float16": "matrix product, float16", "int8": "integer product"}
 # Each takes a power of two, to which its work is proportional.
-_FAMILIES: Mapping[str, Callable[[int], _Problem]] = {
+_FAMILIES: Mapping[str, Callable[[int], Problem]] = {
     _BANDWIDTH: _copy,
     **{family: partial(_gemm, dtype=dtype) for dtype, family in _GEMMS.items()},
     "convolution": partial(_convolution, dtype="float32"),
@@ -153,10 +134,10 @@ def _compare(family: str, timing: _Timing, peaks: Peaks) -> FamilySpeed:
     )
 
 
-def _time_at_full_size(provider: Provider, pose: Callable[[int], _Problem]) -> _Timing:
+def _time_at_full_size(provider: Provider, pose: Callable[[int], Problem]) -> _Timing:
     size = 1
     while True:
-        loaded = _LoadedProblem(provider, pose(size))
+        loaded = LoadedProblem(provider, pose(size))
         loaded.run()  # which loads the kernels and takes memory
         start, microseconds = time.perf_counter(), loaded.run()
         room = min(2 * _ENOUGH_MICROSECONDS / microseconds, _MOST_BYTES / loaded.work.bytes, _MOST_GROWTH)
@@ -167,43 +148,6 @@ def _time_at_full_size(provider: Provider, pose: Callable[[int], _Problem]) -> _
     while time.perf_counter() - start < _TIMED_SECONDS:
         runs.append(loaded.run())
     return _Timing(loaded.shapes, loaded.work, statistics.median(runs))
-
-
-class _LoadedProblem:
-    def __init__(self, provider: Provider, problem: _Problem) -> None:
-        graph, inputs = _graph_of(problem)
-        self._executable = Executable(provider, provider.compile(graph, CompileService()), 1)
-        self._inputs = [provider.to_device(array) for array in inputs]
-        operands = [*inputs, *(array for name, array in graph.constants.items() if name[0] == "w")]
-        shape, dtype = _layout(graph.types[graph.outputs[0]])
-        moved = sum(array.nbytes for array in operands) + math.prod(shape) * dtype.itemsize
-        self.work = Work(2 * problem.multiply_adds, moved, problem.dtype)
-        self.shapes = ", ".join("x".join(map(str, array.shape)) for array in operands)
-
-    def run(self) -> float:
-        """The microseconds that its kernels took. A timer may be too coarse for a tiny one."""
-        launches: list[TimedLaunch] = []
-        self._executable.run_bound(self._inputs, [Memory.DEVICE], timed=launches)
-        return max(sum(launch.duration_us for launch in launches), 1)
-
-
-def _graph_of(problem: _Problem) -> tuple[Graph, list[Array]]:
-    """It has no digest, so that neither its plan nor its weights fill the cache."""
-    graph = load_model(onnx.parser.parse_model(_HEADER + problem.text)).typed
-    arrays = {name: _noise(*_layout(graph.types[name])) for name in graph.inputs}
-    weights = {name: arrays.pop(name) for name in graph.inputs if name[0] == "w"}
-    graph = Graph(graph.nodes, tuple(arrays), graph.outputs, {**graph.constants, **weights}, graph.types)
-    return graph, list(arrays.values())
-
-
-def _layout(known: ValueType) -> tuple[list[int], np.dtype[np.generic]]:
-    return [size for size in known.shape or () if isinstance(size, int)], np.dtype(known.dtype)
-
-
-def _noise(shape: Sequence[int], dtype: np.dtype[np.generic]) -> Array:
-    """Not zeros, which take less power, and so run at a higher clock."""
-    sample = np.random.default_rng(0).uniform(-1, 1, _NOISE_LENGTH)
-    return np.resize((sample if dtype.kind == "f" else (127 * sample).astype(np.int8)).astype(dtype), shape)
 
 
 def _rounded(value: float) -> float:
