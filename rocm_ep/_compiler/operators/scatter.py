@@ -12,10 +12,10 @@ from rocm_ep._compiler.primitives.build import compute, reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import BOOL, FLOATS, INT64, INTEGERS, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Function
 from rocm_ep._compiler.primitives.in_memory import updated
-from rocm_ep._compiler.primitives.ordered import last_writers, reduce_segments, search
+from rocm_ep._compiler.primitives.ordered import last_writers
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
-from rocm_ep._compiler.primitives.whole import sort
+from rocm_ep._compiler.primitives.whole import accumulate
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, flatten, replaced, unflatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, product
@@ -40,32 +40,26 @@ def _scattered(ctx: Context, x: Tensor, updates: Tensor, slot_rank: int, target:
     count = product(writers)
     ctx.require(dims.any_of([dims.less(0, product(slots)), dims.equal(count, 0)]), "an index is out of range")
 
-    def slot(writer: Index) -> Expression:
+    def slot(writer: Index, if_invalid: int) -> Expression:
         place, valid = target(writer)
-        return scalar.where(valid, scalar.integer(flatten(place, slots)), -1)
+        return scalar.where(valid, scalar.integer(flatten(place, slots)), if_invalid)
 
-    def update(writer: Expression, index: Index, mask: Expression = scalar.TRUE) -> Expression:
-        return read(updates, (*unflatten(scalar.lookup(writer, count), writers), *index[slot_rank:]), mask)
+    def update(writer: Dim, within: Index, mask: Expression = scalar.TRUE) -> Expression:
+        return read(updates, (*unflatten(writer, writers), *within), mask)
 
     if reduction == "none":
-        winners = last_writers(product(slots), writers, slot)
+        winners = last_writers(product(slots), writers, lambda writer: slot(writer, -1))
 
         def element(index: Index) -> Expression:
             winner = read(winners, (flatten(index[:slot_rank], slots),))
-            written = scalar.at_least(winner, 0)
-            return scalar.where(written, update(scalar.maximum(winner, 0), index, written), read(x, index))
+            written, writer = scalar.at_least(winner, 0), scalar.lookup(scalar.maximum(winner, 0), count)
+            return scalar.where(written, update(writer, index[slot_rank:], written), read(x, index))
 
         return compute(x.shape, x.dtype, element)
 
-    # Sorted by slot, each slot's updates are combined in their own order, as on the CPU.
-    named, origins = sort(compute((count,), INT64, lambda index: slot(unflatten(index[0], writers))))
-    starts = search(
-        (product(slots) + 1,), count, lambda i, at: scalar.at_least(read(named, (at,)), scalar.integer(i[0]))
-    )
-
-    def span(index: Index) -> tuple[Expression, Expression]:
-        own = flatten(index[:slot_rank], slots)
-        return read(starts, (own,)), read(starts, (own + 1,))
+    def named(writer: Dim) -> Expression:
+        """An invalid index fails the run, so any slot will do for it."""
+        return slot(unflatten(writer, writers), 0)
 
     reducer = _REDUCERS[reduction]
     if x.dtype == BOOL:
@@ -73,23 +67,27 @@ def _scattered(ctx: Context, x: Tensor, updates: Tensor, slot_rank: int, target:
     # A sum of short integers may not fit their type, though their mean does.
     short = reduction == "mean" and x.dtype in INTEGERS and x.dtype.itemsize < INT64.itemsize
     wide = INT64 if short else compute_type(x.dtype)
-    totals = reduce_segments(
+    totals = accumulate(
         reducer,
         x.shape,
+        slot_rank,
         count,
-        span,
-        lambda index, at: scalar.cast(update(read(origins, (at,)), index), wide),
+        named,
+        lambda writer, within: scalar.cast(update(writer, within), wide),
         lambda index: scalar.cast(read(x, index), wide),
     )
+    if reduction != "mean":
+        return retyped(totals, x.dtype)
+    ctx.require(x.dtype != BOOL, "booleans have no mean")
+    one = scalar.integer(1)
+    counts = accumulate(Reducer.SUM, slots, slot_rank, count, named, lambda *_: one, lambda _: one)
 
     def mean(index: Index) -> Expression:
-        total, (start, end) = read(totals, index), span(index)
-        terms = scalar.cast(scalar.add(scalar.subtract(end, start), 1), wide)
+        total, terms = read(totals, index), scalar.cast(read(counts, index[:slot_rank]), wide)
         quotient = scalar.divide(total, terms) if wide in FLOATS else scalar.call(_FLOOR_DIV, total, terms)
         return scalar.cast(quotient, compute_type(x.dtype))
 
-    ctx.require(reduction != "mean" or x.dtype != BOOL, "booleans have no mean")
-    return compute(x.shape, x.dtype, mean) if reduction == "mean" else retyped(totals, x.dtype)
+    return compute(x.shape, x.dtype, mean)
 
 
 @operator("Scatter", since=9)

@@ -1,16 +1,22 @@
 """Makes the primitives in which order matters: running totals, searches, segments and scatters."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from rocm_ep._base.errors import ModelError
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, natural_order, row_major
+from rocm_ep._compiler.primitives.build import compute, from_array, is_foldable, natural_order, row_major, static_shape
 from rocm_ep._compiler.primitives.dtypes import INT64, UINT64
-from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.expression import Expression, loads
+from rocm_ep._compiler.primitives.fold import evaluate
+from rocm_ep._compiler.primitives.fold_budget import is_affordable
 from rocm_ep._compiler.primitives.reduce import identity
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import LastWriter, Prefix, Reducer, Search, Segment, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, product
 
 # The start and the end of an output's range, which must lie within the extent.
 Span = Callable[[Index], tuple[Expression, Expression]]
@@ -53,5 +59,11 @@ def reduce_segments(
 def last_writers(slots: Dim, writers: Sequence[Dim], slot: Callable[[Index], Expression]) -> Tensor:
     """For each slot, the row-major position of the last writer that names it, or -1. A negative slot is none."""
     loop = new_variables(writers)
-    marks = Tensor((slots,), UINT64, LastWriter(loop, slot(index_of(loop))), (0,))
+    named, sizes = slot(index_of(loop)), static_shape((slots, product(writers)))
+    if sizes and is_foldable(named) and is_affordable(sum(sizes), (load.detail for load in loads([named]))):
+        with contextlib.suppress(ModelError):  # an index out of range is an error only if this runs
+            winners = np.full(sizes[0] + 1, -1, INT64)
+            np.maximum.at(winners, np.maximum(evaluate(named, loop, INT64).ravel(), -1), np.arange(sizes[1]))
+            return from_array(winners[:-1])
+    marks = Tensor((slots,), UINT64, LastWriter(loop, named), (0,))
     return compute((slots,), INT64, lambda index: scalar.subtract(scalar.cast(read(marks, index), INT64), 1))

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from rocm_ep._compiler.primitives.build import row_major
 from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.tensor import Loop, MultiOutput, Primitive, Tensor
+from rocm_ep._compiler.primitives.tensor import Loop, MultiOutput, Primitive, Reducer, Tensor
+from rocm_ep._compiler.symbolic.indexing import Index, index_of, new_variables
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
 Activation = Callable[[Expression], Expression]
@@ -28,6 +30,38 @@ class Sort(MultiOutput):
 def sort(x: Tensor, *, descending: bool = False, keep: Dim | None = None) -> tuple[Tensor, ...]:
     shape = (*x.shape[:-1], x.shape[-1] if keep is None else keep)
     return Sort((x,), descending, keep).produce([(shape, x.dtype), (shape, INT64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulation(Primitive):
+    """Combines `initial` with the `term` of each `writer` that names the element's `slot`, in the writers' order.
+
+    A slot is a row-major position among the first `slot_rank` variables of the loop, which `term` does not use.
+    """
+
+    loop: Loop
+    slot_rank: int
+    reducer: Reducer
+    initial: Expression
+    writer: Variable
+    slot: Expression
+    term: Expression
+
+
+def accumulate(
+    reducer: Reducer,
+    shape: Sequence[Dim],
+    slot_rank: int,
+    writers: Dim,
+    slot: Callable[[Dim], Expression],
+    term: Callable[[Dim, Index], Expression],
+    initial: Callable[[Index], Expression],
+) -> Tensor:
+    """`term` gets a writer, and an index within its slot. The result has the terms' type, so never a short float."""
+    loop, writer = new_variables(shape), Variable(writers)
+    value = term(writer.dim, index_of(loop[slot_rank:]))
+    primitive = Accumulation(loop, slot_rank, reducer, initial(index_of(loop)), writer, slot(writer.dim), value)
+    return Tensor(tuple(shape), value.dtype, primitive, row_major(len(loop)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,6 +101,7 @@ class SimpleLoop(enum.Enum):
     SEARCH = "binary search"
     SEGMENT = "ragged reduction"
     LAST_WRITER = "scatter"
+    ACCUMULATION = "accumulating scatter"
     SUPPRESSION = "box suppression"
     STEPS = "recurrence in one launch"
 

@@ -11,7 +11,8 @@ from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.tensor import Contraction, Input, Output, Prefix, Reduction, Tensor
 from rocm_ep._compiler.primitives.timeline import timeline
-from rocm_ep._compiler.primitives.whole import Fourier, Recurrence, Sort
+from rocm_ep._compiler.primitives.whole import Accumulation, Fourier, Recurrence, Sort
+from rocm_ep._compiler.selection.accumulation import select_accumulation
 from rocm_ep._compiler.selection.attention_pattern import recognise_attention
 from rocm_ep._compiler.selection.criteria import Criteria, as_staged
 from rocm_ep._compiler.selection.fourier import select_fourier
@@ -50,7 +51,10 @@ def select(dataflow: Dataflow, target: Target, options: CompileOptions, tuning: 
     criteria = Criteria(as_staged(target, options), options, tuning, dataflow.region.checks.optimistic, units, trial)
 
     # What a whole primitive breaks down into has choices of its own, so that comes first.
-    if any(isinstance(t, Tensor) and isinstance(t.primitive, Output | Fourier) for t in timeline(dataflow.region)):
+    if any(
+        isinstance(t, Tensor) and isinstance(t.primitive, Output | Fourier | Accumulation)
+        for t in timeline(dataflow.region)
+    ):
         dataflow = rebuild(dataflow, _break_down)
     tilings_for = functools.cache(functools.partial(choose_tilings, criteria))  # a network repeats its layers
     dataflow = rebuild(dataflow, lambda _, tensors: [_choose_kernel(criteria, t, tilings_for) for t in tensors])
@@ -68,6 +72,8 @@ def _break_down(region: NewRegion, tensors: Sequence[Tensor]) -> Sequence[Tensor
             return select_recurrence(region, recurrence)
         case Fourier() as fourier:
             return [select_fourier(region, tensors[0], fourier)]
+        case Accumulation() as accumulation:
+            return [select_accumulation(region, tensors[0], accumulation)]
     return tensors
 
 

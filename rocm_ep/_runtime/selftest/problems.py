@@ -88,9 +88,19 @@ def sorting(graph: SolvedGraph) -> None:
     graph.node("TopK", [x, graph.constant([20])], np.take_along_axis(x.array, places, 1), places)
 
 
+def region_pooling(graph: SolvedGraph) -> None:
+    """Each region has rows and columns of its own."""
+    image, sides = graph.input(graph.noise(1, 150, 6, 6)), range(1, 6)
+    regions = graph.input(np.array([(0, 1, 0, side, side) for side in sides], np.float32))
+    answer = np.array([image.array[0, :, : side + 1, 1 : side + 1].max((1, 2), keepdims=True) for side in sides])
+    graph.node("MaxRoiPool", [image, regions], answer, pooled_shape=(1, 1))
+
+
 def scatter(graph: SolvedGraph, *, adds: bool) -> None:
-    x, updates = graph.input(graph.noise(100)), graph.input(graph.noise(300))
-    places, answer = graph.input(graph.noise(300, dtype=np.uint8).astype(np.int64) % 100), x.array.copy()
+    """Several chunks of updates, of which a third crowd one slot."""
+    x, updates = graph.input(graph.noise(40)), graph.input(graph.noise(2500))
+    places = graph.input(np.minimum(graph.noise(2500, dtype=np.uint8).astype(np.int64) % 60, 39))
+    answer = x.array.copy()
     for place, update in zip(places.array, updates.array, strict=True):
         answer[place] = answer[place] * adds + update
     graph.node("ScatterElements", [x, places, updates], answer, reduction="add" if adds else "none")

@@ -37,6 +37,41 @@ def test_repeated_indices_apply_in_order(device, reduction, dtype):
 
 
 @pytest.mark.parametrize(
+    ("slots", "within", "free"),
+    [
+        (16500, (), False),
+        pytest.param(16500, (), True, marks=pytest.mark.full),
+        pytest.param(4200, (3,), True, marks=pytest.mark.full),
+        pytest.param(300, (70,), False, marks=pytest.mark.full),
+        pytest.param(1, (2, 5), False, marks=pytest.mark.full),
+    ],
+)
+def test_sums_have_the_bits_of_adding_in_order_however_crowded_the_slots(device, slots, within, free):
+    """All but the last have more than one digit's worth of owners."""
+    model, writers = Builder(), 4500 // (1 + sum(within) // 20)
+    x, updates = noise(slots, *within), noise(writers, *within)
+    spread = np.random.default_rng(0).integers(0, slots, (writers, 1))
+    inputs = [
+        model.input(x, free=free or ()),
+        model.input(spread, free=[0] * free),
+        model.input(updates, free=free or ()),
+    ]
+    session = gpu_session(model.proto(model.ScatterND(*inputs, reduction="add")), device)
+    for indices in (spread, spread % 5, np.full_like(spread, -1)):
+        expected = x.copy()
+        np.add.at(expected, indices[:, 0], updates)
+        np.testing.assert_array_equal(session.run(None, model.feeds | {inputs[1]: indices})[0], expected)
+
+
+def test_a_scatter_of_constants_takes_no_launch(device):
+    """As an exporter writes the masks of shifted windows."""
+    model, mask = Builder(), np.zeros((9, 9), np.float32)
+    for value, rows in enumerate(([0, 1, 1], [-1, 4, 1]), 1):
+        mask = model.ScatterND(mask, np.array(rows)[:, None], noise(3, 9) * value)
+    assert model.check(device, model.Add(model.input(noise(9, 9)), mask)).get_stats()["launches"] == 1
+
+
+@pytest.mark.parametrize(
     "op_type", ["Gather", "GatherElements", "GatherND", "ScatterND", "ScatterElements"], ids=str.lower
 )
 def test_an_index_out_of_range_is_an_error_and_the_session_lives_on(device, op_type):
