@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.problem import Bindings
-from rocm_ep._compiler.codegen.vectors import widest
+from rocm_ep._compiler.codegen.vectors import unit_strides, widest
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.expression import cost, loads
 from rocm_ep._compiler.schedule.steps import Store
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, terms, variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, variables
 
 _PATCHES_IN_A_ROW = 4
 _SHORTEST_AXIS = 16  # along a shorter one, a wave covers whole lines anyway
@@ -28,7 +28,7 @@ def in_patches(loop: Sequence[Variable], stores: Sequence[Store], width: int) ->
     """The threads, and what the loop's variables are in each lane; None unless two axes want to be innermost."""
     read = (load for load in loads(store.value for store in stores) if not is_constant(load.detail))
     offsets = [*(s.tensor.offset(s.index) for s in stores), *(load.detail.offset(load.dims) for load in read)]
-    innermost = dict.fromkeys(axis for offset in offsets for axis in loop if ((axis,), 1) in terms(offset))
+    innermost = dict.fromkeys(axis for offset in offsets for axis in loop if axis in unit_strides(offset))
     axes = [axis for axis in innermost if bounds(axis.extent)[1] >= _SHORTEST_AXIS]
     crossing = (pair for pair in itertools.combinations(axes, 2) if _cross(pair, offsets))
     if bounds(count(loop))[1] < _FEWEST_ELEMENTS or (pair := next(crossing, None)) is None:
@@ -51,4 +51,4 @@ def in_patches(loop: Sequence[Variable], stores: Sequence[Store], width: int) ->
 def _cross(pair: Sequence[Variable], offsets: Sequence[Dim]) -> bool:
     """Whether each is innermost in a tensor that has both."""
     whole = [offset for offset in offsets if variables(offset).issuperset(pair)]
-    return all(any(((axis,), 1) in terms(offset) for offset in whole) for axis in pair)
+    return all(any(axis in unit_strides(offset) for offset in whole) for axis in pair)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rocm_ep._compiler.symbolic.polynomial import Dim, common_divisor, constant_term
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, common_divisor, constant_term, terms
 
 _LONGEST = 16
 
@@ -22,6 +22,11 @@ def widest(extent: Dim, limit: int) -> int:
     """The largest power of two, up to `limit`, that visibly divides `extent`."""
     divisor = common_divisor(extent) | limit
     return divisor & -divisor
+
+
+def unit_strides(offset: Dim) -> set[Factor]:
+    """The variables along which neighbours in memory lie."""
+    return {monomial[0] for monomial, scale in terms(offset) if (len(monomial), scale) == (1, 1)}
 
 
 def coalesce(accesses: Iterable[tuple[Key, Dim]]) -> dict[tuple[Key, Dim], tuple[Vector, int]]:

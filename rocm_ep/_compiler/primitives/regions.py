@@ -83,6 +83,8 @@ def _region(scope: Scope, inner: Scope, first_serial: int, results: Sequence[Ten
 
 def branch(scope: _Scope, condition: Dim, sides: Sequence[Callable[[_Scope], Sequence[Tensor]]]) -> list[Tensor]:
     """What the first of the two sides gives if the condition holds, and else what the second gives."""
+    if isinstance(condition, int):
+        return list(sides[not condition](scope))
     mark, regions = new_mark(), []
     for side in sides:
         inner, first_serial = scope.nested(), next_serial()

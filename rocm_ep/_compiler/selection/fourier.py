@@ -55,10 +55,7 @@ def select_fourier(scope: Scope, tensor: Tensor, fourier: Fourier) -> Tensor:
     length = unsplit = fourier.position.extent
     while radix := _radix(unsplit):
         unsplit = dims.floor_div(unsplit, radix)
-    is_short = dims.at_least(_LONGEST_PLAIN_SUM, unsplit)
-    if isinstance(is_short, int):
-        return (by_factors if is_short else by_convolution)(scope)[0]
-    return branch(scope, is_short, [by_factors, by_convolution])[0]
+    return branch(scope, dims.at_least(_LONGEST_PLAIN_SUM, unsplit), [by_factors, by_convolution])[0]
 
 
 def _radix(length: Dim) -> int:

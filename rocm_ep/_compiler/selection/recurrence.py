@@ -21,11 +21,8 @@ _TimesR = Callable[[Tensor, int, int], Tensor]
 
 def select_recurrence(scope: Scope, recurrence: Recurrence) -> Sequence[Tensor]:
     layer = _Layer(recurrence)
-    if (is_small := layer.suits_one_kernel) == 0:
-        return _as_a_loop(scope, layer)
-    if is_small == 1:
-        return _as_one_kernel(layer)
-    return branch(scope, is_small, [lambda _: _as_one_kernel(layer), lambda inner: _as_a_loop(inner, layer)])
+    sides = [lambda _: _as_one_kernel(layer), lambda inner: _as_a_loop(inner, layer)]
+    return branch(scope, layer.suits_one_kernel, sides)
 
 
 def _as_one_kernel(layer: "_Layer") -> Sequence[Tensor]:

@@ -3,7 +3,7 @@
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import ProblemWriter
-from rocm_ep._compiler.codegen.vectors import widest
+from rocm_ep._compiler.codegen.vectors import unit_strides, widest
 from rocm_ep._compiler.primitives.build import is_constant, natural_order
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType
 from rocm_ep._compiler.primitives.reduce import COMBINERS, identity
@@ -13,7 +13,7 @@ from rocm_ep._compiler.selection.main_loops import ReductionLoop, Sharing
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import bounds, terms
+from rocm_ep._compiler.symbolic.polynomial import bounds
 
 _THREADS = 256
 _MOST_LANES_IN_A_VECTOR = 4
@@ -83,9 +83,7 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
 def _terms_are_neighbours(primitive: Reduction) -> bool:
     """An output's axis that no load depends on has no say."""
     offsets = (load.detail.offset(load.dims) for load in primitive.loads if not is_constant(load.detail))
-    stepping = {
-        monomial[0] for offset in offsets for monomial, scale in terms(offset) if (len(monomial), scale) == (1, 1)
-    }
+    stepping = {variable for offset in offsets for variable in unit_strides(offset)}
     if stepping.isdisjoint(primitive.loop) and not stepping.isdisjoint(primitive.terms):  # as in the parts of a row
         return True
     walked = {variable for load in primitive.loads for variable in load.variables}
