@@ -142,6 +142,14 @@ def write_entry(
         _warn_once(folder, error.strerror)
 
 
+def reserve(lengths: Sequence[int]) -> None:
+    """Makes room for entries that will be written side by side, and so cannot see each other."""
+    folder, size = cache_dir(), sum(upkeep.size_on_disk(length + _TRAILER.size) for length in lengths)
+    limit = upkeep.read_limit(folder)
+    _make_room(folder, size, limit)
+    _room[folder, limit] += size
+
+
 def is_storing(kind: str) -> bool:
     return kind not in _unstored_kinds and upkeep.read_limit(cache_dir()) > 0
 

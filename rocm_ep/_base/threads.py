@@ -4,8 +4,18 @@ A ThreadPoolExecutor refuses work once the main thread has ended, as a server's 
 at all starts in an exit handler, and a container may limit their number.
 """
 
-from collections.abc import Callable
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from threading import Thread
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+_MOST_THREADS_FOR_MEMORY = 8
+_SHORT_TURN_SECONDS = 0.0003
 
 
 def try_to_start(thread: Thread) -> bool:
@@ -28,3 +38,59 @@ def start_or_run(work: Callable[[], None], name: str, count: int, started: list[
             break
     if count and not started:
         work()
+
+
+@contextmanager
+def in_parallel(work: Callable[[_Item], object], items: Iterable[_Item], name: str) -> Iterator[Callable[[], None]]:
+    """Works on the items in the background, on as many cores as memory can keep busy.
+
+    Gives a function that waits for them all, and raises the first error. No thread outlives the block.
+    """
+    pending = deque(items)
+    errors: list[BaseException] = []
+    threads: list[Thread] = []
+
+    def drain() -> None:
+        try:
+            for item in _taken_from(pending):
+                work(item)
+        except BaseException as error:
+            errors.append(error)
+            pending.clear()
+
+    def wait() -> None:
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
+
+    try:
+        start_or_run(drain, name, min(len(os.sched_getaffinity(0)), _MOST_THREADS_FOR_MEMORY, len(pending)), threads)
+        yield wait
+    finally:
+        pending.clear()
+        for thread in filter(Thread.is_alive, threads):  # they may be reading memory that the plugin only borrowed
+            thread.join()
+
+
+def _taken_from(pending: deque[_Item]) -> Iterator[_Item]:
+    with suppress(IndexError):
+        while True:
+            yield pending.popleft()
+
+
+@contextmanager
+def short_turns() -> Iterator[None]:
+    """For a thread that computes. By default, each system call of any other would then wait 5 ms for the GIL.
+
+    Of two threads that overlap here, the first to enter restores the setting, which costs the other only time.
+    """
+    usual = sys.getswitchinterval()
+    is_too_long = usual > 2 * _SHORT_TURN_SECONDS
+    try:
+        if is_too_long:
+            sys.setswitchinterval(_SHORT_TURN_SECONDS)
+        yield
+    finally:
+        if is_too_long:
+            sys.setswitchinterval(usual)

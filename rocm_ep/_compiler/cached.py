@@ -13,7 +13,7 @@ from rocm_ep._graph.model import Graph
 from rocm_ep._graph.unchanged import files_of, reading
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.stored import find_plan, store_plan
-from rocm_ep._toolchain.build import toolchain_identity
+from rocm_ep._toolchain.build import KernelBuilder, toolchain_identity
 from rocm_ep._toolchain.source import Progress
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def compile_partition(
 ) -> CompiledPartition:
     """A complete plan from the cache serves either request. `lowered` is used only if it is this graph's.
 
-    `announce` is given the names of the plan's main loops, before any kernel is built.
+    `announce` is given the names of the plan's main loops, before any kernel is waited for.
     """
     records = tuned_for(target, options)
     choices = [(record.product, record.rows, record.tiling, record.splits) for record in records]
@@ -56,12 +56,15 @@ def compile_partition(
             return CompiledPartition(blob, 0)
     from rocm_ep._compiler.pipeline import draft_plan
 
-    with reading(files_of(graph)) as confirm:  # or other weights would be stored under this digest
-        draft = draft_plan(graph, target, options, complete=complete, records=records, lowered=lowered)
-        if dumps is not None:  # before the kernels are built, which may be what fails
+    # The files are watched, or other weights could be stored under this digest.
+    with reading(files_of(graph)) as confirm, KernelBuilder(target) as builder:
+        draft = draft_plan(
+            graph, target, options, complete=complete, records=records, lowered=lowered, on_source=builder.offer
+        )
+        if dumps is not None:  # before any kernel is waited for, which may be what fails
             dump_under(dumps, draft, keys[complete])
         announce(draft.main_loops)
-        plan, compiled = draft.build(progress)
+        plan, compiled = draft.build_with(builder, progress)
         digests = draft.tables.weights.digests
         blob = (
             store_plan(keys[complete], plan, draft.main_loops, digests, confirm) if graph.digest else encode_plan(plan)

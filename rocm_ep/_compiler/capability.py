@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rocm_ep._base import cache
+from rocm_ep._base.threads import short_turns
 from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.containment import keep_containers_inside
 from rocm_ep._compiler.version import lowering_key
@@ -35,6 +36,7 @@ def get_capability(graph: Graph) -> Capability:
 
 
 @collector_paused()
+@short_turns()
 def _examine(graph: Graph) -> Capability:
     from rocm_ep._compiler.lowered import lower_graph
     from rocm_ep._compiler.lowering.capability import is_declared, reasons_to_decline

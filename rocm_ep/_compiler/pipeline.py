@@ -1,10 +1,11 @@
 """Runs the stages in order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._base.targets import Target
+from rocm_ep._base.threads import short_turns
 from rocm_ep._compiler.codegen.assemble import PlanTables, assemble
 from rocm_ep._compiler.codegen.checked_outputs import with_checked_outputs
 from rocm_ep._compiler.collector import collector_paused
@@ -19,7 +20,7 @@ from rocm_ep._compiler.selection.tuning import Tuning, winners_among
 from rocm_ep._compiler.tuning_file import Record
 from rocm_ep._graph.model import Array, Graph
 from rocm_ep._plan.program import Kernel, Op, Plan, Port, Program
-from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.build import KernelBuilder
 from rocm_ep._toolchain.source import KernelSource, Progress
 
 
@@ -59,8 +60,13 @@ class Draft:
 
     def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
         """The plan, and how many of its kernels were not in the cache."""
+        with KernelBuilder(self.target) as builder:
+            return self.build_with(builder, progress)
+
+    def build_with(self, builder: KernelBuilder, progress: Progress | None = None) -> tuple[Plan, int]:
+        """As `build`, where `builder` may have started on some kernels."""
         with self.tables.weights.laying_out() as arrays:
-            built = build_kernels(self.sources, self.target, progress)
+            built = builder.build(self.sources, progress)
             return self.plan(built.images, arrays()), built.compiled
 
     def plan(self, images: Sequence[bytes], constants: Sequence[Array]) -> Plan:
@@ -76,6 +82,7 @@ class Draft:
 
 
 @collector_paused()
+@short_turns()
 def draft_plan(
     graph: Graph,
     target: Target,
@@ -85,15 +92,16 @@ def draft_plan(
     trial: bool = False,
     records: Sequence[Record] = (),
     lowered: Lowered | None = None,
+    on_source: Callable[[KernelSource], None] = lambda source: None,
 ) -> Draft:
     """Unless `complete`, it has only the optimistic variant: most models never need the other."""
     if lowered is None or not graph.digest or lowered.digest != graph.digest:
         lowered = lower_graph(graph)
-    tuning, tables = Tuning(winners_among(records), trial=trial), PlanTables()
+    tuning, tables = Tuning(winners_among(records), trial=trial), PlanTables(on_source=on_source)
     try:
         variants = [draft_variant(dataflow, target, options, tuning, tables) for dataflow in lowered.optimistic]
     except ModelError:  # a declared shape may be stale; if the model itself is wrong, the general variant says so
-        variants, tables = [], PlanTables()
+        variants, tables = [], PlanTables(on_source=on_source)
     if not variants or (complete and variants[-1].has_guards):
         variants += (draft_variant(dataflow, target, options, tuning, tables) for dataflow in lowered.general())
     return Draft(lowered.graph, target, tuple(variants), tables)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocm_ep._base import cache
+from rocm_ep._base.threads import in_parallel
 from rocm_ep._plan.encoding import Extent
 
 _KIND = "weights"
@@ -61,9 +62,19 @@ def store_weights(
     size = sum(pack.size for pack in packs.values()) + sum(map(len, missing.values()))
     if missing and not cache.can_keep(size + other_bytes):
         return None
-    for group in list(_grouped(missing)):
-        table = _COUNT.pack(len(group)) + b"".join(_ROW.pack(digest, len(missing[digest])) for digest in group)
-        cache.write_entry(_KIND, _key(table), table, *map(missing.__getitem__, group), replace=False, confirm=confirm)
+
+    def write(table: bytes) -> None:
+        pieces = (missing[digest] for digest, _ in _rows(table))
+        cache.write_entry(_KIND, _key(table), table, *pieces, replace=False, confirm=confirm)
+
+    new_tables = [
+        _COUNT.pack(len(group)) + b"".join(_ROW.pack(digest, len(missing[digest])) for digest in group)
+        for group in _grouped(missing)
+    ]
+    cache.reserve([len(table) + sum(size for _, size in _rows(table)) for table in new_tables])
+    with in_parallel(write, new_tables, "rocm-ep-packs") as wait:
+        wait()
+    for table in new_tables:
         if (pack := cache.open_entry(_KIND, _key(table))) is None:
             return None
         use(table, pack)

@@ -1,14 +1,17 @@
 """Builds kernels: from the cache where it can, and otherwise on every core."""
 
+import contextlib
 import functools
 import hashlib
 import math
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Self
 
 from rocm_ep._base import cache, paths
 from rocm_ep._base.errors import CompileError
@@ -21,6 +24,7 @@ from rocm_ep._toolchain.source import BuiltKernels, KernelSource, Progress
 # A kernel's entry holds the digest of its image, so an image that several share is stored once.
 _KERNELS = "kernels"
 _IMAGES = "images"
+_FEWEST_CORES_TO_START_EARLY = 4  # with fewer, the extra units cost more than the head start saves
 
 
 @dataclass(frozen=True)
@@ -48,26 +52,129 @@ def toolchain_identity(target: Target) -> str:
 
 
 def build_kernels(sources: Sequence[KernelSource], target: Target, progress: Progress | None = None) -> BuiltKernels:
-    """Kernels that share an image get the same bytes object. `progress` is called on this thread, if any is built."""
-    if not sources:
-        return BuiltKernels((), 0)
-    compiler = find_compiler(target)
-    identity = _identify(compiler, target)
-    tree = HeaderTree(paths.kernels_dir())
-    read_image = functools.cache(_read_image)
-    images: dict[KernelSource, bytes] = {}
-    jobs: list[_Job] = []
-    for source in dict.fromkeys(sources):
-        headers = tree.reached_by(source)
+    """As `KernelBuilder.build`, for sources that all exist already."""
+    with KernelBuilder(target) as builder:
+        return builder.build(sources, progress)
+
+
+class KernelBuilder:
+    """Builds kernels while one thread is still generating others. Leaving it cancels what is left.
+
+    Which kernels share a unit depends on their order and on the number of cores, and never on timing.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._tree = HeaderTree(paths.kernels_dir())
+        self._read_image = functools.cache(_read_image)
+        self._translate = functools.cache(_hipify_or_raise) if target.vendor == "amd" else lambda name, text: text
+        self._images: dict[KernelSource, bytes] = {}
+        self._missing: set[KernelSource] = set()  # from the cache
+        self._waiting: list[_Job] = []  # for a unit
+        self._units: deque[tuple[Sequence[_Job], Unit]] = deque()  # for a thread
+        self._finished: SimpleQueue[dict[KernelSource, bytes] | BaseException] = SimpleQueue()
+        self._cancelled, self._lock = threading.Event(), threading.Condition()
+        self._working = 0  # threads
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cancel()
+
+    def cancel(self) -> None:
+        """From any thread. It returns once the compilers have ended, and `build` raises CancelledError."""
+        self._finished.put(CancelledError())
+        self._cancelled.set()
+        with self._lock:
+            self._lock.wait_for(lambda: not self._working)
+
+    def offer(self, source: KernelSource) -> None:
+        """A kernel that `build` will probably be given. If it does not compile, `build` says so."""
+        if self._cores < _FEWEST_CORES_TO_START_EARLY or source.is_users:
+            return
+        with contextlib.suppress(CompileError):
+            self._look_up(source)
+            # No unit is larger than a core's share of the kernels so far, or that core would finish last.
+            share = min(len(self._missing) // self._cores, self._compiler.kernels_per_unit)
+            if len(self._waiting) >= max(share, self._compiler.kernels_worth_a_unit):
+                self._start([self._waiting])
+
+    def build(self, sources: Sequence[KernelSource], progress: Progress | None = None) -> BuiltKernels:
+        """Call it once. Kernels that share an image get the same bytes object.
+
+        `progress` is called on this thread, if any is built.
+        """
+        for source in sources:
+            self._look_up(source)
+        if wanted := self._missing.intersection(sources):
+            jobs, report = [job for job in self._waiting if job.source in wanted], progress or (lambda *counts: None)
+            report(0, len(wanted))
+            ours = [job for job in jobs if not job.source.is_users]
+            groups = _share_out(ours, self._cores, self._compiler.kernels_per_unit)
+            self._start(groups + [[job] for job in jobs if job.source.is_users])
+            while not wanted <= self._images.keys():
+                if isinstance(outcome := self._finished.get(), BaseException):
+                    raise outcome
+                self._images |= outcome
+                report(len(wanted & self._images.keys()), len(wanted))
+        return BuiltKernels(tuple(self._images[source] for source in sources), len(wanted))
+
+    @functools.cached_property
+    def _compiler(self) -> Compiler:
+        return find_compiler(self._target)
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        return _identify(self._compiler, self._target)
+
+    @functools.cached_property
+    def _cores(self) -> int:
+        from rocm_ep._toolchain.pool import count_cores
+
+        return count_cores()
+
+    def _look_up(self, source: KernelSource) -> None:
+        if source in self._images or source in self._missing:
+            return
+        identity, headers = self._identity, self._tree.reached_by(source)
         key = _digest(identity, repr(source), *(name + headers[name].digest for name in sorted(headers)))
         entry = cache.read_entry(_KERNELS, key)
-        if entry is not None and (image := read_image(entry.hex())) is not None:
-            images[source] = image
+        if entry is not None and (image := self._read_image(entry.hex())) is not None:
+            self._images[source] = image
         else:
-            jobs.append(_Job(source, headers, key))
-    if jobs:
-        images |= _compile(jobs, compiler, target, progress or (lambda done, total: None))
-    return BuiltKernels(tuple(images[source] for source in sources), len(jobs))
+            self._missing.add(source)
+            self._waiting.append(_Job(source, headers, key))
+
+    def _start(self, groups: Sequence[Sequence[_Job]]) -> None:
+        """They take the place of the waiting jobs."""
+        units = [(group, _assemble(group, self._translate)) for group in groups]
+        self._waiting = []
+        with self._lock:
+            self._units += units
+            count = min(len(units), self._cores - self._working)
+        start_or_run(self._work, "rocm-ep-compile", count, [])
+
+    def _work(self) -> None:
+        with self._lock:
+            if self._working == self._cores:
+                return
+            self._working += 1
+        while (taken := self._take()) is not None:
+            group, unit = taken
+            try:
+                self._finished.put(_build_unit(self._compiler, unit, group, self._cancelled))
+            except BaseException as error:
+                self._finished.put(error)
+                self._cancelled.set()
+
+    def _take(self) -> tuple[Sequence[_Job], Unit] | None:
+        with self._lock:
+            if self._units and not self._cancelled.is_set():
+                return self._units.popleft()
+            self._working -= 1
+            self._lock.notify_all()
+            return None
 
 
 def _digest(*parts: str) -> str:
@@ -87,46 +194,6 @@ def _hipify_digest() -> str:
 def _read_image(digest: str) -> bytes | None:
     entry = cache.read_entry(_IMAGES, digest)
     return None if entry is None else bytes(entry)
-
-
-def _compile(jobs: Sequence[_Job], compiler: Compiler, target: Target, progress: Progress) -> dict[KernelSource, bytes]:
-    from rocm_ep._toolchain.pool import count_cores
-
-    cores = count_cores()
-    translate = functools.cache(_hipify_or_raise) if target.vendor == "amd" else lambda name, text: text
-    groups = _share_out([job for job in jobs if not job.source.is_users], cores, compiler.kernels_per_unit)
-    groups += ([job] for job in jobs if job.source.is_users)
-    pending = deque((group, _assemble(group, translate)) for group in groups)
-    finished: SimpleQueue[dict[KernelSource, bytes] | BaseException] = SimpleQueue()
-    cancelled = threading.Event()
-
-    def work() -> None:
-        while not cancelled.is_set():
-            try:
-                group, unit = pending.popleft()
-            except IndexError:
-                return
-            try:
-                finished.put(_build_unit(compiler, unit, group, cancelled))
-            except BaseException as error:
-                finished.put(error)
-                return
-
-    threads: list[threading.Thread] = []
-    images: dict[KernelSource, bytes] = {}
-    progress(0, len(jobs))
-    try:
-        start_or_run(work, "rocm-ep-compile", min(len(groups), cores), threads)
-        for _ in groups:
-            if isinstance(outcome := finished.get(), BaseException):
-                raise outcome
-            images |= outcome
-            progress(len(images), len(jobs))
-    finally:
-        cancelled.set()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
-    return images
 
 
 def _share_out(jobs: Sequence[_Job], cores: int, kernels_per_unit: int) -> list[list[_Job]]:

@@ -38,6 +38,10 @@ class Compiler(Protocol):
     def kernels_per_unit(self) -> int:
         """At most. Large units spread the fixed cost of a compile, and small ones even out the cores' load."""
 
+    @property
+    def kernels_worth_a_unit(self) -> int:
+        """The fewest that are compiled ahead, rather than wait for more."""
+
     def compile(self, unit: Unit, cancelled: threading.Event) -> bytes: ...
 
 
@@ -52,6 +56,7 @@ class _HostCompiler:
     """It is a process of its own already, so it needs no worker."""
 
     kernels_per_unit = 8
+    kernels_worth_a_unit = 2
 
     def __init__(self, target: Target) -> None:
         from rocm_ep._toolchain.emulated import emulated_compiler_identity
@@ -74,6 +79,7 @@ class _RuntimeCompiler:
     arch: str
     options: tuple[str, ...]
     kernels_per_unit: int
+    kernels_worth_a_unit: int
     how_to_install: str
 
     @property
@@ -135,7 +141,7 @@ def _find_hiprtc(target: Target) -> Compiler:
         "-fhip-fp32-correctly-rounded-divide-sqrt",
     )
     # A unit costs it 0.5 s before the first kernel, and a small kernel then 5 ms.
-    return _RuntimeCompiler("hipRTC", parts, _identify(*parts), target.arch, options, 32, how_to_install)
+    return _RuntimeCompiler("hipRTC", parts, _identify(*parts), target.arch, options, 32, 3, how_to_install)
 
 
 def _find_nvrtc(target: Target) -> Compiler:
@@ -152,7 +158,7 @@ def _find_nvrtc(target: Target) -> Compiler:
         "--minimal",
     )
     # A unit costs it 0.04 s before the first kernel.
-    return _RuntimeCompiler("NVRTC", (library,), _identify(library), target.arch, options, 3, how_to_install)
+    return _RuntimeCompiler("NVRTC", (library,), _identify(library), target.arch, options, 2, 1, how_to_install)
 
 
 def _require(name: str, library: Path | None, bindings: str, target: Target, how_to_install: str) -> Path:

@@ -74,7 +74,7 @@ def test_ctrl_c_stops_a_compile_and_the_process_can_go_on(application, compiler,
             input()
             check(open_session())
     """, stdin=subprocess.PIPE)  # fmt: skip
-    wait_until(hanging)
+    wait_until(lambda: len(hanging()) > 1)  # on the model's one kernel, and on the self-test's
     process.send_signal(signal.SIGINT)
     assert process.stdout.readline() == "interrupted\n"
     assert_ended(hanging())

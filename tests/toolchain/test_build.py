@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -11,7 +11,7 @@ from rocm_ep._base.cache import cache_dir
 from rocm_ep._base.errors import CompileError
 from rocm_ep._base.targets import find_target
 from rocm_ep._toolchain import build, pool
-from rocm_ep._toolchain.build import build_kernels, toolchain_identity
+from rocm_ep._toolchain.build import KernelBuilder, build_kernels, toolchain_identity
 from rocm_ep._toolchain.source import KernelSource
 
 AMD = find_target("gfx1100")
@@ -20,6 +20,7 @@ AMD = find_target("gfx1100")
 class RecordingCompiler:
     identity = "one"
     kernels_per_unit = 4
+    kernels_worth_a_unit = 2
 
     def __init__(self):
         self.units = []
@@ -84,6 +85,55 @@ def test_units_are_built_side_by_side(compiler):
     both = threading.Barrier(2, timeout=20)
     compiler.compile = lambda unit, cancelled: bytes([both.wait()])
     assert set(build_kernels([kernel(0), kernel(1)], AMD).images) == {b"\0", b"\1"}
+
+
+def test_offered_kernels_are_built_ahead_in_units_that_grow(compiler, monkeypatch):
+    monkeypatch.setattr(pool, "count_cores", lambda: 4)
+    sources, record, started = [kernel(index) for index in range(22)], compiler.compile, threading.Event()
+    compiler.compile = lambda unit, cancelled: started.set() or record(unit, cancelled)
+    with KernelBuilder(AMD) as builder:
+        for source in sources:
+            builder.offer(source)
+            builder.offer(sources[0])
+        assert started.wait(20)
+        built = builder.build([*sources, kernel("late")])
+    assert built.compiled == 23
+    assert all(f"{source.symbol}(".encode() in image for source, image in zip(sources, built.images, strict=False))
+    assert sorted(len(unit.symbols) for unit in compiler.units) == [1, 1, 2, 2, 2, 2, 2, 3, 4, 4]
+
+
+def test_few_cores_wait_for_whole_units(compiler):
+    sources = [kernel(index) for index in range(8)]
+    with KernelBuilder(AMD) as builder:
+        for source in sources:
+            builder.offer(source)
+        builder.build(sources)
+    assert [len(unit.symbols) for unit in compiler.units] == [4, 4]
+
+
+@pytest.mark.parametrize("include", ["arch/nvidia.cuh", "absent.cuh", "gemm.cuh"])
+def test_an_offered_kernel_fails_only_in_the_build(compiler, monkeypatch, include):
+    def refuse(unit, cancelled):
+        raise CompileError("gemm.cuh is wrong")
+
+    monkeypatch.setattr(pool, "count_cores", lambda: 4)
+    compiler.compile, sources = refuse, [kernel(index, include) for index in range(6)]
+    with KernelBuilder(AMD) as builder:
+        for source in sources:
+            builder.offer(source)
+        with pytest.raises(CompileError, match=include):
+            builder.build(sources)
+
+
+def test_another_thread_can_cancel_a_build(compiler):
+    started, ended = threading.Event(), []
+    compiler.compile = lambda unit, cancelled: started.set() or ended.append(cancelled.wait(20)) or b""
+    with KernelBuilder(AMD) as builder, ThreadPoolExecutor(1) as threads:
+        building = threads.submit(builder.build, [kernel(0)])
+        assert started.wait(20)
+        builder.cancel()
+        assert ended == [True]
+        assert isinstance(building.exception(), CancelledError)
 
 
 def test_the_key_covers_all_that_decides_the_image(compiler, kernels):

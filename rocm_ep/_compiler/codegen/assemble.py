@@ -40,10 +40,11 @@ class PlanTables:
     kernels: dict[tuple[KernelSource, int, int], int] = field(default_factory=dict)  # by source, threads and LDS
     weights: Weights = field(default_factory=Weights)
     main_loops: set[str] = field(default_factory=set)  # by name
+    on_source: Callable[[KernelSource], None] = lambda source: None  # as in `generate`
 
 
 def assemble(selection: Selection, schedule: Schedule, tables: PlanTables) -> Program:
-    code = generate(schedule, selection)
+    code = generate(schedule, selection, tables.on_source)
     sources = _symbol_sources(selection)
     program: ProgramWriter = ProgramWriter(lambda symbol: _load_symbol(program, symbol, sources[symbol]))
 

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from rocm_ep._compiler.codegen import skeletons
@@ -17,6 +17,7 @@ from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.select import Selection
 from rocm_ep._compiler.selection.tuning import Label
 from rocm_ep._compiler.symbolic.operations import floor_div
+from rocm_ep._toolchain.source import KernelSource
 
 # Importing a skeleton's module declares its generator.
 for _module in pkgutil.iter_modules(skeletons.__path__, f"{skeletons.__name__}."):
@@ -54,12 +55,15 @@ class RegionCode:
     steps: tuple[Launch | AliasedCopy | Readback | Nested, ...]
 
 
-def generate(schedule: Schedule, selection: Selection) -> RegionCode:
+def generate(schedule: Schedule, selection: Selection, on_source: Callable[[KernelSource], None]) -> RegionCode:
+    """`on_source` is given each kernel of a group as soon as it exists, and again each time that it is reused."""
     labels = {root: Label(text) for root, text in schedule.labels(selection.dataflow.origins).items()}
-    return _generate(schedule, selection.criteria, labels)
+    return _generate(schedule, selection.criteria, labels, on_source)
 
 
-def _generate(schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, Label]) -> RegionCode:
+def _generate(
+    schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, Label], on_source: Callable[[KernelSource], None]
+) -> RegionCode:
     environment = Environment(criteria, schedule.region.checks, schedule.narrowed)
     cache = LaunchCache(environment)
     steps: list[Launch | AliasedCopy | Readback | Nested] = []
@@ -67,7 +71,7 @@ def _generate(schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, La
         if isinstance(step, Readback):
             steps.append(step)
         elif isinstance(step, Control):
-            bodies, flow = tuple(_generate(body, criteria, labels) for body in step.bodies), step.flow
+            bodies, flow = tuple(_generate(body, criteria, labels, on_source) for body in step.bodies), step.flow
             growths: tuple[Growth, ...] = ()
             if isinstance(flow, Repeat) and flow.turns is None:
                 growths = tuple(_growth(flow, stack, bodies[0].environment) for stack in flow.stacks)
@@ -79,7 +83,9 @@ def _generate(schedule: Schedule, criteria: Criteria, labels: Mapping[Tensor, La
             launch = replace(launch, label=labels[step.destination])
             steps.append(launch if step.aliasing_output is None else AliasedCopy(step, launch))
         elif step.root.size != 0 or isinstance(step.primitive, MultiOutput):
-            launches = (launch for launch in cache.launches(step) if launch.blocks != 0)
+            launches = [launch for launch in cache.launches(step) if launch.blocks != 0]
+            for launch in launches:
+                on_source(launch.source)
             steps += (launch if launch.label.text else replace(launch, label=labels[step.root]) for launch in launches)
     return RegionCode(schedule, environment, tuple(steps))
 

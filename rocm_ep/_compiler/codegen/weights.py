@@ -1,21 +1,16 @@
 """A plan's constants. They are worked out last, on every core, and equal ones become one array."""
 
 import hashlib
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from threading import Thread
+from contextlib import contextmanager
 
 import numpy as np
 
-from rocm_ep._base.threads import start_or_run
+from rocm_ep._base.threads import in_parallel
 from rocm_ep._compiler.primitives.fold import fold
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._graph.model import Array
 from rocm_ep._graph.raw import array_bytes
-
-_MOST_THREADS = 8  # beyond that, memory is the limit
 
 
 class Weights:
@@ -34,41 +29,18 @@ class Weights:
     @contextmanager
     def laying_out(self) -> Iterator[Callable[[], list[Array]]]:
         """Works in the background. Gives a function that waits for an array for each number."""
-        pending = deque(self._numbers)
         digests: dict[Tensor, bytes] = {}
         by_digest: dict[bytes, Array] = {}
-        errors: list[BaseException] = []
 
-        def work() -> None:
-            for tensor in _drain(pending):
-                try:
-                    array = np.ascontiguousarray(fold(tensor).transpose(tensor.order))
-                    digests[tensor] = hashlib.sha256(array_bytes(array)).digest()
-                    by_digest.setdefault(digests[tensor], array)
-                except BaseException as error:
-                    errors.append(error)
-                    pending.clear()
+        def lay_out(tensor: Tensor) -> None:
+            array = np.ascontiguousarray(fold(tensor).transpose(tensor.order))
+            digests[tensor] = hashlib.sha256(array_bytes(array)).digest()
+            by_digest.setdefault(digests[tensor], array)
 
         def result() -> list[Array]:
-            for thread in threads:
-                thread.join()
-            if errors:
-                raise errors[0]
+            wait()
             self.digests = [digests[tensor] for tensor in self._numbers]
             return [by_digest[digest] for digest in self.digests]
 
-        count = min(len(os.sched_getaffinity(0)), _MOST_THREADS, len(pending))
-        threads: list[Thread] = []
-        try:
-            start_or_run(work, "rocm-ep-weights", count, threads)
+        with in_parallel(lay_out, self._numbers, "rocm-ep-weights") as wait:
             yield result
-        finally:
-            pending.clear()
-            for thread in filter(Thread.is_alive, threads):  # they may be reading memory that the plugin only borrowed
-                thread.join()
-
-
-def _drain(pending: deque[Tensor]) -> Iterator[Tensor]:
-    with suppress(IndexError):
-        while True:
-            yield pending.popleft()

@@ -29,6 +29,7 @@ from rocm_ep._compiler.selection.tiles import Gemv
 from rocm_ep._compiler.selection.tuning import Pinned, Tuning
 from rocm_ep._runtime.selftest import matrix_problems, problems
 from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
+from rocm_ep._toolchain.source import KernelSource
 
 # Of the root mean square. Real atoms round in their own ways, by under 0.2%; a misplaced element is off by 100%.
 _ROUNDED_TOLERANCE = 0.02
@@ -46,9 +47,11 @@ class Probe:
     tolerance: float = _FLOAT32_TOLERANCE
     implies: frozenset[str] = frozenset()  # the other main loops that pass if it does
 
-    def draft(self, target: Target) -> tuple[SolvedGraph, Draft]:
+    def draft(
+        self, target: Target, on_source: Callable[[KernelSource], None] = lambda source: None
+    ) -> tuple[SolvedGraph, Draft]:
         self.pose(solved := SolvedGraph())
-        lowered, tables = lower_graph(solved.graph), PlanTables()
+        lowered, tables = lower_graph(solved.graph), PlanTables(on_source=on_source)
         variant = draft_variant(lowered.optimistic[0], target, self.options, Tuning(pinned=self.pinned), tables)
         return solved, Draft(lowered.graph, target, (variant,), tables)
 

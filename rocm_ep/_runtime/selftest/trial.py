@@ -12,31 +12,37 @@ from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._runtime.selftest.device import open_device, run_plan
 from rocm_ep._runtime.selftest.probes import Probe, probe_for
 from rocm_ep._runtime.selftest.verdict import Verdict
-from rocm_ep._toolchain.build import build_kernels
+from rocm_ep._toolchain.build import KernelBuilder
 from rocm_ep._toolchain.installs import variables_for_child
 from rocm_ep._toolchain.source import KernelSource
 
 _SECONDS = 120.0
 
 
-def try_probes(probes: Sequence[Probe], target: Target, device_id: int) -> dict[str, Verdict]:
-    """For each probe, and for the main loops that one which passes implies. Raises CompileError if nothing compiles."""
+def try_probes(
+    probes: Sequence[Probe], target: Target, device_id: int, builder: KernelBuilder | None = None
+) -> dict[str, Verdict]:
+    """For each probe, and for the main loops that one which passes implies. Raises CompileError if nothing compiles.
+
+    Through a new `builder` of its own, the caller can cancel the compiles.
+    """
     verdicts: dict[str, Verdict] = {}
-    for probe, verdict in zip(probes, _verdicts(probes, target, device_id), strict=True):
-        verdicts |= dict.fromkeys((probe.name, *(() if verdict.fault else probe.implies)), verdict)
+    with builder or KernelBuilder(target) as building:
+        for probe, verdict in zip(probes, _verdicts(probes, target, device_id, building), strict=True):
+            verdicts |= dict.fromkeys((probe.name, *(() if verdict.fault else probe.implies)), verdict)
     return verdicts
 
 
-def _verdicts(probes: Sequence[Probe], target: Target, device_id: int) -> Iterator[Verdict]:
+def _verdicts(probes: Sequence[Probe], target: Target, device_id: int, builder: KernelBuilder) -> Iterator[Verdict]:
     place = (PROVIDER_NAMES[target.vendor], device_id)
     variables = (
         {"ROCM_EP_EMULATE": target.arch} if target.emulated else {"ROCM_EP_EMULATE": "", **variables_for_child()}
     )
-    drafted = [probe.draft(target) for probe in probes]
     with Worker(quiet=True, variables=variables) as worker:
         with suppress(WorkerError):  # which the first call reports
             worker.warm_up(open_device, *place)
-        images = _build_together([draft for _, draft in drafted], target)
+        drafted = [probe.draft(target, builder.offer) for probe in probes]
+        images = _build_together([draft for _, draft in drafted], target, builder)
         for position, (probe, (solved, draft)) in enumerate(zip(probes, drafted, strict=True)):
             try:
                 plan = (
@@ -57,11 +63,11 @@ def _verdicts(probes: Sequence[Probe], target: Target, device_id: int) -> Iterat
                 yield verdict
 
 
-def _build_together(drafts: Sequence[Draft], target: Target) -> dict[KernelSource, bytes]:
+def _build_together(drafts: Sequence[Draft], target: Target, builder: KernelBuilder) -> dict[KernelSource, bytes]:
     """Nothing, if one of them does not compile."""
     sources = [source for draft in drafts for source in draft.sources]
     try:
-        return dict(zip(sources, build_kernels(sources, target).images, strict=True))
+        return dict(zip(sources, builder.build(sources).images, strict=True))
     except CompileError:  # an old compiler may lack an atom's instruction, but it builds the plainest kernel
         scalar = scalar_target(target)
         probe_for(SimpleLoop.POINTWISE, scalar).draft(scalar)[1].build()

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
 from rocm_ep._base.errors import CompileError, ProviderError
@@ -13,6 +13,7 @@ from rocm_ep._base.threads import try_to_start
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.selftest.verdict import Verdict, recall, remember, turn_to_try
+from rocm_ep._toolchain.build import KernelBuilder
 
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
 # To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
@@ -26,8 +27,21 @@ Announce = Callable[[Collection[str]], None]  # takes the names of a plan's main
 _log = logging.getLogger("rocm_ep")
 _lock = threading.Lock()
 _warned: set[str] = set()
+_background_builders: set[KernelBuilder] = set()
 
 
+@contextlib.contextmanager
+def interrupting_self_tests() -> Iterator[None]:
+    """Ctrl-C within also stops the compilers of the probes in the background. Whoever needs those tries them again."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        for builder in list(_background_builders):
+            builder.cancel()
+        raise
+
+
+@interrupting_self_tests()
 def build_trusted(target: Target, device_id: int, build: Callable[[Target, Announce], _Built]) -> _Built:
     """What `build` gives for `target`, or for its scalar form where a main loop that it announces fails on the device.
 
@@ -60,12 +74,12 @@ def trusted_target(graph: Graph, target: Target, options: CompileOptions, device
 def start_examining(graph: Graph, target: Target, options: CompileOptions, device_id: int) -> None:
     """On a device that has never been tested, tries the graph's likely main loops in the background."""
 
-    def examine() -> None:
+    def examine(builder: KernelBuilder) -> None:
         from rocm_ep._runtime.selftest.scope import likely_loops
 
-        _verdicts_on(set(map(str, likely_loops(graph, target, options))), target, device_id)
+        _verdicts_on(set(map(str, likely_loops(graph, target, options))), target, device_id, builder)
 
-    if not _lock.locked() and not recall(target) and (examiner := _in_background(examine)):
+    if not _lock.locked() and not recall(target) and (examiner := _in_background(target, examine)):
         examiner.join(_HEAD_START_SECONDS)
 
 
@@ -96,7 +110,7 @@ def _build_and_check(
         nonlocal verdicts
         names.update(main_loops)
         if (verdicts := _settled(names, target)) is None:
-            _in_background(functools.partial(_verdicts_on, names, target, device_id))
+            _in_background(target, functools.partial(_verdicts_on, names, target, device_id))
 
     def find_fault() -> str | None:
         return _first_fault(verdicts or _verdicts_on(names, target, device_id), target)
@@ -117,7 +131,9 @@ def _settled(names: Collection[str], target: Target) -> list[Verdict] | None:
     return verdicts if len(verdicts) == len(names) or any(verdict.fault for verdict in verdicts) else None
 
 
-def _verdicts_on(names: Collection[str], target: Target, device_id: int) -> list[Verdict]:
+def _verdicts_on(
+    names: Collection[str], target: Target, device_id: int, builder: KernelBuilder | None = None
+) -> list[Verdict]:
     """Tries the main loops that have no verdict yet."""
     if not names:
         return []
@@ -128,7 +144,7 @@ def _verdicts_on(names: Collection[str], target: Target, device_id: int) -> list
         from rocm_ep._runtime.selftest.probes import loops_by_name, probes_for
 
         loops = [loops_by_name(target)[name] for name in sorted({*names} - recall(target).keys())]
-        found = trial.try_probes(probes_for(loops, target), target, device_id)
+        found = trial.try_probes(probes_for(loops, target), target, device_id, builder)
         remember(target, found)
         return _settled(names, target) or list(found.values())
 
@@ -142,13 +158,18 @@ def _first_fault(verdicts: Iterable[Verdict], target: Target) -> str | None:
     return None
 
 
-def _in_background(work: Callable[[], object]) -> threading.Thread | None:
+def _in_background(target: Target, work: Callable[[KernelBuilder], object]) -> threading.Thread | None:
     def quietly() -> None:
         with contextlib.suppress(Exception):  # whoever asks next is told
-            work()
+            work(builder)
+        _background_builders.remove(builder)
 
-    thread = threading.Thread(target=quietly, daemon=True)
-    return thread if try_to_start(thread) else None
+    builder, thread = KernelBuilder(target), threading.Thread(target=quietly, daemon=True)
+    _background_builders.add(builder)
+    if try_to_start(thread):
+        return thread
+    _background_builders.remove(builder)
+    return None
 
 
 def _warn_once(message: str) -> None:

@@ -14,7 +14,7 @@ from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 from rocm_ep._runtime.partition.exclusions import exclude_nodes
 from rocm_ep._runtime.registry.host import read_compile_options
-from rocm_ep._runtime.selftest import Announce, build_trusted, start_examining
+from rocm_ep._runtime.selftest import Announce, build_trusted, interrupting_self_tests, start_examining
 from rocm_ep._toolchain.source import Progress
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class CompileService:
     has_device: bool = True  # the target is a GPU of this machine, whose self-test says which kernels to trust
 
     @reporting_exhaustion("partition the model")
+    @interrupting_self_tests()
     def get_capability(self, graph: Graph, target: str, options: Mapping[str, str]) -> Capability:
         if self.has_device and len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
             with suppress(CompileError):  # the compile that follows reports it
