@@ -21,7 +21,7 @@ from rocm_ep._compiler.symbolic.polynomial import Variable, bounds
 _FEWEST_CHANNELS_WORTH_A_COPY = 8
 _FEWEST_READS_WORTH_PADDING = 8  # of each pixel
 _VECTOR_BYTES = 16
-_WIDEST_DEPTHWISE_WINDOW = 15  # the kernel holds a row of the window in registers
+_LARGEST_DEPTHWISE_GROUP = 8  # of filters, and of channels: so few would leave most of a GEMM's tile empty
 
 # Takes the loop, the depth, the input's index, whether that is inside the input, and the weights' index.
 Multiply = Callable[[Loop, Loop, Index, Expression, Index], Tensor]
@@ -66,9 +66,7 @@ def conv(
     require_filters(ctx, x, w, kernel_shape, group)
     ctx.require_equal(x.shape[1], w.shape[1] * group, "the input has {} channels, where the weights take {}")
     windows = slide(ctx, x.shape[2:], w.shape[2:], auto_pad=auto_pad, strides=strides, dilations=dilations, pads=pads)
-    last = windows[-1]
-    narrow = static_shape(w.shape) is not None and max(bounds(last.taps)[1], last.stride) <= _WIDEST_DEPTHWISE_WINDOW
-    if group > 1 and w.shape[1] == 1 and narrow and last.dilation == 1 and x.dtype in MATRIX_TYPES:
+    if group > 1 and x.dtype in MATRIX_TYPES and _has_small_groups(w, group):
         return add_bias(ctx, _depthwise(channels_last(ctx, x), w, windows, group), bias)
     if group == 1 and x.dtype in MATRIX_TYPES and is_constant(w) and _is_worth_padding(w, windows):
         x, w = (_with_channels(t, _VECTOR_BYTES // x.dtype.itemsize) for t in (x, w))
@@ -90,6 +88,12 @@ def _named_as_convolution(y: Tensor, x: Tensor, w: Tensor, windows: Sequence[Win
         return y
     geometry = (*pads, *(window.stride for window in windows), *(window.dilation for window in windows), groups)
     return replace(y, primitive=replace(y.primitive, convolution=Convolution(x, w, geometry)))
+
+
+def _has_small_groups(w: Tensor, groups: int) -> bool:
+    if (shape := static_shape(w.shape)) is None or 0 in shape:
+        return False
+    return shape[1] == 1 or max(shape[0] // groups, shape[1]) <= _LARGEST_DEPTHWISE_GROUP
 
 
 def _is_worth_padding(w: Tensor, windows: Sequence[Window]) -> bool:
@@ -119,17 +123,29 @@ def grouped(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int, produc
 
 
 def _depthwise(x: Tensor, w: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
+    """A group's channels count as more rows of the window."""
     *outer, last = windows
     loop = new_variables((x.shape[0], w.shape[0], *(window.outputs for window in windows)))
     image, channel, *lines, pixel = loop
     *tap_rows, tap = new_variables(w.shape[2:])
-    position = Variable((last.outputs - 1) * last.stride + last.taps)
+    member = Variable(w.shape[1])
+    position = Variable((last.outputs - 1) * last.stride + (last.taps - 1) * last.dilation + 1)
     place, inside = positions(outer, index_of(lines), index_of(tap_rows))
     inside = scalar.all_of([inside, scalar.inside(position.dim - last.before, last.size)])
-    source_channel = dims.floor_div(channel.dim, dims.floor_div(w.shape[0], groups))
+    source_channel = dims.floor_div(channel.dim, dims.floor_div(w.shape[0], groups)) * member.extent + member.dim
     value = read(x, (image.dim, source_channel, *place, position.dim - last.before), inside)
-    weight = read(w, (channel.dim, 0, *index_of(tap_rows), tap.dim))
+    weight = read(w, (channel.dim, member.dim, *index_of(tap_rows), tap.dim))
     primitive = DepthwiseConvolution(
-        loop, (image, *lines), pixel, channel, tuple(tap_rows), tap, position, last.stride, value, weight
+        loop,
+        (image, *lines),
+        pixel,
+        channel,
+        (*tap_rows, member),
+        tap,
+        position,
+        last.stride,
+        last.dilation,
+        value,
+        weight,
     )
     return Tensor(extents(loop), x.dtype, primitive, (0, *range(2, x.rank), 1))

@@ -289,7 +289,7 @@ class Contraction(Skeleton):
 class DepthwiseConvolution(Skeleton):
     """Sums `value * weight` over `tap_rows` and `tap`.
 
-    `value` uses neither `pixel` nor `tap`, but `position`, which is pixel * stride + tap.
+    `value` uses neither `pixel` nor `tap`, but `position`, which is pixel * stride + tap * dilation.
     """
 
     lines: Loop
@@ -299,6 +299,7 @@ class DepthwiseConvolution(Skeleton):
     tap: Variable
     position: Variable
     stride: int
+    dilation: int
     value: Expression
     weight: Expression
 

@@ -1,5 +1,6 @@
 """How to compute a contraction: as a tiled GEMM on the matrix unit, or else as a plain reduction."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 
@@ -11,10 +12,11 @@ from rocm_ep._compiler.primitives.expression import Expression, loads
 from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.dnn_library import LibraryOffer, offer_to_library
+from rocm_ep._compiler.selection.few_filters import with_taps_as_columns
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
+from rocm_ep._compiler.selection.sliding import find_slide
 from rocm_ep._compiler.selection.tile_choice import TileChoice
 from rocm_ep._compiler.selection.tiles import GemmShape
-from rocm_ep._compiler.selection.winograd import find_slide
 from rocm_ep._compiler.symbolic.indexing import count, extents
 from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, factors, walk_factors
@@ -55,6 +57,9 @@ def select_gemm(
         slide=find_slide(contraction) if tensor.dtype == FLOAT32 and has_weights else None,
     )
     offer = contraction.convolution and offer_to_library(criteria, tensor, contraction.convolution, shape.unit)
+    select = functools.partial(select_gemm, criteria, tilings_for=tilings_for)
+    if has_weights and not offer and (summed := with_taps_as_columns(tensor, contraction, select)) is not None:
+        return summed
     given = {item.name: getattr(contraction, item.name) for item in fields(contraction)}
     return replace(tensor, primitive=Gemm(**given, shape=shape, tilings=tilings_for(shape), offer=offer))
 

@@ -15,9 +15,9 @@ from rocm_ep._compiler.primitives.tensor import Normalizer
 from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, Heads, fitting_tiles
 from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, matrix_unit
+from rocm_ep._compiler.selection.sliding import Slide
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, broadest_rules
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted, is_winograd
-from rocm_ep._compiler.selection.winograd import Slide
 
 
 class Operands(enum.Enum):

@@ -7,7 +7,7 @@ from rocm_ep._base.targets import Target
 from rocm_ep._compiler.primitives.dtypes import FLOAT32
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, fitted, group_atom, group_tile, winograd_tiles
-from rocm_ep._compiler.selection.winograd import POINTS
+from rocm_ep._compiler.selection.winograd import POINTS, pieces, runs_in_a_line
 from rocm_ep._compiler.symbolic.polynomial import bounds, common_divisor
 
 
@@ -131,12 +131,12 @@ def _gains_from_winograd(target: Target, shape: GemmShape) -> bool:
     slide = shape.slide
     if slide is None or not any(fitted(tile, shape, target) for tile in winograd_tiles(target)):
         return False
-    width, runs = bounds(slide.width)[1], bounds(slide.runs_in_a_line)[1]
+    width, runs = bounds(slide.width)[1], bounds(runs_in_a_line(slide))[1]
     return (
-        slide.channels * slide.pieces >= _FEWEST_WINOGRAD_CHANNELS
+        slide.channels * pieces(slide) >= _FEWEST_WINOGRAD_CHANNELS
         and bounds(shape.columns)[0] >= _FEWEST_WINOGRAD_FILTERS
         and (not isinstance(slide.width, int) or common_divisor(shape.rows) >= _FEWEST_WINOGRAD_PIXELS)
-        and width * slide.taps >= _LEAST_WINOGRAD_GAIN * runs * POINTS * slide.pieces
+        and width * slide.taps >= _LEAST_WINOGRAD_GAIN * runs * POINTS * pieces(slide)
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 from rocm_ep._base.targets import Atom, Target
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, Transport, sums_bytes
-from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, Slide
+from rocm_ep._compiler.selection.sliding import Slide
+from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, pieces, runs_in_a_line
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
@@ -76,8 +77,8 @@ class Tile:
         if not self.winograd or (slide := shape.slide) is None:
             return shape
         step = self.chunks * shape.unit.chunk
-        depth = -(-slide.pieces * slide.channels * POINTS // step) * step
-        rows = slide.lines * slide.runs_in_a_line
+        depth = -(-pieces(slide) * slide.channels * POINTS // step) * step
+        rows = slide.lines * runs_in_a_line(slide)
         return replace(shape, rows=rows, depth=depth, transposed=shape.unit.atom.outer_products, slide=None)
 
     def waves(self, wave_size: int) -> tuple[int, int]:

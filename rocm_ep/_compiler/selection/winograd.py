@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.dtypes import FLOAT32
-from rocm_ep._compiler.primitives.expression import Expression, Form
-from rocm_ep._compiler.primitives.rewrite import masked, rewrite
+from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.rewrite import masked
 from rocm_ep._compiler.primitives.tensor import Contraction, Loop
+from rocm_ep._compiler.selection.sliding import Slide, by_position
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import count, extents, flatten, index_of
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, terms
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
 OUTPUTS, TAPS, POINTS = 4, 3, 6
 # With these points the error is under twice a direct sum's. With the usual 1 and 2 it is four times.
@@ -31,26 +32,6 @@ _FILTER_TRANSFORM = (
 
 
 @dataclass(frozen=True)
-class Slide:
-    """How a filter moves along the last axis of a GEMM's rows."""
-
-    lines: Dim  # the product of the other axes
-    width: Dim
-    taps: int
-    dilation: int
-    channels: int  # the depth for each tap
-
-    @property
-    def runs_in_a_line(self) -> Dim:
-        """A run's outputs lie `dilation` apart, so that many runs interleave."""
-        return dims.ceil_div(self.width, OUTPUTS * self.dilation) * self.dilation
-
-    @property
-    def pieces(self) -> int:
-        return -(-self.taps // TAPS)
-
-
-@dataclass(frozen=True)
 class Transformed:
     rows: Loop  # a point for each run
     output: Variable
@@ -61,26 +42,19 @@ class Transformed:
     weights: Expression  # transformed, for `point`
 
 
-def find_slide(contraction: Contraction) -> Slide | None:
-    """If the last of the depth is the channel, and the left operand depends only on a sum of the pixel and the tap."""
-    left = contraction.left
-    if not contraction.rows or len(contraction.depth) < 2 or left.form is not Form.LOAD:
-        return None
-    *lines, pixel = contraction.rows
-    *outer, tap, channel = contraction.depth
-    taps, channels = tap.extent, count((*outer, channel))
-    scales = (scale for dim in left.dims for monomial, scale in terms(dim) if monomial == (tap,))
-    dilation = next(scales, 1)
-    if not isinstance(taps, int) or not isinstance(channels, int) or taps < TAPS or dilation < 1:
-        return None
-    slide = Slide(count(lines), pixel.extent, taps, dilation, channels)
-    return None if tap in _by_position(contraction, slide)[0].variables else slide
+def runs_in_a_line(slide: Slide) -> Dim:
+    """A run's outputs lie `dilation` apart, so that many runs interleave."""
+    return dims.ceil_div(slide.width, OUTPUTS * slide.dilation) * slide.dilation
+
+
+def pieces(slide: Slide) -> int:
+    return -(-slide.taps // TAPS)
 
 
 def transformed(contraction: Contraction, slide: Slide) -> Transformed:
     *lines, _ = contraction.rows
     *outer, tap, channel = contraction.depth
-    run, piece, output, point = map(Variable, (slide.runs_in_a_line, slide.pieces, OUTPUTS, POINTS))
+    run, piece, output, point = map(Variable, (runs_in_a_line(slide), pieces(slide), OUTPUTS, POINTS))
     step = slide.dilation
     start = dims.floor_div(run.dim, step) * (OUTPUTS * step) + dims.mod(run.dim, step)
 
@@ -88,7 +62,7 @@ def transformed(contraction: Contraction, slide: Slide) -> Transformed:
     row = flatten((*index_of(lines), column), extents(contraction.rows))
     pixel = dims.select(dims.less(column, slide.width), row, count(contraction.rows))
 
-    left, position = _by_position(contraction, slide)
+    left, position = by_position(contraction, slide)
     place = start + (piece.dim * TAPS + point.dim) * step
     inputs = masked(left, {position: place}, scalar.condition(dims.less(place, position.extent)))
 
@@ -102,10 +76,3 @@ def transformed(contraction: Contraction, slide: Slide) -> Transformed:
 
     weights = functools.reduce(scalar.add, map(share, range(TAPS)))
     return Transformed((*lines, run), output, pixel, (*outer, piece, channel), point, inputs, weights)
-
-
-def _by_position(contraction: Contraction, slide: Slide) -> tuple[Expression, Variable]:
-    """The left operand in terms of the place in the padded line, and that variable."""
-    pixel, tap = contraction.rows[-1], contraction.depth[-2]
-    position = Variable(slide.width + (slide.taps - 1) * slide.dilation)
-    return rewrite(contraction.left, {pixel: position.dim - tap.dim * slide.dilation}), position

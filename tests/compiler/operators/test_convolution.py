@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.operators import Builder, noise, onnx_reference
+from tests.support.stages import selected
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -20,7 +21,7 @@ def test_attributes(device):
     x = model.input(noise(2, 8, 10, 9))
     model.check(
         device,
-        model.Conv(x, noise(6, 4, 3, 2), group=2, pads=[2, 0, 1, 3], strides=[1, 2]),
+        model.Conv(x, noise(18, 4, 3, 2), group=2, pads=[2, 0, 1, 3], strides=[1, 2]),
         model.Conv(x, noise(5, 8, 2, 3), dilations=[3, 2]),
         model.Conv(x, noise(4, 8, 2, 4), auto_pad="SAME_UPPER", strides=[3, 2]),
         model.Conv(x, noise(4, 8, 2, 4), auto_pad="SAME_LOWER", strides=[3, 2]),
@@ -50,6 +51,20 @@ def test_depthwise(device, dtype):
         model.Conv(x, noise(32, 1, 5, 5, dtype=dtype), group=16, pads=[2] * 4, strides=[2, 2]),
         also=[[noise(2, 16, 67 if device.emulate else 271, 75 if device.emulate else 203, dtype=dtype)]],
     )
+
+
+@pytest.mark.parametrize("wide", [9, pytest.param(700, marks=pytest.mark.full)])
+def test_wide_and_dilated_depthwise_and_small_groups(device, wide):
+    model = Builder()
+    x = model.input(noise(1, 16, 40, wide), free=[0] * (wide > 9))
+    outputs = (
+        model.Conv(x, noise(16, 1, 2, 23), group=16, pads=[0, 11, 1, 11]),
+        model.Conv(x, noise(16, 1, 3, 3), group=16, dilations=[2, 3], strides=[1, 2], pads=[3] * 4),
+        model.Conv(x, noise(16, 1, 1, 2), group=16, strides=[1, 20]),
+        model.Conv(x, noise(24, 4, 3, 3), group=4, dilations=[1, 2], pads=[1] * 4),
+    )
+    assert selected(model.proto(*outputs)) == ["DepthwiseConvolution"] * 4
+    model.check(device, *outputs, also=[[noise(5, 16, 40, wide)]] * (wide > 9))
 
 
 def test_layers_of_one_shape_keep_their_own_weights(device):

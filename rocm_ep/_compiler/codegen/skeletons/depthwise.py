@@ -18,8 +18,10 @@ from rocm_ep._compiler.symbolic.polynomial import Variable, bounds
 
 _THREADS = 128
 _MOST_CHANNELS = 4
-_MOST_PIXELS = 4
-_MOST_SPAN = 12  # vectors in registers
+_MOST_PIXELS = 8
+_MOST_SPAN = 16  # vectors in registers
+_LONGEST_PIECE = 9
+_FEWEST_TAPS_FOR_THE_MOST_PIXELS = 25  # with fewer, memory is the limit
 _THREADS_THAT_FILL_A_UNIT = 512
 
 
@@ -27,17 +29,22 @@ _THREADS_THAT_FILL_A_UNIT = 512
 def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvolution) -> list[Launch]:
     lines, pixels, tap_rows = Flat(primitive.lines), Flat([primitive.pixel]), Flat(primitive.tap_rows)
     channels = Flat([primitive.channel], widest(primitive.channel.extent, _MOST_CHANNELS))
-    taps, stride = bounds(primitive.tap.extent)[1], primitive.stride
+    taps, stride, dilation = bounds(primitive.tap.extent)[1], primitive.stride, primitive.dilation
+    rows = bounds(tap_rows.elements)[1]
+    piece = -(-taps // -(-taps // _LONGEST_PIECE))
+    longest = _MOST_PIXELS if rows * taps >= _FEWEST_TAPS_FOR_THE_MOST_PIXELS else _MOST_PIXELS // 2
+    while (longest - 1) * stride + piece > _MOST_SPAN:
+        longest //= 2
 
     problem = ProblemWriter(environment, "depthwise.cuh")
     for name, flat in (("lines", lines), ("pixels", pixels), ("vectors", channels)):
         problem.size(name, flat.steps)
-    for name, number in (("WIDTH", channels.width), ("STRIDE", stride), ("TAPS", taps)):
+    for name, number in (("WIDTH", channels.width), ("STRIDE", stride), ("DILATION", dilation), ("TAPS", taps)):
         problem.constant(name, number)
-    problem.constant("TAP_ROWS", bounds(tap_rows.elements)[1])
+    problem.constant("TAP_ROWS", rows)
 
     # A line's last run of pixels can overhang it.
-    positions = Flat([Variable(primitive.position.extent + (_MOST_PIXELS - 1) * stride)])
+    positions = Flat([Variable(primitive.position.extent + (longest * dilation - 1) * stride)])
     position = positions.loop[0].dim
     inside = scalar.condition(dims.less(position, primitive.position.extent))
     value = masked(primitive.value, {primitive.position: position}, inside)
@@ -57,12 +64,14 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
     names = {lines.variable: "line", pixels.variable: "pixel", channels.variable: "vector"}
     problem.store(names, group.stores, channels.lanes(lines, pixels), FLOAT32)
 
-    longest = _MOST_PIXELS if (_MOST_PIXELS - 1) * stride + taps <= _MOST_SPAN else 2
-    items = {run: lines.steps * dims.ceil_div(pixels.steps, run) * channels.steps for run in (longest, 1)}
+    items = {
+        run: lines.steps * dims.ceil_div(pixels.steps, run * dilation) * dilation * channels.steps
+        for run in (longest, 1)
+    }
     enough = environment.criteria.units_to_fill * _THREADS_THAT_FILL_A_UNIT
     return [
         problem.launch(
-            f"Depthwise<Problem, {_THREADS}, {run}>",
+            f"Depthwise<Problem, {_THREADS}, {run}, {piece}>",
             SimpleLoop.DEPTHWISE_RUNS if run > 1 else SimpleLoop.DEPTHWISE_PIXELS,
             threads=_THREADS,
             blocks=dims.select(chosen, striding_blocks(items[run], _THREADS), 0),
