@@ -38,6 +38,10 @@ struct Direct {
   using LeftCopy = TileCopy<T, Fetched, Transport, ROWS, STEP, THREADS, LIE>;
 
   template <class Problem>
+  static ROCM_EP_INLINE auto left_depth(const Problem& p) {
+    return p.depth;
+  }
+  template <class Problem>
   static ROCM_EP_INLINE auto output_rows(const Problem& p) {
     return p.rows;
   }
@@ -185,7 +189,7 @@ struct Gemm {
       const auto chunk = [&](int pass) { return step * (A_STEP / LENGTH) + CopyA::chunk(pass); };
       if (step < end) {
         copy_a.issue(
-            stage, [&](int pass) { return chunk(pass) * (LENGTH * Form::POINTS) < p.depth; },
+            stage, [&](int pass) { return chunk(pass) * LENGTH < Form::left_depth(p); },
             [&](int pass, auto... input) {
               constexpr u32 CHUNKS = A_STEP / LENGTH;
               const u32 own = CopyA::chunk(pass) + (CHUNKS < BAND ? static_cast<u32>(step) * CHUNKS % BAND : 0);

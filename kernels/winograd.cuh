@@ -3,8 +3,9 @@
 // A row of the GEMM is a run of 4 pixels. The 6 inputs under it become the values of a polynomial at 6 points, and a
 // layer of waves multiplies each by weights that the compiler has transformed likewise. The epilogue interpolates.
 //
-// The Problem's `a` takes one more argument, which of the 6 inputs. It also gives the size `pixels`, and
-// `pixel(row, output)`, which is the row for the epilogue's hooks, or at least `pixels` where the run overhangs.
+// The Problem's `a` takes one more argument, which of the 6 inputs. It also gives the sizes `channels`, which is the
+// depth for one point, and `pixels`. Its `pixel(row, output)` is the row for the epilogue's hooks, or at least `pixels`
+// where the run overhangs.
 #pragma once
 #include "gemm.cuh"
 
@@ -69,6 +70,10 @@ struct Winograd {
   template <class T, class Fetched, class, int ROWS, int STEP, int THREADS, Lie LIE>
   using LeftCopy = Copy<TileCopy<T, Fetched, StagedTransport, ROWS, STEP, THREADS, LIE>, STEP>;
 
+  template <class Problem>
+  static ROCM_EP_INLINE auto left_depth(const Problem& p) {
+    return p.channels;
+  }
   template <class Problem>
   static ROCM_EP_INLINE auto output_rows(const Problem& p) {
     return p.pixels;

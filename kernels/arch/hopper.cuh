@@ -54,6 +54,15 @@ struct Wgmma : Single {
   // What this thread has written to LDS becomes visible to the matrix unit.
   static ROCM_EP_INLINE void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+  // `start(k)` starts the k-th of a step's four products.
+  template <class Start>
+  static ROCM_EP_INLINE void start_four(Start start) {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int k = 0; k < 4; ++k) start(k);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
+
   template <int PENDING, int ACROSS>
   static ROCM_EP_INLINE void wait(Sums (&sums)[ACROSS]) {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
@@ -79,10 +88,7 @@ struct WgmmaHalf : Wgmma<MmaLayout<f16>> {
   template <int ACROSS>
   static ROCM_EP_INLINE void start_step(Sums (&sums)[ACROSS], const f16* left, const f16* right) {
     const u64 left_tile = describe(left), right_tile = describe(right);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int k = 0; k < 4; ++k) start(sums, left_tile + 2 * k, right_tile + 2 * k);
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    start_four([&](int k) { start(sums, left_tile + 2 * k, right_tile + 2 * k); });
   }
 };
 
@@ -105,10 +111,7 @@ struct WgmmaTf32 : Wgmma<MmaTf32> {
     for (int k = 0; k < 4; ++k)
       fragments[k] = load_left(left + threadIdx.x / WAVE % GROUP_WAVES * 16 * STRIDE + k * DEPTH, STRIDE, threadIdx.x % WAVE);
     const u64 right_tile = describe(right);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int k = 0; k < 4; ++k) start(sums, fragments[k], right_tile + 2 * k);
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    start_four([&](int k) { start(sums, fragments[k], right_tile + 2 * k); });
   }
 };
 

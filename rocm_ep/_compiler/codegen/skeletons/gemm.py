@@ -16,7 +16,7 @@ from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import is_foldable
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT32, INT8, UINT8, DType
 from rocm_ep._compiler.primitives.expression import Expression, Function, walk
-from rocm_ep._compiler.primitives.rewrite import masked
+from rocm_ep._compiler.primitives.rewrite import masked, rewrite
 from rocm_ep._compiler.primitives.tensor import Loop, Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings, can_pack
@@ -117,8 +117,8 @@ def _winograd_problem(environment: Environment, group: Group, primitive: Gemm, t
 
     # A step holds some channels for each point in turn.
     step, channel = Variable(tile.steps(shape)), Variable(tile.chunks * chunk // POINTS)
-    is_padded = count((step, channel)) != count(operands.depth)
-    _fetch_left(problem, operands.inputs, operands.depth, batch, rows, dtype, operands.point, is_padded=is_padded)
+    problem.size("channels", count(operands.depth))
+    _fetch_left(problem, operands.inputs, operands.depth, batch, rows, dtype, operands.point)
     position, depth = step.dim * channel.extent + channel.dim, (step, operands.point, channel)
     exists = scalar.condition(dims.less(position, count(operands.depth)))
     weights = masked(operands.weights, bind_flat(operands.depth, position), exists)
@@ -228,14 +228,11 @@ def _fetch_left(
     rows: Flat,
     dtype: DType,
     *point: Variable,
-    is_padded: bool = False,
 ) -> None:
-    """If the kernel's depth `is_padded`, it also asks for chunks past this one's end. They must not be read."""
     chunks = Flat(depth, CHUNK_BYTES // dtype.itemsize)
     band, chunk = BlockWide(dims.ceil_div(chunks.steps, _BAND)), Variable(_BAND)
     position = band.dim * _BAND + chunk.dim
-    exists = scalar.condition(dims.less(position, chunks.steps)) if is_padded else scalar.TRUE
-    values = [masked(lane, {chunks.variable: position}, exists) for lane in chunks.values(value, batch, rows)]
+    values = [rewrite(lane, {chunks.variable: position}) for lane in chunks.values(value, batch, rows)]
     place = {band: "band", chunk: "chunk", **dict.fromkeys(point, "input")}
     problem.fetch("a", {batch.variable: "batch", rows.variable: "line"}, place, values, dtype, may_copy=True)
 
