@@ -6,9 +6,10 @@
 //   score_inputs(batch, query, key), score(inputs, batch, query, key, product)    scale and mask
 //     if IN_BASE_TWO, the score is log2(e) times as large
 //   first_key(batch, query), end_key(batch, query)    if HIDES_KEYS: the score of any key outside them is -infinity
+//   sink(batch, query)    if HAS_SINK: the score of one more key, whose value is zero
 //   store_inputs(batch, query, vector), store(inputs, batch, query, vector, values)
 #pragma once
-#include "math.cuh"
+#include "softmax_sums.cuh"
 #include "tile.cuh"
 #include "wave.cuh"
 
@@ -236,7 +237,7 @@ struct Attention {
   }
 
   // Merges what the waves that shared the keys have found.
-  static ROCM_EP_INLINE Vec<float, Problem::WIDTH> result(const Problem& p, const Results& results, int row, int vector) {
+  static ROCM_EP_INLINE Vec<float, Problem::WIDTH> result(const Problem& p, const Results& results, Index batch, Index query, int row, int vector) {
     float peak = -infinity<float>(), total = 0;
 #pragma unroll
     for (const auto& peaks : results.peaks) peak = fmaxf(peak, peaks[row]);
@@ -249,11 +250,7 @@ struct Attention {
 #pragma unroll
       for (int i = 0; i < Problem::WIDTH; ++i) sums.at[i] += factor * part.at[i];
     }
-    const bool zeros = p.keys == 0 || (Problem::ZERO_UNDEFINED_ROWS && !(total > 0));
-    const float scale = 1.0f / total;
-#pragma unroll
-    for (float& sum : sums.at) sum = zeros ? 0.0f : sum * scale;
-    return sums;
+    return SoftmaxSums<Problem::WIDTH, Problem::IN_BASE_TWO>{peak, total, sums}.finish(p, batch, query);
   }
 
   static ROCM_EP_INLINE void run(const Problem& p) {
@@ -281,7 +278,7 @@ struct Attention {
         const u32 row = item / VECTORS, vector = item % VECTORS;
         const Index query = top + row / 16 * WAVE_ROWS + 16 * slice + row % 16;
         if (query >= p.queries) break;
-        p.store(p.store_inputs(batch, query, vector), batch, query, vector, result(p, results, row, vector));
+        p.store(p.store_inputs(batch, query, vector), batch, query, vector, result(p, results, batch, query, row, vector));
       }
     }
   }

@@ -129,7 +129,9 @@ def _write_algorithm(out: Notation, primitive: Primitive) -> None:
             _write_choices(out, [(choice.tiling.name + split, condition)])
     elif isinstance(primitive, Attention):
         out.add(f"atom: {primitive.unit.atom.name}")
-        _write_choices(out, ((tile.name, condition) for tile, condition in primitive.tiles))
+        if (decoding := primitive.decoding) is not None:
+            _write_choices(out, [(f"decoding with {out.dim(decoding.splits)} splits", decoding.condition)])
+        _write_choices(out, ((tile.name, condition) for tile, condition in primitive.tiles if condition != 0))
 
 
 def _write_choices(out: Notation, choices: Iterable[tuple[str, Dim]]) -> None:

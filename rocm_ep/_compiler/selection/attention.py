@@ -8,6 +8,7 @@ from rocm_ep._compiler.primitives.dtypes import FLOAT16
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.tensor import Loop, Skeleton
 from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.decoding import Decoding
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, SUM_BYTES, MatrixUnit, sums_bytes
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
@@ -92,10 +93,12 @@ class Attention(Skeleton):
     key: Expression
     value: Expression
     score: Expression
+    sink: Expression | None  # the score of one more key, whose value is zero
     zero_undefined_rows: bool  # a row whose softmax is NaN gives zeros
     unit: MatrixUnit = field(compare=False)
     heads: Heads = field(compare=False)
     tiles: Sequence[tuple[AttentionTile, Dim]] = field(compare=False)  # each with the condition that it is the one
+    decoding: Decoding | None = field(compare=False)  # which comes before the tiles
 
     @property
     def factors(self) -> tuple[Expression, ...]:

@@ -10,7 +10,7 @@ from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, natural_order
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, FLOAT64, DType
-from rocm_ep._compiler.primitives.expression import Expression, Form, loads
+from rocm_ep._compiler.primitives.expression import SKELETON_RESULT, Expression, Form, loads
 from rocm_ep._compiler.primitives.rewrite import inline_maps, read, rewrite
 from rocm_ep._compiler.primitives.rounding import as_loaded
 from rocm_ep._compiler.primitives.tensor import (
@@ -26,9 +26,12 @@ from rocm_ep._compiler.primitives.tensor import (
 )
 from rocm_ep._compiler.selection.attention import LARGEST_HEAD, Attention, Heads, attention_tiles
 from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.decoding import choose_decoding
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
+from rocm_ep._compiler.selection.shared_heads import shared_heads
+from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, count, extents
-from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, variables
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, Variable, bounds, variables
 
 _MOST_MAPS_BETWEEN = 8
 _LARGEST_MOVED_SCALE = 16  # which takes in one over the root of any head's size
@@ -55,6 +58,8 @@ def _recognise(
         return _with_zero_rows(loop, _recognise(criteria, loop, depth, hidden[1], value, dtype), hidden[0])
     if (softmax := _softmax_over(weights, key_index, dtype)) is None:
         return None
+    if (shared := shared_heads(loop, value)) is not None:
+        return _by_shared_heads(criteria, loop, depth, (weights, value), dtype, shared)
     score, zero_undefined_rows = softmax
     if (found := _expose(score, lambda load: _is_gemm_of_heads(load, key_index, dtype))) is None:
         return None
@@ -71,6 +76,10 @@ def _recognise(
     (query, query_scale), (key, key_scale) = (_without_scale(x, is_narrowed=is_narrowed) for x in (query, key))
     scaled = scalar.multiply(scalar.result(FLOAT32), query_scale * key_scale)
     score = rewrite(score, on_load=lambda load, index, mask: scaled if load is product else None)
+    if (sink := _sink(score, value, key_index)) is not None:
+        real_key = Variable(key_index.extent - 1)
+        key, value, score = (rewrite(part, {key_index: real_key.dim}) for part in (key, value, score))
+        key_index = real_key
     # Laid out like the queries, the heads usually need no copy to be merged again.
     order = natural_order(loop, [rewrite(query, {contraction.depth[0]: column.dim})])
     order = (*(axis for axis in order if loop[axis] is not column), loop.index(column))
@@ -81,10 +90,47 @@ def _recognise(
     tiles = attention_tiles(criteria, unit, count(batch), count(queries), heads)
     if not tiles:
         return None
-    primitive = Attention(
-        loop, batch, queries, column, key_index, head, query, key, value, score, zero_undefined_rows, unit, heads, tiles
-    )
+    decoding = None
+    if not heads.keys_transposed:
+        longer = max(heads.size, heads.value_size)
+        decoding = choose_decoding(criteria, unit, count(batch), queries, key_index.extent, longer)
+    if decoding is not None:
+        tiles = [(tile, dims.select(decoding.condition, 0, chosen)) for tile, chosen in tiles]
+    axes, parts = (loop, batch, queries, column, key_index, head), (query, key, value, score, sink)
+    primitive = Attention(*axes, *parts, zero_undefined_rows, unit, heads, tiles, decoding)
     return Tensor(extents(loop), dtype, primitive, order)
+
+
+def _by_shared_heads(
+    criteria: Criteria,
+    loop: Loop,
+    depth: Loop,
+    factors: tuple[Expression, Expression],
+    dtype: DType,
+    shared: tuple[Variable, Variable, Variable],
+) -> Tensor | None:
+    """The heads that share their keys become one more axis of queries, so that those keys are read once."""
+    head, outer, inner = shared
+    axis, sharing = loop.index(head), inner.extent
+    weights, value = (rewrite(factor, {head: outer.dim * sharing + inner.dim}) for factor in factors)
+    attention = _recognise(criteria, (*loop[:axis], outer, inner, *loop[axis + 1 :]), depth, weights, value, dtype)
+
+    def element(i: Index) -> Expression:
+        assert attention is not None
+        return read(
+            attention, (*i[:axis], dims.floor_div(i[axis], sharing), dims.mod(i[axis], sharing), *i[axis + 1 :])
+        )
+
+    return attention and compute(extents(loop), dtype, element)
+
+
+def _sink(score: Expression, value: Expression, key_index: Variable) -> Expression | None:
+    """The last key's score, if that key has no value and its score no product."""
+    last: dict[Factor, Dim] = {key_index: key_index.extent - 1}
+    if bounds(key_index.extent)[0] < 1 or scalar.constant_value(rewrite(value, last)) != 0:
+        return None
+    sink = rewrite(score, last)
+    return None if SKELETON_RESULT in sink.variables else sink
 
 
 def _hidden_rows(weights: Expression, key_index: Variable) -> tuple[Expression, Expression] | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, INT8, INT32, DType
 from rocm_ep._compiler.primitives.tensor import Normalizer
 from rocm_ep._compiler.selection.attention import LARGEST_HEAD, AttentionTile, Heads, fitting_tiles
 from rocm_ep._compiler.selection.criteria import as_staged
@@ -57,6 +57,14 @@ class AttentionLoop:
     def __str__(self) -> str:
         keys = ", transposed" * self.keys_transposed
         return f"attention of {self.tile.name}{keys} ({self.unit.atom.name}, {self.unit.transport.value})"
+
+
+@dataclass(frozen=True)
+class DecodingLoop:
+    dtype: DType
+
+    def __str__(self) -> str:
+        return f"decoding attention of {self.dtype}"
 
 
 class RowLength(enum.Enum):
@@ -109,7 +117,7 @@ class SimpleLoop(enum.Enum):
         return self.value
 
 
-MainLoop = GemmLoop | AttentionLoop | NormalizationLoop | ReductionLoop | SimpleLoop
+MainLoop = GemmLoop | AttentionLoop | DecodingLoop | NormalizationLoop | ReductionLoop | SimpleLoop
 
 
 def implied_by(loop: MainLoop) -> set[MainLoop]:
@@ -130,6 +138,7 @@ def main_loops(target: Target, options: CompileOptions) -> Iterator[MainLoop]:
                 yield from (GemmLoop(unit, tiling, operands, splits) for splits in (False, True)[: 1 + may_split])
         if unit.dtype != INT8:
             yield from _attention_loops(target, unit)
+    yield from map(DecodingLoop, (FLOAT32, FLOAT16))
     yield from itertools.starmap(NormalizationLoop, itertools.product(Normalizer, RowLength))
     yield from itertools.starmap(ReductionLoop, itertools.product(Sharing, (False, True)))
     yield from SimpleLoop

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.selection.main_loops import AttentionLoop, GemmLoop, Operands
+from rocm_ep._compiler.selection.main_loops import AttentionLoop, DecodingLoop, GemmLoop, Operands
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, fitted
 from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, TAPS
 from rocm_ep._graph.model import Array
@@ -17,6 +17,7 @@ _WINDOW = 3
 _IMAGE_WIDTH = 3
 _BLOCK = 32  # weights that share a scale
 _FEWEST_QUERIES, _KEYS = 70, 150
+_DECODED_KEYS, _DECODED_HEAD = 300, 56  # for three blocks, and seven of eight lanes
 
 
 def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
@@ -39,11 +40,19 @@ def attention(graph: SolvedGraph, loop: AttentionLoop) -> None:
     dtype, queries = loop.unit.dtype, max(_FEWEST_QUERIES, loop.tile.fewest_queries + 6)
     keys = _KEYS + -_KEYS % loop.unit.chunk * loop.keys_transposed  # so that they are copied as they lie
     query, key, value = (graph.noise(2, n, loop.head, dtype=dtype) for n in (queries, keys, keys))
+    _attend(graph, query, key, value, keys_transposed=loop.keys_transposed)
+
+
+def decoding(graph: SolvedGraph, loop: DecodingLoop) -> None:
+    lengths = (_GEMV_ROWS, _DECODED_KEYS, _DECODED_KEYS)
+    _attend(graph, *(graph.noise(2, n, _DECODED_HEAD, dtype=loop.dtype) for n in lengths), keys_transposed=False)
+
+
+def _attend(graph: SolvedGraph, query: Array, key: Array, value: Array, *, keys_transposed: bool) -> None:
+    dtype = query.dtype
     scores = np.einsum("bqd,bkd->bqk", query, key, dtype=np.float64)
     weights = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
-    turned = (
-        graph.input(key.transpose(0, 2, 1)) if loop.keys_transposed else graph.transposed(graph.input(key), 0, 2, 1)
-    )
+    turned = graph.input(key.transpose(0, 2, 1)) if keys_transposed else graph.transposed(graph.input(key), 0, 2, 1)
     step = graph.node("MatMul", [graph.input(query), turned], scores.astype(dtype))
     step = graph.node("Softmax", [step], weights.astype(dtype))
     graph.node("MatMul", [step, graph.input(value)], np.einsum("bqk,bkd->bqd", weights, value).astype(dtype))

@@ -15,6 +15,7 @@ from rocm_ep._compiler.pipeline import Draft, draft_variant
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, INT8
 from rocm_ep._compiler.selection.main_loops import (
     AttentionLoop,
+    DecodingLoop,
     GemmLoop,
     MainLoop,
     NormalizationLoop,
@@ -109,6 +110,10 @@ def probe_for(loop: MainLoop, target: Target) -> Probe:
             return Probe(
                 name, family, partial(matrix_problems.attention, loop=loop), pinned, *_reaching(loop.unit, target)
             )
+        case DecodingLoop():
+            is_half, pose = loop.dtype == FLOAT16, partial(matrix_problems.decoding, loop=loop)
+            tolerance = _ROUNDED_TOLERANCE if is_half else _FLOAT32_TOLERANCE
+            return Probe(name, "attention" + ", float16" * is_half, pose, _NO_PROBLEM_FILLS, tolerance=tolerance)
         case NormalizationLoop():
             return Probe(name, "normalisation", partial(problems.normalization, loop=loop))
         case ReductionLoop():

@@ -30,6 +30,7 @@ FAULTS = {
     ),
     "Gemv": ("gemv", "gemv.cuh", "chunk < chunks;", "chunk < chunks - 1;"),
     "Attention": ("attention", "attention.cuh", "column - own < left ?", "column - own < left - 1 ?"),
+    "Decoding": ("decoding", "decoding.cuh", "split < sharers; split +=", "split < sharers - 1; split +="),
     "Depthwise": ("depthwise", "depthwise.cuh", "tap_row < Problem::TAP_ROWS;", "tap_row < Problem::TAP_ROWS - 1;"),
     "Normalize": (".* of rows", "normalize.cuh", "combine_over<LANES>", "combine_over<LANES / 2>"),
     "ReduceRows": (".* along rows", "reduce.cuh", "position += LANES", "position += 2 * LANES"),

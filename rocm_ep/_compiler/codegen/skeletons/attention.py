@@ -1,26 +1,34 @@
 """Fused attention."""
 
-from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
+from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.vectors import widest
-from rocm_ep._compiler.primitives.dtypes import FLOAT32
+from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
+from rocm_ep._compiler.primitives.tensor import Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.attention import Attention
-from rocm_ep._compiler.selection.main_loops import AttentionLoop
+from rocm_ep._compiler.selection.decoding import THREADS, Decoding
+from rocm_ep._compiler.selection.main_loops import AttentionLoop, DecodingLoop
 from rocm_ep._compiler.selection.score_base import in_base_two
 from rocm_ep._compiler.selection.visible_keys import visible_keys
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.indexing import count
 
 
 @generates(Attention)
 def attention(environment: Environment, group: Group, primitive: Attention) -> list[Launch]:
-    unit, heads, target = primitive.unit, primitive.heads, environment.target
+    decoding = [] if primitive.decoding is None else [_decoding(environment, group, primitive, primitive.decoding)]
+    return decoding + _tiled(environment, group, primitive)
+
+
+def _problem(environment: Environment, group: Group, primitive: Attention, header: str) -> ProblemWriter:
+    unit, heads = primitive.unit, primitive.heads
     batch, queries, keys = Flat(primitive.batch), Flat(primitive.queries), Flat([primitive.key_index])
     columns = Flat([primitive.column], widest(heads.value_size, store_width(environment, group.stores)))
 
-    problem = ProblemWriter(environment, "attention.cuh")
+    problem = ProblemWriter(environment, header)
     problem.size("queries", queries.elements)
     problem.size("keys", keys.elements)
     problem.constant("HEAD", heads.size)
@@ -48,11 +56,19 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
     problem.constant("HIDES_KEYS", visible is not None)
     for name, limit in zip(("first_key", "end_key"), visible or (), strict=False):
         problem.function(name, outer, rewrite(limit, bindings))
+    problem.constant("HAS_SINK", primitive.sink is not None)
+    if primitive.sink is not None:
+        problem.function("sink", outer, rewrite(primitive.sink, bindings))
     problem.store(outer | {columns.variable: "vector"}, group.stores, columns.lanes(batch, queries), FLOAT32)
+    return problem
 
+
+def _tiled(environment: Environment, group: Group, primitive: Attention) -> list[Launch]:
+    unit, heads, target = primitive.unit, primitive.heads, environment.target
+    problem = _problem(environment, group, primitive, "attention.cuh")
     launches = []
     for tile, chosen in primitive.tiles:
-        blocks = batch.elements * dims.ceil_div(queries.elements, tile.queries)
+        blocks = count(primitive.batch) * dims.ceil_div(count(primitive.queries), tile.queries)
         down, across = tile.waves
         shape = f"{tile.queries}, {tile.keys}, {down}, {across}"
         launches.append(
@@ -67,3 +83,24 @@ def attention(environment: Environment, group: Group, primitive: Attention) -> l
             )
         )
     return launches
+
+
+def _decoding(environment: Environment, group: Group, primitive: Attention, decoding: Decoding) -> Launch:
+    problem, block, dtype = (
+        _problem(environment, group, primitive, "decoding.cuh"),
+        decoding.block,
+        primitive.unit.dtype,
+    )
+    blocks = dims.select(decoding.condition, decoding.sets * decoding.splits, 0)
+    room = dims.select(dims.less(1, decoding.splits), blocks * block.sums, 0)
+    partial = Tensor((room,), FLOAT32, Provided(), (0,))
+    problem.parameters.add("u32", decoding.splits, "splits")
+    problem.parameters.add("float*", 0 if room == 0 else partial, "partial", exclusive=False)
+    problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
+    return problem.launch(
+        f"Decoding<Problem, {C_NAMES[dtype]}, {THREADS}, {block.rows}, {block.lanes}, {block.depth}>",
+        DecodingLoop(dtype),
+        threads=THREADS,
+        blocks=blocks,
+        lds_bytes=block.lds_bytes(environment.target.wave_size),
+    )

@@ -1,0 +1,87 @@
+"""Attention for a few queries over many keys."""
+
+import numpy as np
+import pytest
+
+from tests.support.microsoft import MicrosoftBuilder
+from tests.support.operators import Builder, in_float32, noise
+from tests.support.stages import draft, texts
+
+
+def decoding_kernels(proto):
+    return [source.body for source in draft(proto).sources if source.symbol.startswith("decoding")]
+
+
+def cached_step(tokens, totals, heads, size, dtype, capacity=700):
+    shapes = [(len(totals), tokens, (heads + 4) * size), *[(len(totals), 2, capacity, size)] * 2]
+    arrays = [noise(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
+    return [*arrays, np.int32(totals) - 1, np.array(max(totals), np.int32)]
+
+
+@pytest.mark.parametrize(
+    ("heads", "size", "dtype", "options"),
+    [
+        (6, 64, np.float16, {"local_window_size": 400, "softcap": 3.0, "smooth_softmax": 1}),
+        pytest.param(2, 16, np.float32, {}, marks=pytest.mark.full),
+        pytest.param(14, 80, np.float32, {"local_window_size": 5}, marks=pytest.mark.full),
+        pytest.param(18, 128, np.float16, {"softcap": 3.0}, marks=pytest.mark.full),
+        pytest.param(4, 256, np.float16, {"smooth_softmax": 1}, marks=pytest.mark.full),
+    ],
+)
+def test_ragged_batches_of_tokens_and_a_prompt(device, heads, size, dtype, options):
+    def step(tokens, totals):
+        return cached_step(tokens, totals, heads, size, dtype)
+
+    model, free = MicrosoftBuilder(), [[0, 1], [0, 2], [0, 2], [0], []]
+    packed, *cache = map(model.input, step(1, [690, 3, 300]), free)
+    sinks = [None] * 4 + [noise(heads, dtype=dtype) + 4] if "smooth_softmax" in options else []
+    outputs = model.contrib(
+        "GroupQueryAttention", packed, None, None, *cache, *sinks, num_heads=heads, kv_num_heads=2, outputs=3, **options
+    )
+    (kernel,) = decoding_kernels(model.proto(*outputs))
+    assert "HIDES_KEYS = true" in kernel
+    later = [step(1, [1]), step(3, [600]), step(20, [20]), step(20, [420])]
+    session = model.check(device, *outputs, also=later, reference=in_float32, use_tf32=0)
+    first, *again = (session.run(outputs[:1], model.feeds)[0] for _ in range(3))
+    assert all(np.array_equal(first, y) for y in again)
+
+
+def test_repeated_heads_are_read_once_under_any_mask(device):
+    def step(keys):
+        mask = np.where(np.arange(keys) < np.array([[0], [keys - 2]]), -np.inf, noise(2, keys)).astype(np.float32)
+        return [noise(2, 6, 1, 20), noise(2, 2, keys, 20), noise(2, 2, keys, 12), mask.reshape(2, 1, 1, keys)]
+
+    def repeated(x, size):
+        return model.Reshape(model.Expand(model.Unsqueeze(x, [2]), [1, 1, 3, 1, 1]), [2, 6, -1, size])
+
+    model = Builder()
+    q, k, v, mask = map(model.input, step(900), [[], [2], [2], [3]])
+    scores = model.Add(model.MatMul(q, model.Transpose(repeated(k, 20), perm=[0, 1, 3, 2])), mask)
+    y = model.MatMul(model.Softmax(scores), repeated(v, 12))
+    (kernel,) = decoding_kernels(model.proto(y))
+    assert "Decoding<Problem, float, 256, 3, " in kernel
+    model.check(device, y, also=[step(3)])
+
+
+@pytest.mark.full
+def test_nan_among_the_keys_shows_and_no_keys_give_zeros(device):
+    model, keys = Builder(), noise(2, 600, 64)
+    keys[1, 599, 5] = np.nan
+    q, k, v = model.input(noise(2, 1, 64)), model.input(keys, free=[1]), model.input(noise(2, 600, 7), free=[1])
+    y = model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 2, 1]))), v)
+    session = model.check(device, y, reference=lambda _: lambda feeds: [softmax(feeds[q] @ keys.mT) @ feeds[v]])
+    (empty,) = session.run(None, {q: noise(2, 1, 64), k: keys[:, :0], v: noise(2, 0, 7)})
+    np.testing.assert_array_equal(empty, np.zeros((2, 1, 7), np.float32))
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def test_a_sequence_that_attends_to_itself_compiles_no_decoding():
+    model = Builder()
+    x = model.input(noise(2, 5, 16), free=[0, 1])
+    y = model.MatMul(model.Softmax(model.MatMul(x, model.Transpose(x, perm=[0, 2, 1]))), x)
+    assert "= Attention" in texts(model.proto(y))["3-selection.txt"]
+    assert decoding_kernels(model.proto(y)) == []
