@@ -132,7 +132,14 @@ class ProblemWriter:
         taken, given = (f"Vec<{C_NAMES[dtype]}, {length}>" for length in (results, len(values)))
         self._add_epilogue(name, names, values, taken, given, lambda body: body.vector(values, dtype))
 
-    def store(self, names: Names, stores: Sequence[Store], lanes: Sequence[Bindings], result: DType | None) -> None:
+    def store(
+        self,
+        names: Names,
+        stores: Sequence[Store],
+        lanes: Sequence[Bindings],
+        result: DType | None,
+        name: str = "store",
+    ) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
         Each lane binds the variables that the stores use. A store with a mask must be bound already.
@@ -148,10 +155,17 @@ class ProblemWriter:
         if result is None:
             body = Body(self.parameters, names, plan_loads(values))
             body.store(bound)
-            self._add_function("void", "store", _declare(names), body, None)
+            self._add_function("void", name, _declare(names), body, None)
         else:
             results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes)}>"
-            self._add_epilogue("store", names, values, results, "void", lambda body: body.store(bound))
+            self._add_epilogue(name, names, values, results, "void", lambda body: body.store(bound))
+
+    def end_to_end(self, name: str, hooks: Mapping[str, Dim]) -> None:
+        """The hook `name(item)`, which runs through the items of these hooks, given how many each has."""
+        body = Body(self.parameters, {}, {})
+        for hook, items in hooks.items():
+            body.statements += f"if (item < {body.index(items)}) return {hook}(item);", f"item -= {body.index(items)};"
+        self._add_function("void", name, ["Index item"], body, None)
 
     def launch(
         self,

@@ -40,14 +40,8 @@ class _Outline:
         self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
         self._has_large_size = False
-        attributes = tuple(getattr(group.primitive, item.name) for item in fields(group.primitive) if item.compare)
-        whole = self._of((group.root, attributes, group.stores))
-        self.key = (
-            type(group.primitive),
-            whole,
-            tuple(self._parts),
-            tuple(self.symbols) if self._has_large_size else (),
-        )
+        whole = self._of(group)
+        self.key = (whole, tuple(self._parts), tuple(self.symbols) if self._has_large_size else ())
 
     def _of(self, item: object) -> object:
         match item:
@@ -64,6 +58,9 @@ class _Outline:
                 return "tensor", self._tensor(item)
             case Store():
                 return self._of((item.tensor, item.index, item.value))
+            case Group(primitive=primitive):
+                attributes = tuple(getattr(primitive, part.name) for part in fields(primitive) if part.compare)
+                return type(primitive), self._of((item.root, attributes, item.stores))
             case tuple():
                 return tuple(map(self._of, item))
         return item

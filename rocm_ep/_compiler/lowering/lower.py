@@ -9,12 +9,12 @@ from rocm_ep._compiler.lowering.expansion import expand
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import find_operator
 from rocm_ep._compiler.operators.values import RunTimeValues
-from rocm_ep._compiler.primitives.build import from_array, stored
+from rocm_ep._compiler.primitives.build import from_array, row_major, stored
 from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dataflow import Dataflow, Region
 from rocm_ep._compiler.primitives.late_guards import guard_early_requirements
 from rocm_ep._compiler.primitives.origins import Origin, Origins
-from rocm_ep._compiler.primitives.tensor import Tensor, Update
+from rocm_ep._compiler.primitives.tensor import Evaluation, Input, Map, Tensor, Update
 from rocm_ep._compiler.symbolic.checks import Checks, Guard, Requirement, UndecidedError
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
@@ -91,6 +91,20 @@ def _type_of(tensor: Tensor) -> ValueType:
     return tensor_type(ELEMENT_TYPES[tensor.dtype], shape)
 
 
+def _evaluation(tensor: Tensor) -> Evaluation | None:
+    return tensor.primitive.evaluation if isinstance(tensor.primitive, Map) else None
+
+
+def _grows_an_input(tensor: Tensor, checks: Checks) -> bool:
+    """As a key-value cache does, along one axis."""
+    sources = tensor.primitive.sources if _evaluation(tensor) is Evaluation.FUSED else ()
+    return any(
+        [old != 1 for old, new in zip(source.shape, tensor.shape, strict=True) if not checks.same(old, new)] == [True]
+        for source in sources
+        if isinstance(source.primitive, Input) and source.rank == tensor.rank
+    )
+
+
 class Lowerer:
     """The tensors of one variant, as its nodes are lowered one by one."""
 
@@ -101,6 +115,7 @@ class Lowerer:
         self.origins = Origins()
         self.namespace = _Namespace(graph.constants)
         self._copies: dict[tuple[Tensor, int], Tensor] = {}
+        self._outputs = frozenset(graph.outputs)
 
     def add_input(self, name: str, declared: ValueType) -> None:
         self.inputs.append(self.run_time.new_input(len(self.inputs), name, declared))
@@ -110,6 +125,10 @@ class Lowerer:
         context = Context(node, self.checks, self.run_time, self.origins, self._copies, self.namespace.lower_graph)
         self.origins.outermost.append(Origin(node))
         self.namespace.lower_traced(context, self.origins.outermost[-1])
+        for name in self._outputs.intersection(node.outputs):
+            if isinstance(value := self.namespace.values[name], Tensor) and _grows_an_input(value, self.checks):
+                with self.origins.working_on(self.origins.outermost[-1]):  # so that later nodes read the output itself
+                    self.namespace.values[name] = stored(value)
 
     def results(self, names: Sequence[str]) -> tuple[Tensor, ...]:
         """Each in memory of its own. An update is not copied, so that it can share an input's memory."""
@@ -118,7 +137,8 @@ class Lowerer:
         for name in names:
             tensor = self.namespace.tensor(name)
             with self.origins.working_on(producers.get(name)):
-                is_kept = isinstance(tensor.primitive, Update) and tensor not in results
+                is_stored = _evaluation(tensor) is Evaluation.STORED and tensor.order == row_major(tensor.rank)
+                is_kept = (is_stored or isinstance(tensor.primitive, Update)) and tensor not in results
                 results[tensor if is_kept else stored(tensor)] = None
         return tuple(results)
 

@@ -8,7 +8,7 @@ from rocm_ep._compiler.operators.cast import converted
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.slicing import joined
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped, transposed
+from rocm_ep._compiler.primitives.build import compute, reshaped, stored, transposed
 from rocm_ep._compiler.primitives.contract import contract
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression
@@ -55,7 +55,7 @@ def appended(ctx: Context, past: Tensor | None, new: Tensor, what: str) -> Tenso
     if past is None:
         return new
     ctx.require_shape(past, (new.shape[0], new.shape[1], None, new.shape[3]), what)
-    return joined(ctx, (past, new), 2)
+    return stored(joined(ctx, (past, new), 2))  # as its output is, so that attention can read that
 
 
 def attend(

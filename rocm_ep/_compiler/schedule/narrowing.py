@@ -22,6 +22,7 @@ from rocm_ep._compiler.symbolic.polynomial import bounds, variables
 
 def narrowed_operands(region: Region, steps: Sequence[Step]) -> dict[Tensor, DType]:
     readers = _Readers()
+    readers.exact.update(region.results)
     readers.exact.update(tensor for step in steps if isinstance(step, Control) for tensor in step.reads)
     narrowed: dict[Tensor, DType] = {}
     for group in reversed([step for step in steps if isinstance(step, Group)]):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.schedule.bundles import bundle_before_attention
 from rocm_ep._compiler.schedule.fusion import fuse
 from rocm_ep._compiler.schedule.narrowing import narrowed_operands
 from rocm_ep._compiler.schedule.steps import Control, Schedule
@@ -18,7 +19,8 @@ def _schedule(region: Region, fp16_enable: bool, outputs: Sequence[Tensor] = ())
     barriers = [b if isinstance(b, Readback) else _control(b, fp16_enable) for b in region.barriers]
     steps, older = fuse(region, barriers)
     steps, lodgers = place_updates(region, steps, outputs)
-    return Schedule(region, steps, narrowed_operands(region, steps) if fp16_enable else {}, lodgers), older
+    narrowed = narrowed_operands(region, steps) if fp16_enable else {}
+    return Schedule(region, bundle_before_attention(steps), narrowed, lodgers), older
 
 
 def _control(flow: Branch | Repeat, fp16_enable: bool) -> Control:

@@ -39,12 +39,25 @@ class Group:
     def written(self) -> tuple[Tensor, ...]:
         if isinstance(self.primitive, MultiOutput):
             return tuple(self.primitive.outputs)
+        if isinstance(self.primitive, Bundle):
+            return tuple(tensor for group in self.primitive.groups for tensor in group.written)
         return tuple(store.tensor for store in self.stores) or (self.root,)
 
     @property
     def reads(self) -> tuple[Tensor, ...]:
         own = () if isinstance(self.primitive, Map) else self.primitive.sources
         return *own, *(load.detail for load in loads(store.value for store in self.stores))
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle(Primitive):
+    """Groups of maps and updates that share one launch. None depends on another."""
+
+    groups: tuple[Group, ...]
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for group in self.groups for tensor in group.reads)
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,11 @@ class Schedule:
         """For the root of each group, the label that names the nodes whose work the group does."""
         groups = list(self.groups())
         texts = origins.labels([(group.root, *group.fused) for group in groups])
-        return {group.root: text for group, text in zip(groups, texts, strict=True)}
+        return {
+            member.root: text
+            for group, text in zip(groups, texts, strict=True)
+            for member in (group.primitive.groups if isinstance(group.primitive, Bundle) else (group,))
+        }
 
     def groups(self) -> Iterator[Group]:
         """At every depth."""

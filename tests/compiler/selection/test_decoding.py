@@ -21,7 +21,9 @@ def cached_step(tokens, totals, heads, size, dtype, capacity=700):
 @pytest.mark.parametrize(
     ("heads", "size", "dtype", "options"),
     [
-        (6, 64, np.float16, {"local_window_size": 400, "softcap": 3.0, "smooth_softmax": 1}),
+        pytest.param(
+            6, 64, np.float16, {"local_window_size": 400, "softcap": 3.0, "smooth_softmax": 1}, marks=pytest.mark.full
+        ),
         pytest.param(2, 16, np.float32, {}, marks=pytest.mark.full),
         pytest.param(14, 80, np.float32, {"local_window_size": 5}, marks=pytest.mark.full),
         pytest.param(18, 128, np.float16, {"softcap": 3.0}, marks=pytest.mark.full),
@@ -85,3 +87,40 @@ def test_a_sequence_that_attends_to_itself_compiles_no_decoding():
     y = model.MatMul(model.Softmax(model.MatMul(x, model.Transpose(x, perm=[0, 2, 1]))), x)
     assert "= Attention" in texts(model.proto(y))["3-selection.txt"]
     assert decoding_kernels(model.proto(y)) == []
+
+
+def test_a_layers_rotation_and_cache_writes_share_a_launch():
+    model, angles = MicrosoftBuilder(), noise(700, 32)
+    packed, *cache = map(model.input, cached_step(1, [9], 4, 64, np.float32))
+    given = packed, None, None, *cache, np.cos(angles), np.sin(angles)
+    outputs = model.contrib("GroupQueryAttention", *given, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
+    assert kernels(model.proto(*outputs)) == ["Bundle", "Attention"]
+
+
+@pytest.mark.parametrize("options", [{}, pytest.param({"fp16_enable": 1}, marks=pytest.mark.full)])
+def test_a_growing_cache_is_written_once_and_read_from_its_output(device, options):
+    def step(cached):
+        return [noise(1, 2, length, 16, seed=seed) for seed, length in enumerate((1, 1, 1, cached, cached))]
+
+    model = Builder()
+    q, k, v, past_k, past_v = (model.input(array, free=[2] * (i > 2)) for i, array in enumerate(step(5)))
+    k, v = model.Concat(past_k, model.Neg(k), axis=2), model.Concat(past_v, v, axis=2)
+    y = model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 1, 3, 2]))), v)
+    proto = model.proto(y, k, v)
+    assert kernels(proto) == ["Bundle", "Attention"]
+    assert texts(proto)["4-schedule.txt"].count("writes:") == 3
+    session = model.check(device, y, k, v, also=[step(0)], **options)
+    np.testing.assert_array_equal(session.run([v], model.feeds)[0][:, :, :5], model.feeds[past_v])
+
+
+def test_work_that_needs_a_cache_as_it_was_stays_before_its_update():
+    model = Builder(24)
+    cache, new, start = model.input(noise(1, 1, 130, 8)), model.input(noise(1, 1, 1, 8)), model.input(np.int64([0]))
+    q = model.Neg(model.Slice(cache, [0], [1], [2]))
+    present = model.TensorScatter(cache, new, start)
+    proto = model.proto(model.Attention(q, present, present), present)
+    assert kernels(proto) == ["Map", "Update", "Attention"]
+
+
+def kernels(proto):
+    return [type(group.primitive).__name__ for group in draft(proto).variants[0].schedule.groups()]
