@@ -4,8 +4,10 @@ Nothing here runs them. All workloads on all architectures take hours, so `ci` a
 """
 
 import functools
+import multiprocessing
 import os
 import re
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, product
 
 import numpy as np
@@ -18,7 +20,8 @@ from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.selftest.survey import every_probe
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._toolchain.source import KernelSource
-from rocm_ep._tools.bench.workloads import find_workloads
+from rocm_ep._tools.bench.networks import export
+from rocm_ep._tools.bench.workloads import find_workload, find_workloads
 from rocm_ep._tools.conformance.kernels import kernels_of
 from rocm_ep._tools.kernel_report.code_objects import read_resources
 from rocm_ep._tools.kernel_report.disassembly import disassemble
@@ -37,6 +40,7 @@ KNOWN = hiprtc_architectures()
 # Each header of kernels/arch/ that has atoms, both sizes of register file, and two iGPUs.
 TYPICAL = ("gfx90c", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1103", "gfx1201")
 BENCHMARKED = ("gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1153", "gfx1201")
+LARGE = [f"{name}-fp32" for name in ("yolov8s", "swin-t", "vocoder", "arcface", "clip-b32", "bilstm")]
 ZOO = [(name, precision) for precision in ("float32", "float16") for name in model_names()]
 
 
@@ -174,7 +178,21 @@ def test_the_benchmark(benchmark_graphs, arch):
     assert check_for_spills(sources, target) >= {"gemm", "gemv", "attention", "depthwise"}
 
 
-@pytest.mark.parametrize("arch", share(KNOWN, ci=(), full=("gfx90a", "gfx942", "gfx1100", "gfx1201")))
+@pytest.mark.parametrize(
+    "cell",
+    share(product(LARGE, KNOWN), full=[*zip(LARGE, cycle(("gfx1100", "gfx1201", "gfx1030", "gfx942")))]),
+    ids="-".join,
+)
+def test_the_large_workloads(cell, tmp_path):
+    workload, target = find_workload(cell[0]), require_target(cell[1])
+    model = workload.model_path(tmp_path)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as exporter:
+        exporter.submit(export, workload, model).result()
+    sources = [source for halves in (False, True) for source in kernels_of_model(model, target, fp16_enable=halves)]
+    assert "gemm" in check_for_spills(sources, target)
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, full=("gfx90a", "gfx942", "gfx1100", "gfx1201")))
 def test_the_tallest_attention_with_masks(arch):
     target, model, outputs = require_target(arch), Builder(25), []
     for head in (64, 96, 128):
