@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from rocm_ep._compiler.codegen.body import Body, Places, plan_loads
@@ -142,7 +141,7 @@ class ProblemWriter:
     ) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
-        Each lane binds the variables that the stores use. A store with a mask must be bound already.
+        Each lane binds the variables that the stores use.
         """
         bound = []
         for lane, bindings in enumerate(lanes):
@@ -150,7 +149,8 @@ class ProblemWriter:
             lane_result = None if result is None else scalar.result(result, lane)
             for store in stores:
                 value = rewrite(store.value, bindings, result=lane_result)
-                bound.append(replace(store, index=tuple(map(substitute, store.index)), value=value))
+                mask = store.mask if store.mask is scalar.TRUE else rewrite(store.mask, bindings)
+                bound.append(Store(store.tensor, tuple(map(substitute, store.index)), value, mask))
         values = [value for store in bound for value in store.expressions]
         if result is None:
             body = Body(self.parameters, names, plan_loads(values))

@@ -57,7 +57,7 @@ class _Outline:
             case Tensor():
                 return "tensor", self._tensor(item)
             case Store():
-                return self._of((item.tensor, item.index, item.value))
+                return self._of((item.tensor, item.index, item.value, item.mask))
             case Group(primitive=primitive):
                 attributes = tuple(getattr(primitive, part.name) for part in fields(primitive) if part.compare)
                 return type(primitive), self._of((item.root, attributes, item.stores))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rocm_ep._compiler.operators.context import Context
-from rocm_ep._compiler.operators.declaration import operator
+from rocm_ep._compiler.operators.declaration import INTERNAL, operator
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, stored, tracked_join
 from rocm_ep._compiler.primitives.expression import Expression
@@ -16,7 +16,7 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, total
 
 _MOST_PIECES_IN_ONE_KERNEL = 16
 # As an end, ONNX Runtime takes either to mean that there is none, whichever way the slice goes.
-_NO_END = ((1 << 31) - 1, (1 << 63) - 1)
+NO_END = ((1 << 31) - 1, (1 << 63) - 1)
 
 
 def narrowed(x: Tensor, axis: int, start: Dim, length: Dim) -> Tensor:
@@ -73,7 +73,7 @@ def _cut(ctx: Context, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim,
     """The first position, the step and the length along one axis."""
     backwards = dims.less(step, 0)
     first = _position(ctx, start, size, 0, size - backwards)
-    last = size if end in _NO_END else _position(ctx, end, size, -backwards, size - backwards)
+    last = size if end in NO_END else _position(ctx, end, size, -backwards, size - backwards)
     if backwards != 0:
         last = dims.select(dims.all_of([backwards, _is_no_end(end)]), -1, last)
     length = dims.maximum(-dims.floor_div(first - last, step) if step != 1 else last - first, 0)
@@ -85,7 +85,7 @@ def _cut(ctx: Context, size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim,
 
 def _is_no_end(end: Dim) -> Dim:
     # Nothing is subtracted from a very negative end, which would overflow.
-    return dims.any_of(dims.equal(dims.maximum(end, 0), largest) for largest in _NO_END)
+    return dims.any_of(dims.equal(dims.maximum(end, 0), largest) for largest in NO_END)
 
 
 def _position(ctx: Context, bound: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
@@ -99,6 +99,15 @@ def _position(ctx: Context, bound: Dim, size: Dim, low: Dim, high: Dim) -> Dim:
     if isinstance(size, int) and ctx.checks.assume(dims.at_least(high, position)):
         return position
     return dims.minimum(position, high)
+
+
+@operator("Roll", domain=INTERNAL)
+def roll(ctx: Context, x: Tensor, *, axis: int, start: int) -> Tensor:
+    """The elements from `start` on, and then those before it."""
+    axis = ctx.axis(axis, x.rank)
+    size = x.shape[axis]
+    first = _position(ctx, start, size, 0, size)
+    return compute(x.shape, x.dtype, lambda index: read(x, replaced(index, axis, dims.mod(index[axis] + first, size))))
 
 
 @operator("Split", since=2)

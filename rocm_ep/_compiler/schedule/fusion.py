@@ -1,7 +1,7 @@
 """Groups tensors into kernels.
 
-Tensors are taken oldest first. A map joins the last group that it depends on, if it reads that group's elements
-one to one. Failing that it is absorbed by its only reader, and failing that it starts a group.
+Tensors are taken oldest first. A map joins the last group that it depends on, if it reads most of that group's
+elements and none twice. Failing that it is absorbed by its only reader, and failing that it starts a group.
 """
 
 from collections import defaultdict
@@ -17,6 +17,7 @@ from rocm_ep._compiler.primitives.rewrite import inline, rewrite
 from rocm_ep._compiler.primitives.tensor import (
     Evaluation,
     Input,
+    Loop,
     Map,
     MultiOutput,
     Output,
@@ -25,16 +26,20 @@ from rocm_ep._compiler.primitives.tensor import (
     Skeleton,
     Tensor,
 )
-from rocm_ep._compiler.schedule.inversion import reader_of
+from rocm_ep._compiler.schedule.inversion import Reader, reader_of
 from rocm_ep._compiler.schedule.steps import Control, Group, Step, Store
 from rocm_ep._compiler.symbolic.checks import Checks
 from rocm_ep._compiler.symbolic.indexing import Index, count, index_of
-from rocm_ep._compiler.symbolic.polynomial import terms
+from rocm_ep._compiler.symbolic.polynomial import Dim, Factor, terms
+from rocm_ep._compiler.symbolic.typical import TypicalSizes
 
 # These bound the size of a kernel's source, its arguments and its registers.
 _MOST_ABSORBED_COST = 64
 _MOST_GROUP_COST = 200
 _MOST_REPEATED_COST = 12
+_MOST_PLACE_COST = 32
+# While a group waits for later steps, its operands stay in memory.
+_MOST_STEPS_OVERTAKING = 4
 
 _Readers = dict[Tensor, list[tuple[Tensor, Expression]]]
 
@@ -47,6 +52,7 @@ class _OpenGroup:
     members: dict[Tensor, Store] = field(default_factory=dict)
     fused: list[Tensor] = field(default_factory=list)
     joined: dict[Tensor, Map] = field(default_factory=dict)  # the members after the root, which still load the others
+    is_read: bool = False  # by another group
 
     def stores(self, needed: Container[Tensor]) -> tuple[Store, ...]:
         """A half that is stored is rounded for its readers here too, so that they agree with those elsewhere."""
@@ -58,20 +64,23 @@ class _OpenGroup:
         stored = {original for tensor, original in originals.items() if tensor in needed}
         rounded = {tensor for tensor, original in originals.items() if original in stored}
         for tensor, primitive in self.joined.items() if rounded else ():
-            index, is_copy = members[tensor].index, originals.get(tensor, tensor) is not tensor
-            members[tensor] = Store(tensor, index, _joined_value(primitive, index, members, () if is_copy else rounded))
+            place = Reader(members[tensor].index, members[tensor].mask)
+            is_copy = originals.get(tensor, tensor) is not tensor
+            members[tensor] = _joined_store(tensor, primitive, place, members, () if is_copy else rounded)
         return tuple(store for tensor, store in members.items() if tensor in needed)
 
 
-def _joined_value(
-    primitive: Map, index: Index, members: Mapping[Tensor, Store], rounded: Container[Tensor] = ()
-) -> Expression:
+def _joined_store(
+    tensor: Tensor, primitive: Map, place: Reader, members: Mapping[Tensor, Store], rounded: Container[Tensor] = ()
+) -> Store:
     def on_load(load: Expression, *_: object) -> Expression | None:
         if (member := members.get(load.detail)) is None:
             return None
         return scalar.cast(member.value, member.tensor.dtype) if member.tensor in rounded else member.value
 
-    return rewrite(primitive.value, dict(zip(primitive.loop, index, strict=True)), on_load=on_load)
+    bindings: dict[Factor, Dim] = dict(zip(primitive.loop, place.point, strict=True))
+    value = rewrite(primitive.value, bindings, mask=place.exists, on_load=on_load)
+    return Store(tensor, place.point, value, place.exists)
 
 
 def fuse(region: Region, barriers: Sequence[Readback | Control]) -> tuple[tuple[Step, ...], list[Tensor]]:
@@ -121,6 +130,7 @@ class _Fuser:
         self._absorbed: dict[Tensor, Map] = {}
         self._behind: dict[Tensor, list[Tensor]] = {}  # for each absorbed map: itself, and those that it absorbed
         self._first_open = 0
+        self._typical = TypicalSizes()
 
     def add_barrier(self, barrier: Readback | Control) -> None:
         """What comes later may need its symbols, so no group before it can grow."""
@@ -138,12 +148,14 @@ class _Fuser:
         if isinstance(primitive, Map):
             if self._join(tensor, primitive):
                 self._group_of[tensor].fused += (*fused, tensor)
+                self._note_reads(self._group_of[tensor], primitive)
                 return
             if self._can_be_absorbed(tensor, primitive):
                 self._absorbed[tensor], self._behind[tensor] = primitive, [*fused, tensor]
                 return
         group = self._group_of[tensor] = _OpenGroup(len(self.steps), tensor, primitive, fused=fused)
         self.steps.append(group)
+        self._note_reads(group, primitive)
         if isinstance(primitive, Map | Skeleton):
             value = primitive.value if isinstance(primitive, Map) else scalar.result(tensor.dtype)
             group.members[tensor] = Store(tensor, index_of(primitive.loop), value)
@@ -153,29 +165,56 @@ class _Fuser:
             group = _OpenGroup(len(self.steps), output, producer)
             self._group_of |= dict.fromkeys(producer.outputs, group)
             self.steps.append(group)
+            self._note_reads(group, producer)
+
+    def _note_reads(self, reader: _OpenGroup, primitive: Primitive) -> None:
+        for source in primitive.sources:
+            if (group := self._group_of.get(source, reader)) is not reader:
+                group.is_read = True
 
     def _absorb(self, load: Expression, index: Index, mask: Expression) -> Expression | None:
         return inline(self._absorbed[load.detail], index, mask) if load.detail in self._absorbed else None
 
     def _join(self, tensor: Tensor, primitive: Map) -> bool:
-        produced = [load for load in primitive.loads if load.detail in self._group_of]
-        group = max((self._group_of[load.detail] for load in produced), key=lambda g: g.position, default=None)
-        if group is None or group.position < self._first_open or not group.members:
-            return False
+        """A group that nothing has read yet may wait for the map's other operands, such as a bias that is computed."""
+        groups = {group.position: group for source in primitive.sources if (group := self._group_of.get(source))}
+        last = max(groups, default=0)
+        for position, group in sorted(groups.items(), reverse=True):
+            may_wait = not group.is_read and last - position <= _MOST_STEPS_OVERTAKING
+            if position < self._first_open or not (position == last or may_wait):
+                continue
+            if (store := self._as_member(group, tensor, primitive)) is not None:
+                group.members[tensor], group.joined[tensor], self._group_of[tensor] = store, primitive, group
+                self._delay(position, last)
+                return True
+        return False
+
+    def _delay(self, position: int, later: int) -> None:
+        self.steps.insert(later, self.steps.pop(position))
+        for place, step in enumerate(self.steps[position : later + 1], position):
+            assert isinstance(step, _OpenGroup)
+            step.position = place
+
+    def _as_member(self, group: _OpenGroup, tensor: Tensor, primitive: Map) -> Store | None:
         members = group.members
-        places = {
-            reader_of(members[load.detail].index, load, primitive.loop, self._checks)
-            for load in produced
-            if load.detail in members
-        }
-        if len(places) != 1 or (index := places.pop()) is None:
-            return False
-        value = _joined_value(primitive, index, members)
-        if cost([value, *(store.value for store in members.values())]) > _MOST_GROUP_COST:
-            return False
-        members[tensor], group.joined[tensor] = Store(tensor, index, value), primitive
-        self._group_of[tensor] = group
-        return True
+        own = (load for load in primitive.loads if load.detail in members)
+        places = {self._place(members[load.detail], load, tensor, primitive.loop) for load in own}
+        if len(places) != 1 or (place := places.pop()) is None:
+            return None
+        if cost([place.exists, *map(scalar.integer, place.point)]) > _MOST_PLACE_COST:
+            return None
+        store = _joined_store(tensor, primitive, place, members)
+        return store if cost(item.value for item in (store, *members.values())) <= _MOST_GROUP_COST else None
+
+    def _place(self, member: Store, load: Expression, tensor: Tensor, loop: Loop) -> Reader | None:
+        """An epilogue works on the elements that a crop leaves out too. That pays if they are few, and never stored."""
+        if (reader := reader_of(member.index, load, loop, self._checks)) is None:
+            return None
+        if reader.exists is not scalar.TRUE and (
+            len(self._readers[member.tensor]) > 1 or 2 * self._typical(tensor.size) <= self._typical(member.tensor.size)
+        ):
+            return None
+        return Reader(reader.point, scalar.all_of([member.mask, reader.exists]))
 
     def _can_be_absorbed(self, tensor: Tensor, primitive: Map) -> bool:
         """Whether it has one reader, which evaluates no element twice unless that costs next to nothing."""

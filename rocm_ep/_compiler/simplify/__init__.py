@@ -8,6 +8,7 @@ from rocm_ep._compiler.simplify.layer_norm import recognise_layer_norm
 from rocm_ep._compiler.simplify.log_softmax import recognise_log_softmax
 from rocm_ep._compiler.simplify.provenance import with_provenance
 from rocm_ep._compiler.simplify.rms_norm import recognise_rms_norm
+from rocm_ep._compiler.simplify.roll import recognise_roll
 from rocm_ep._compiler.simplify.sibling_products import merge_sibling_products
 from rocm_ep._compiler.simplify.upsampling import fold_upsampling
 from rocm_ep._graph.model import Graph
@@ -21,6 +22,7 @@ def simplify(graph: Graph) -> Graph:
         recognise_rms_norm,
         recognise_log_softmax,
         recognise_gelu,
+        recognise_roll,
         fold_batch_norm,
         fold_upsampling,
         merge_sibling_products,
