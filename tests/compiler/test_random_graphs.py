@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.random_graphs import RandomGraph, compile_limit, control_flow, large, near_misses, sequences
 from tests.support.random_graphs.integers import IntegerGraph
-from tests.support.random_graphs.near_misses import PATTERNS, NearMissGraph
+from tests.support.random_graphs.near_misses import PATTERNS, PLACEMENTS, NearMissGraph
 from tests.support.random_graphs.rounding import RoundingGraph
 from tests.support.random_graphs.values import steps_of
 from tests.support.stages import draft, selected
@@ -19,6 +19,7 @@ KINDS = {
     "integers": lambda seed: IntegerGraph(seed, expressions=10),
     "rounding": lambda seed: RoundingGraph(seed, chains=6),
     "near_misses": lambda seed: NearMissGraph(seed, PATTERNS),
+    "placements": lambda seed: NearMissGraph(seed, PLACEMENTS),
     "fp16_enable": lambda seed: NearMissGraph(seed, [near_misses.attention_in_float16] * 2, flawless=seed % 2 == 0),
 }
 
@@ -29,7 +30,7 @@ KINDS = {
     [
         pytest.param(kind, seed, marks=() if seed == 0 and kind != "large" else pytest.mark.ci)
         for kind in KINDS
-        for seed in range(3)
+        for seed in range(1 if kind == "placements" else 3)
     ],
 )
 def test_a_random_graph_matches_its_reference(device, kind, seed):

@@ -17,7 +17,7 @@ from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, lo
 from rocm_ep._compiler.primitives.rounding import as_loaded
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.steps import Store
-from rocm_ep._compiler.symbolic.polynomial import Variable
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, coefficients
 
 Places = dict[Expression, tuple[Vector, int]]
 
@@ -39,6 +39,7 @@ class Body(IndexWriter):
         super().__init__(parameters, names, early)
         self.places = places
         self._values: dict[Expression, str] = {}
+        self._starts: dict[Tensor, tuple[Dim, str]] = {}
 
     def value(self, expression: Expression) -> str:
         expression = as_loaded(expression)
@@ -55,8 +56,19 @@ class Body(IndexWriter):
         texts = (self.value(v) if v.dtype == dtype else f"narrow<{name}>({self.value(v)})" for v in values)
         return f"Vec<{name}, {len(values)}>{{{{{', '.join(texts)}}}}}"
 
-    def address(self, tensor: Tensor, vector: Vector, *, written: bool = False) -> str:
-        return f"{self.parameters.pointer(tensor, written=written)} + {self.index(vector.offset)}"
+    def address(self, tensor: Tensor, vector: Vector) -> str:
+        return f"{self.parameters.pointer(tensor)} + {self.index(vector.offset)}"
+
+    def _destination(self, tensor: Tensor, vector: Vector) -> str:
+        """An epilogue's start is an argument even where it is 0, so a Concat's pieces need no kernels of their own."""
+        pointer = self.parameters.pointer(tensor, written=True)
+        if self.early is None:
+            return f"{pointer} + {self.index(vector.offset)}"
+        if tensor not in self._starts:
+            start = coefficients(vector.offset).get((), 0)
+            self._starts[tensor] = start, self.parameters.add("Index", start)
+        start, name = self._starts[tensor]
+        return f"{pointer} + {self.define('Index', f'{self.index(vector.offset - start)} + {name}')}"
 
     def store(self, stores: Sequence[Store]) -> None:
         values = {((store.tensor, store.mask), store.tensor.offset(store.index)): store.value for store in stores}
@@ -67,7 +79,7 @@ class Body(IndexWriter):
             vectors[*key, vector][lane] = value
         for (tensor, mask, vector), lanes in vectors.items():
             content = self.vector([lanes[lane] for lane in sorted(lanes)], self.parameters.environment.storage(tensor))
-            statement = f"rocm_ep::store({self.address(tensor, vector, written=True)}, {content});"
+            statement = f"rocm_ep::store({self._destination(tensor, vector)}, {content});"
             self.statements.append(statement if mask is scalar.TRUE else f"if ({self.value(mask)}) {statement}")
 
     def _write(self, expression: Expression) -> str:

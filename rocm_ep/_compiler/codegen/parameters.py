@@ -51,6 +51,7 @@ class Parameters:
         self.items: list[Parameter] = []
         self.headers = {"math.cuh": None}
         self._pointers: dict[Argument, str] = {}
+        self._written: set[Tensor] = set()
         self._indices: dict[Dim, None] = {}
 
     def add(self, type_name: str, argument: Argument, name: str | None = None, *, exclusive: bool = True) -> str:
@@ -58,13 +59,16 @@ class Parameters:
         return self.items[-1].name
 
     def pointer(self, tensor: Tensor, *, written: bool = False, name: str | None = None) -> str:
-        if tensor not in self._pointers:
+        """A kernel may read one part of a tensor and write another."""
+        if tensor not in self._pointers or (written and tensor not in self._written):
             element = C_NAMES[self.environment.storage(tensor)]
             # The compiler would move a load of memory that it takes for constant to before await_inputs().
             exclusive = written or is_constant(tensor) or not self.environment.target.starts_early
             type_name = f"{element}*" if written else f"const {element}*"
             self._pointers[tensor] = self.add(type_name, tensor, name, exclusive=exclusive)
             self.must_fit(tensor.size)
+        if written:
+            self._written.add(tensor)
         return self._pointers[tensor]
 
     def fault_word(self) -> str:

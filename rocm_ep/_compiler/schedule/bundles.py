@@ -7,7 +7,7 @@ time than a launch does.
 from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives.tensor import Map, Tensor, Update
-from rocm_ep._compiler.schedule.steps import Bundle, Copy, Group, Step
+from rocm_ep._compiler.schedule.steps import Bundle, Copy, Group, Step, reads_of
 from rocm_ep._compiler.selection.attention import Attention
 
 _MOST_GROUPS = 4
@@ -35,7 +35,7 @@ def _postponable(steps: Sequence[Step], wanted: set[Tensor]) -> dict[int, Group]
     for position in reversed(range(len(steps))):
         step = steps[position]
         if isinstance(step, Copy):  # where it is left out, the update after it changes its source
-            read_later.update(step.in_part.reads if step.in_part else (step.source,))
+            read_later.update(reads_of(step))
             changed_later.add(step.source)
             continue
         if not isinstance(step, Group) or not isinstance(step.primitive, Map | Update) or len(found) == _MOST_GROUPS:

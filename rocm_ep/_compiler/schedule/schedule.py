@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.bundles import bundle_before_attention
+from rocm_ep._compiler.schedule.concatenation import join_in_place
 from rocm_ep._compiler.schedule.fusion import fuse
 from rocm_ep._compiler.schedule.narrowing import narrowed_operands
 from rocm_ep._compiler.schedule.steps import Control, Schedule
@@ -20,7 +21,8 @@ def _schedule(region: Region, fp16_enable: bool, outputs: Sequence[Tensor] = ())
     steps, older = fuse(region, barriers)
     steps, lodgers = place_updates(region, steps, outputs)
     narrowed = narrowed_operands(region, steps) if fp16_enable else {}
-    return Schedule(region, bundle_before_attention(steps), narrowed, lodgers), older
+    steps = bundle_before_attention(join_in_place(region, steps, narrowed))
+    return Schedule(region, steps, narrowed, lodgers), older
 
 
 def _control(flow: Branch | Repeat, fp16_enable: bool) -> Control:

@@ -83,6 +83,14 @@ class Control:
 Step = Group | Copy | Readback | Control
 
 
+def reads_of(step: Step) -> tuple[Tensor, ...]:
+    if isinstance(step, Readback):
+        return (step.tensor,)
+    if isinstance(step, Copy):
+        return step.in_part.reads if step.in_part else (step.source,)
+    return step.reads
+
+
 @dataclass(frozen=True)
 class Schedule:
     region: Region

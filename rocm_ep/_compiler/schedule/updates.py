@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from rocm_ep._compiler.primitives.dataflow import Readback, Region
+from rocm_ep._compiler.primitives.dataflow import Region
 from rocm_ep._compiler.primitives.expression import loads
 from rocm_ep._compiler.primitives.tensor import Input, Retained, Tensor, Update
 from rocm_ep._compiler.schedule.fusion import takes_a_kernel
-from rocm_ep._compiler.schedule.steps import Copy, Group, Step
+from rocm_ep._compiler.schedule.steps import Copy, Group, Step, reads_of
 
 
 def place_updates(
@@ -20,7 +20,7 @@ def place_updates(
     }
     if not updates:
         return tuple(steps), {}
-    last_read = {tensor: position for position, step in enumerate(steps) for tensor in _reads(step)}
+    last_read = {tensor: position for position, step in enumerate(steps) for tensor in reads_of(step)}
     last_read |= dict.fromkeys(region.results, len(steps))
     copies, lodgers = dict[int, Copy](), dict[Tensor, Tensor]()
     for position, (result, update) in reversed(updates.items()):  # so that a chain ends up in its last one's memory
@@ -41,9 +41,3 @@ def place_updates(
                 continue
         placed += (copies[position], step) if position in copies else (step,)
     return tuple(placed), lodgers
-
-
-def _reads(step: Step) -> Sequence[Tensor]:
-    if isinstance(step, Readback):
-        return (step.tensor,)
-    return (step.source,) if isinstance(step, Copy) else step.reads

@@ -193,4 +193,54 @@ def attention_in_float16(graph):
     return attention(graph)
 
 
+def joined_in_place(graph):
+    """Pieces are made, cut and joined at random. Each Softmax is a kernel, which can write a piece or read one."""
+    model, axis = graph.model, graph.pick([0, 1, 2, 2])
+    given = graph.feed(graph.spread(*(8 if place in (axis, 2) else n for place in range(3))) for n in graph.side)
+    pool, pieces = [given, model.Softmax(given, axis=graph.pick([1, 2]))], []
+    for _ in range(graph.pick([4, 7, 10])):
+        x = graph.pick(pool[-3:] if graph.chance(0.7) else pool)
+        flaw = graph.flaw("cut", "computed", "halves", "odd", "type", *[None] * 8)
+        if graph.chance(0.5):
+            pool.append(graph.shown(model.node(graph.pick(["Softmax", "LogSoftmax"]), x, axis=graph.pick([0, 1, 2]))))
+            continue
+        pieces = [*pieces[: graph.pick([0, 0, 3])], *(graph.pick(pool[1:]) for _ in range(graph.pick([0, 1, 1])))]
+        if flaw in ("cut", "odd"):
+            x = model.Slice(x, [graph.pick([0, 4]) + (flaw == "odd")], [8], [axis])
+        elif flaw == "computed":
+            x = model.Neg(x)
+        elif flaw == "type":
+            x = model.Cast(model.Cast(model.Floor(model.Mul(x, 0.0)), to=10), to=1)
+        parts = model.Split(x, axis=axis, num_outputs=2, outputs=2)[:: graph.pick([1, -1])] if flaw == "halves" else [x]
+        pieces = [*pieces, *parts] if graph.chance(0.7) else [*parts, *pieces]
+        pool.append(graph.shown(model.Concat(*pieces, axis=axis)))
+    return model.Concat(*(model.Softmax(x) if graph.chance(0.7) else x for x in pool[-3:]), axis=axis)
+
+
+def rearranged(graph):
+    """Rolls, shuffles and crops of a kernel's result, which its epilogue can undo."""
+    model, x = graph.model, graph.model.Softmax(graph.feed(graph.spread(n, 12, 8) for n in graph.side))
+    for _ in range(graph.pick([1, 2, 4])):
+        axis, start = graph.pick([0, 1, 1, 2]), graph.pick([1, 4, -3, 40])
+        flaw = graph.flaw("end", "source", "step", "overlap", *[None] * 4)
+        kind = graph.pick(["roll", "shuffle", "crop"])
+        if kind == "roll" and flaw != "overlap":
+            tail = model.Slice(x, [start], [2**63 - 1], [axis], [1])
+            head = model.Slice(model.Neg(x) if flaw == "source" else x, [0], [start], [axis])
+            x = model.Concat(*([head, tail] if flaw == "end" else [tail, head]), axis=axis)
+        elif kind == "shuffle":
+            cut = model.Reshape(x, [0, *graph.pick([(3, 4), (2, 6), (6, 2)]), -1, 2])
+            x = model.Reshape(model.Transpose(cut, perm=graph.pick([[0, 2, 1, 3, 4], [0, 4, 2, 1, 3]])), [0, 12, -1])
+        elif flaw == "overlap":
+            x = model.Add(model.Slice(x, [1], [99], [0]), model.Slice(x, [0], [-1], [0]))
+            break
+        else:
+            x = model.Slice(x, [graph.pick([0, 1])], [graph.pick([-1, 99])], [axis], [1 + (flaw == "step")])
+            x = graph.shown(graph.either_way("Mul", x, model.Exp(x)))
+            break
+        x = graph.shown(model.Tanh(x)) if graph.chance(0.5) else x
+    return model.Add(x, 1.0)
+
+
 PATTERNS = [layer_norm, rms_norm, gelu, log_softmax, batch_norm, sibling_products, attention]
+PLACEMENTS = [joined_in_place, rearranged, rearranged]
