@@ -8,14 +8,14 @@ import numpy as np
 from rocm_ep._compiler.operators.cast import converted
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import INTERNAL, only, operator
-from rocm_ep._compiler.operators.planes import gain_for, standardized_planes, unmerged
+from rocm_ep._compiler.operators.planes import unmerged
 from rocm_ep._compiler.operators.reductions import mean_over, reduce_over, square
 from rocm_ep._compiler.operators.unary import absolute
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, reshaped, retyped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, compute_type
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.reduce import normalize, reduce
+from rocm_ep._compiler.primitives.reduce import gain_for, normalize, reduce
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Normalizer, Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -28,8 +28,12 @@ def standardize(ctx: Context, x: Tensor, *, axes: Sequence[int], epsilon: float,
     normalizer = Normalizer.STANDARDIZE if centred else Normalizer.ROOT_MEAN_SQUARE
     distinct = dict.fromkeys(ctx.axis(axis, x.rank) for axis in axes)  # they are ReduceMean's, which may repeat
     if centred and (first := x.rank - len(distinct)) == min(distinct) and (split := unmerged(x, first)) is not x:
-        return reshaped(standardized_planes(split, first, epsilon), x.shape)
+        return reshaped(_standardized_from(split, first, epsilon), x.shape)
     return normalize(x, tuple(distinct), normalizer, epsilon)
+
+
+def _standardized_from(x: Tensor, first_axis: int, epsilon: float) -> Tensor:
+    return normalize(x, range(first_axis, x.rank), Normalizer.STANDARDIZE, epsilon)
 
 
 def scaled_and_shifted(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
@@ -116,7 +120,7 @@ def per_channel(ctx: Context, x: Tensor, *parameters: Tensor) -> list[Tensor]:
 @operator("InstanceNormalization", since=6, types=FLOATS)
 def instance_normalization(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
-    y = standardized_planes(unmerged(x, 2), 2, epsilon)
+    y = _standardized_from(unmerged(x, 2), 2, epsilon)
     return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
 
 
@@ -128,7 +132,7 @@ def group_normalization(
     ctx.require(num_groups > 0, "num_groups is {}", num_groups)
     ctx.require(dims.equal(dims.mod(x.shape[1], num_groups), 0), "{} channels do not divide into groups", x.shape[1])
     grouped = reshaped(x, (x.shape[0], num_groups, dims.floor_div(x.shape[1], num_groups), *x.shape[2:]))
-    y = standardized_planes(grouped, 2, epsilon)
+    y = _standardized_from(grouped, 2, epsilon)
     if ctx.node.opset < 21 and not ctx.node.domain:  # the parameters were for each group
         return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
     return scaled_and_shifted(ctx, reshaped(y, x.shape), *per_channel(ctx, x, scale, bias))

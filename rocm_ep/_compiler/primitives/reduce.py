@@ -75,3 +75,7 @@ def normalize(tensor: Tensor, axes: Collection[int], normalizer: Normalizer, eps
     rows = tuple(loop[axis] for axis in order if axis not in axes)
     columns = tuple(loop[axis] for axis in order if axis in axes)
     return Tensor(tensor.shape, tensor.dtype, Normalization(loop, normalizer, rows, columns, value, epsilon), order)
+
+
+def gain_for(variance: Expression, epsilon: float) -> Expression:
+    return scalar.divide(1, scalar.call(functions.SQRT, scalar.add(variance, epsilon)))

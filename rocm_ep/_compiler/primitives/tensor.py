@@ -226,7 +226,6 @@ class Reduction(Skeleton):
     reducer: Reducer
     terms: Loop
     term: Expression
-    is_staged: bool = field(default=False, compare=False)  # its terms are one part of a longer reduction's
 
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:

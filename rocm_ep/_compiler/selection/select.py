@@ -9,7 +9,16 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.primitives.dataflow import Dataflow, InputElements
 from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.origins import Origins
-from rocm_ep._compiler.primitives.tensor import Contraction, Input, Output, Prefix, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import (
+    Contraction,
+    Input,
+    Normalization,
+    Normalizer,
+    Output,
+    Prefix,
+    Reduction,
+    Tensor,
+)
 from rocm_ep._compiler.primitives.timeline import timeline
 from rocm_ep._compiler.primitives.whole import Accumulation, Fourier, Recurrence, Sort
 from rocm_ep._compiler.selection.accumulation import select_accumulation
@@ -17,6 +26,7 @@ from rocm_ep._compiler.selection.attention_pattern import recognise_attention
 from rocm_ep._compiler.selection.criteria import Criteria, as_staged
 from rocm_ep._compiler.selection.fourier import select_fourier
 from rocm_ep._compiler.selection.gemm import Tilings, select_gemm
+from rocm_ep._compiler.selection.moments import split_standardization
 from rocm_ep._compiler.selection.rebuild import NewRegion, rebuild
 from rocm_ep._compiler.selection.recurrence import select_recurrence
 from rocm_ep._compiler.selection.sorting import select_sort
@@ -84,6 +94,8 @@ def _choose_kernel(criteria: Criteria, tensor: Tensor, tilings_for: Callable[[Ge
             return attention or select_gemm(criteria, tensor, primitive, tilings_for)
         case Reduction():
             return split_reduction(criteria.target, tensor, primitive)
+        case Normalization(normalizer=Normalizer.STANDARDIZE):
+            return split_standardization(criteria.target, tensor, primitive)
         case Prefix():
             return split_prefix(criteria.target, tensor, primitive)
     return tensor

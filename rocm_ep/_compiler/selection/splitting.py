@@ -27,7 +27,7 @@ def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
     """The first stage combines the terms of each part, and the second the parts."""
     loop, terms, units = whole.loop, count(whole.terms), target.compute_units
     is_full = bounds(count(loop))[0] >= _OUTPUTS_THAT_FILL_A_UNIT * units
-    if bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full or whole.is_staged:
+    if bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full:
         return tensor
     most_parts = min(_PARTS_FOR_A_UNIT * units, max(_MOST_PARTS, units))
     length = _PART_UNIT * dims.maximum(dims.ceil_div(terms, _PART_UNIT * most_parts), 1)

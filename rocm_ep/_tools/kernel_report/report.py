@@ -50,7 +50,7 @@ def skeleton_of(source: KernelSource) -> str:
     return re.sub(r"\bProblem(, )?", "", found[1]) if found else ""
 
 
-def _is_tiled(source: KernelSource) -> bool:
+def _has_main_loop(source: KernelSource) -> bool:
     return skeleton_of(source).startswith(("Gemm<", "Attention<"))
 
 
@@ -85,7 +85,7 @@ def report_on_kernels(kernels: Sequence[tuple[KernelSource, int, int]], target: 
                 instructions.global_loads(listing),
                 instructions.lds_loads(listing),
                 instructions.matrix_instructions(listing),
-                find_main_loop(target.arch, used.wave_size, listing) if _is_tiled(source) else None,
+                find_main_loop(target.arch, used.wave_size, listing) if _has_main_loop(source) else None,
             )
         )
     return reports
