@@ -5,7 +5,7 @@
 // for blocks that are running or done, however few the GPU holds at once. Meanwhile its weights are on their way.
 //
 // A Problem gives the sizes `steps` and `chains`, the constants UNITS, GATES, STATES and WIDTH, and these hooks:
-//   weights_line(chain, unit), weights(line, gate, vector)    WIDTH of those by which a gate takes the hidden state
+//   weights_line(step, chain, unit), weights(line, gate, vector)    WIDTH of those by which a gate takes the hidden state
 //   first_inputs(chain, unit), first(inputs, chain, unit, no results)          the states before the first step
 //   next_inputs(step, chain, unit), next(inputs, step, chain, unit, results)   from each gate's sum, then each state
 // It also gives `states`, with room for [steps + 1][STATES][chains][UNITS], and `counters`, which are zero before and after.
@@ -37,7 +37,7 @@ struct Steps {
 
   static ROCM_EP_INLINE Vec<float, STATES> advance(const Problem& p, Index step, Index chain, int unit) {
     const auto vector_at = [](int slot) { return static_cast<int>(threadIdx.x % LANES) + slot * LANES; };
-    const auto line = p.weights_line(chain, unit);
+    const auto line = p.weights_line(step, chain, unit);
     Vec<float, WIDTH> weights[HELD][GATES];
 #pragma unroll
     for (int slot = 0; slot < HELD; ++slot)

@@ -1,5 +1,6 @@
 """How to run a recurrence: as one kernel if it is small, and else as a loop of the plan with a turn for each step."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from rocm_ep._compiler.primitives import scalar
@@ -26,18 +27,9 @@ def select_recurrence(scope: Scope, recurrence: Recurrence) -> Sequence[Tensor]:
 
 
 def _as_one_kernel(layer: "_Layer") -> Sequence[Tensor]:
-    step, gate, depth, *loop = new_variables((layer.steps, layer.gates, layer.shape[2], *layer.shape))
+    stages, units = layer.products_in_a_step, layer.shape[2]
+    step, gate, depth, *loop = new_variables((stages * layer.steps, layer.gates + 1 - stages, units, *layer.shape))
     at, dtype, first_serial = index_of(loop), layer.initial[0].dtype, next_serial()
-
-    def gate_sum(index: Index) -> Expression:
-        total = scalar.result(FLOAT32)
-        for other in range(1, layer.gates):
-            is_other = scalar.condition(dims.equal(dims.floor_div(index[2], layer.shape[2]), other))
-            total = scalar.where(is_other, scalar.result(FLOAT32, other), total)
-        return total
-
-    def own_state(which: int) -> Tensor:
-        return _view(layer.shape, lambda _: scalar.result(FLOAT32, layer.gates + which))
 
     def spelled_out(state: Tensor) -> Expression:
         value = read(state, at)
@@ -45,20 +37,59 @@ def _as_one_kernel(layer: "_Layer") -> Sequence[Tensor]:
             value = inlined
         return value
 
-    sums = _view((*layer.shape[:2], layer.gates * layer.shape[2]), gate_sum)
-    states = layer.take_step(step.dim, [own_state(which) for which in range(len(layer.initial))], lambda *_: sums)
-    hidden, *memory = map(spelled_out, states)
-    weight = read(layer.r[0], (at[0], gate.dim * layer.shape[2] + at[2], depth.dim))
-    first_hidden, *first_memory = (read(state, at) for state in layer.initial)
-    expressions = weight, first_hidden, scalar.cast(hidden, dtype), *first_memory, *memory
-    shape = (layer.steps + 1, len(states), *layer.shape)
-    rows = Tensor(
-        shape, FLOAT32, Steps(step, tuple(loop[:2]), loop[2], gate, depth, *expressions), row_major(len(shape))
-    )
+    first = [read(state, at) for state in layer.initial]
+    if stages == 1:
+        states = [_results(layer, layer.gates + which) for which in range(len(first))]
+        sums, row = _results(layer, *range(layer.gates)), gate.dim
+        hidden, *others = map(spelled_out, layer.take_step(step.dim, states, lambda *_: sums))
+    else:
+        is_second = dims.mod(step.dim, 2)
+        hidden, *others = _half_a_step(layer, dims.floor_div(step.dim, 2), scalar.condition(is_second), spelled_out)
+        first, row = first * 3, dims.select(is_second, 2, gate.dim)
+    weight = read(layer.r[0], (at[0], row * units + at[2], depth.dim))
+    pairs = zip(first, (scalar.cast(hidden, dtype), *others), strict=True)
+    primitive = Steps(step, tuple(loop[:2]), loop[2], gate, depth, weight, *itertools.chain.from_iterable(pairs))
+    shape = (step.extent + 1, len(first), *layer.shape)
+    rows = Tensor(shape, FLOAT32, primitive, row_major(len(shape)))
     last = [
-        _view(layer.shape, lambda i, which=which: read(rows, (layer.steps, which, *i))) for which in range(len(states))
+        _view(layer.shape, lambda i, which=which: read(rows, (step.extent, which, *i)))
+        for which in range(len(layer.initial))
     ]
-    return layer.outputs(last, _view((layer.steps, *layer.shape), lambda i: read(rows, (i[0] + 1, 0, *i[1:]))))
+    sequence = _view((layer.steps, *layer.shape), lambda i: read(rows, (stages * (i[0] + 1), 0, *i[1:])))
+    return layer.outputs(last, sequence)
+
+
+def _half_a_step(
+    layer: "_Layer", turn: Dim, is_second: Expression, spelled_out: Callable[[Tensor], Expression]
+) -> Sequence[Expression]:
+    """The next states of a GRU that resets its hidden state before it multiplies that for the candidate.
+
+    They are what the next half multiplies, the hidden state, and the update gate's sum, kept for the second half.
+    """
+    first_sum, second_sum, _, hidden, waiting_sum = range(5)
+    multiplied = []
+
+    def times_r(state: Tensor, first_gate: int, gates: int) -> Tensor:
+        multiplied.append(state)
+        return _results(layer, first_sum) if first_gate else _results(layer, waiting_sum, second_sum)
+
+    new = spelled_out(*layer.take_step(turn, [_results(layer, hidden)], times_r))
+    halfway = spelled_out(multiplied[-1]), scalar.result(FLOAT32, hidden)
+    return *(scalar.where(is_second, new, other) for other in halfway), scalar.result(FLOAT32, first_sum)
+
+
+def _results(layer: "_Layer", *places: int) -> Tensor:
+    """Some of the kernel's results for each unit, one after the other as gates are."""
+    units = layer.shape[2]
+
+    def element(index: Index) -> Expression:
+        value = scalar.result(FLOAT32, places[0])
+        for gate, place in enumerate(places[1:], 1):
+            is_gate = scalar.condition(dims.equal(dims.floor_div(index[2], units), gate))
+            value = scalar.where(is_gate, scalar.result(FLOAT32, place), value)
+        return value
+
+    return _view((*layer.shape[:2], len(places) * units), element)
 
 
 def _view(shape: Sequence[Dim], element: Callable[..., Expression]) -> Tensor:
@@ -103,13 +134,16 @@ class _Layer:
         return scalar.clamped_lookup(step, self.steps), exists
 
     @property
+    def products_in_a_step(self) -> int:
+        return 1 + (self._recurrence.cell is Cell.GRU and not self._recurrence.linear_before_reset)
+
+    @property
     def suits_one_kernel(self) -> Dim:
-        """That takes plain weights, and one product in a step."""
-        recurrence = self._recurrence
-        has_two_products = recurrence.cell is Cell.GRU and not recurrence.linear_before_reset
-        if has_two_products or len(self.r) > 1 or compute_type(self.r[0].dtype) != FLOAT32 or self.steps == 1:
+        """That takes plain weights."""
+        if len(self.r) > 1 or compute_type(self.r[0].dtype) != FLOAT32 or self.steps == 1:
             return 0
-        return suits_one_kernel(self.steps, self.shape[0] * self.shape[1], self._hidden, self.gates)
+        steps = self.steps * self.products_in_a_step
+        return suits_one_kernel(steps, self.shape[0] * self.shape[1], self._hidden, self.gates)
 
     def take_step(self, turn: Dim, states: Sequence[Tensor], times_r: _TimesR) -> list[Tensor]:
         def unless_ended(new: Tensor, old: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ class Steps(Primitive):
     """Its tensor has the states before each step and after the last, as [row, state, *chains, unit].
 
     The next states are functions of a skeleton's results: for each `gate`, the sum of `weight` times the hidden state
-    over `depth`, and then the unit's own states. A layer with one state has no memory.
+    over `depth`, and then the unit's own states. A layer has up to three, of which the first is multiplied.
     """
 
     step: Variable
@@ -32,6 +32,15 @@ class Steps(Primitive):
     next_hidden: Expression
     first_memory: Expression | None = None
     next_memory: Expression | None = None
+    first_pending: Expression | None = None
+    next_pending: Expression | None = None
+
+    @property
+    def states(self) -> list[tuple[Expression, Expression]]:
+        """The first and the next value of each."""
+        firsts = self.first_hidden, self.first_memory, self.first_pending
+        nexts = self.next_hidden, self.next_memory, self.next_pending
+        return [(first, following) for first, following in zip(firsts, nexts, strict=True) if first and following]
 
 
 def suits_one_kernel(steps: Dim, chains: Dim, units: Dim, gates: int) -> Dim:

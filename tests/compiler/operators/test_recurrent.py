@@ -84,7 +84,10 @@ def test_a_negative_clip_is_none_and_no_steps_leave_no_state(device):
     model.check(device, *outputs[:-1], also=[[steps[:0], *states]])  # the CPU provider leaves the last Y_c unset
 
 
-@pytest.mark.parametrize(("op_type", "gates", "attributes"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})])
+@pytest.mark.parametrize(
+    ("op_type", "gates", "attributes"),
+    [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1}), pytest.param("GRU", 3, {}, marks=full)],
+)
 def test_a_small_batch_takes_one_launch_for_all_its_steps(device, op_type, gates, attributes):
     model, units = Builder(), 150
     x, lengths = model.input(noise(40, 2, 8), free=[0, 1]), model.input(np.array([40, 17], np.int32), free=True)

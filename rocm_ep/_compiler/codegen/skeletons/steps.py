@@ -25,8 +25,7 @@ def steps(environment: Environment, group: Group, primitive: Steps) -> list[Laun
     chains, vectors = Flat(primitive.chains), Flat([primitive.depth], widest(units, _VECTOR_LENGTH))
     (bindings,) = chains.lanes()
     first, following = (
-        [rewrite(value, bindings) for value in values if value is not None]
-        for values in ((primitive.first_hidden, primitive.first_memory), (primitive.next_hidden, primitive.next_memory))
+        [rewrite(value, bindings) for value in values] for values in zip(*primitive.states, strict=True)
     )
 
     problem = ProblemWriter(environment, "steps.cuh")
@@ -41,7 +40,7 @@ def steps(environment: Environment, group: Group, primitive: Steps) -> list[Laun
         {chains.variable: "chain", primitive.unit: "unit"},
         {primitive.gate: "gate", vectors.variable: "vector"},
     )
-    problem.fetch("weights", line, place, vectors.values(primitive.weight, chains), FLOAT32)
+    problem.fetch("weights", {primitive.step: "step", **line}, place, vectors.values(primitive.weight, chains), FLOAT32)
     problem.transform("first", line, first)
     problem.transform("next", {primitive.step: "step", **line}, following, results=gates + len(first))
 
