@@ -1,4 +1,4 @@
-"""Fourier transforms, accumulated in float64, and the mel filter bank."""
+"""Fourier transforms, and the mel filter bank."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.cumulative import around_axis
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, reshaped, row_major
+from rocm_ep._compiler.primitives.build import compute, reshaped, retyped, row_major
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
@@ -29,12 +29,12 @@ def _transform(signal: _Signal, outer: Index, length: Dim, bins: Dim, parts: int
     """The first `bins` frequencies, as [*outer, bins, parts]."""
     loop, position = new_variables(outer), Variable(length)
     primitive = Fourier(loop, position, *signal(index_of(loop), position.dim), sign)
-    return Tensor((*outer, bins, parts), FLOAT64, primitive, row_major(len(outer) + 2))
+    return Tensor((*outer, bins, parts), primitive.real.dtype, primitive, row_major(len(outer) + 2))
 
 
 def _complex(x: Tensor, index: Sequence[Dim], exists: Expression = scalar.TRUE) -> tuple[Expression, Expression]:
     is_complex = scalar.all_of([exists, scalar.condition(dims.equal(x.shape[-1], 2))])
-    return scalar.cast(read(x, (*index, 0), exists), FLOAT64), scalar.cast(read(x, (*index, 1), is_complex), FLOAT64)
+    return read(x, (*index, 0), exists), read(x, (*index, 1), is_complex)
 
 
 def _require_parts(ctx: Context, x: Tensor) -> None:
@@ -86,7 +86,7 @@ def dft_along(ctx: Context, x: Tensor, wanted: Tensor | None, axis: Dim, *, inve
 
     def element(index: Index) -> Expression:
         total = read(sums, (index[0], index[2], index[1], index[3]))
-        return scalar.cast(scalar.divide(total, scalar.number(length if inverse else 1, FLOAT64)), x.dtype)
+        return scalar.divide(total, scalar.number(length, total.dtype)) if inverse else total
 
     shape = [dims.select(flag, bins, size) for flag, size in zip(flags, x.shape, strict=False)]
     return reshaped(compute((before, bins, after, parts), x.dtype, element), (*shape, parts))
@@ -116,14 +116,16 @@ def stft(
     frames = dims.floor_div(dims.maximum(x.shape[1] - length, 0), step) + 1
 
     def signal(item: Index, position: Dim) -> tuple[Expression, Expression]:
-        weight = scalar.constant(1, FLOAT64) if window is None else scalar.cast(read(window, (position,)), FLOAT64)
         real, imaginary = _complex(x, (item[0], item[1] * step + position))
+        if window is None:
+            return real, imaginary
+        weight = scalar.cast(read(window, (position,)), real.dtype)
         return scalar.multiply(real, weight), imaginary if x.shape[-1] == 1 else scalar.multiply(imaginary, weight)
 
     sums = _transform(
         signal, (x.shape[0], frames), length, dims.floor_div(length, 2) + 1 if onesided else length, 2, -1
     )
-    return ctx.elementwise(lambda total: scalar.cast(total, x.dtype), sums, dtype=x.dtype)
+    return retyped(sums, x.dtype)
 
 
 @operator("MelWeightMatrix", since=17, types={INT32, INT64})

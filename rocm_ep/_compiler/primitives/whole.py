@@ -66,7 +66,7 @@ def accumulate(
 
 @dataclass(frozen=True, eq=False)
 class Fourier(Primitive):
-    """The first frequencies of a float64 signal along `position`. Its tensor is [*outer, frequency, part]."""
+    """The first frequencies of a signal along `position`. Its tensor is [*outer, frequency, part]."""
 
     outer: Loop
     position: Variable
