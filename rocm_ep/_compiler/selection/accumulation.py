@@ -118,7 +118,7 @@ def select_accumulation(scope: Scope, tensor: Tensor, whole: Accumulation) -> Te
         end=read(starts, (owner.dim + 1,)),
         position=position,
         slot=slot,
-        term=rewrite(whole.term, {whole.writer: scalar.lookup(writer, length)}),
+        term=rewrite(whole.term, {whole.writer: scalar.clamped_lookup(writer, length)}),
     )
     return Tensor(tensor.shape, tensor.dtype, primitive, tensor.order)
 

@@ -110,6 +110,7 @@ class SimpleLoop(enum.Enum):
     SEGMENT = "ragged reduction"
     LAST_WRITER = "scatter"
     ACCUMULATION = "accumulating scatter"
+    SORT = "sorting network"
     SUPPRESSION = "box suppression"
     STEPS = "recurrence in one launch"
 

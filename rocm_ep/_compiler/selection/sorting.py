@@ -1,5 +1,6 @@
-"""How to sort: a search for the largest element, a selection of the first few, or else a stable merge sort."""
+"""How to sort: a search for the largest element, a selection of the first few, or else runs that are merged."""
 
+import functools
 from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives import scalar
@@ -12,7 +13,8 @@ from rocm_ep._compiler.primitives.regions import Scope, State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.primitives.whole import Sort
-from rocm_ep._compiler.selection.top_k import can_select, select_first
+from rocm_ep._compiler.selection.sorted_runs import kept_of_a_run, keys_of, named_by, sorted_runs
+from rocm_ep._compiler.selection.top_k import MOST_SELECTED, largest_keys
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
@@ -22,9 +24,16 @@ def select_sort(scope: Scope, sort: Sort) -> Sequence[Tensor]:
     (x,) = sort.sources
     if sort.keep == 1 and sort.descending:
         return _largest(x)
-    if can_select(x, sort.keep):
-        return select_first(x, bounds(sort.keep or 0)[1], descending=sort.descending)
-    return _merge_sort(scope, x, descending=sort.descending, keep=sort.keep)
+    *rows, length = x.shape
+    keep = length if sort.keep is None else sort.keep
+    if (keys := keys_of(scope.checks, x, descending=sort.descending)) is None:
+        positions = compute(x.shape, INT64, lambda index: scalar.integer(index[-1]))
+        merged = _merged(scope, [x, positions], 1, descending=sort.descending, keep=sort.keep)
+        return [compute((*rows, keep), t.dtype, functools.partial(read, t)) for t in merged]
+    if bounds(keep)[1] <= MOST_SELECTED:
+        return named_by(largest_keys(scope, rows, keys, length, keep), x, keep)
+    runs, run = sorted_runs(rows, keys, length, keep), dims.maximum(kept_of_a_run(length, keep), 1)
+    return named_by(_merged(scope, [runs], run, descending=True, keep=sort.keep)[0], x, keep)
 
 
 def _largest(x: Tensor) -> Sequence[Tensor]:
@@ -33,8 +42,11 @@ def _largest(x: Tensor) -> Sequence[Tensor]:
     return compute(peaks.shape, x.dtype, lambda i: read(x, (*i[:-1], scalar.lookup(read(peaks, i), length)))), peaks
 
 
-def _merge_sort(scope: Scope, x: Tensor, *, descending: bool, keep: Dim | None) -> Sequence[Tensor]:
-    length = x.shape[-1]
+def _merged(
+    scope: Scope, tensors: Sequence[Tensor], run: Dim, *, descending: bool, keep: Dim | None
+) -> Sequence[Tensor]:
+    """The rows of the first tensor are sorted runs, and become one. The other tensors' elements move with its own."""
+    x = tensors[0]
 
     def merge(inner: Scope, turn: Dim, state: State) -> Turn:
         """Each row is sorted runs of `run` elements, the last maybe shorter. Pairs of runs become one."""
@@ -87,7 +99,6 @@ def _merge_sort(scope: Scope, x: Tensor, *, descending: bool, keep: Dim | None) 
 
         return Turn(State([*map(reordered, state.tensors)], [longer], dims.less(longer, left)))
 
-    positions = compute(x.shape, INT64, lambda index: scalar.integer(index[-1]))
-    values, origins = repeat(scope, None, State([stored(x), positions], [1], dims.less(1, length)), merge).state.tensors
-    shape = (*x.shape[:-1], length if keep is None else keep)
-    return compute(shape, x.dtype, lambda i: read(values, i)), compute(shape, INT64, lambda i: read(origins, i))
+    if (proceeds := dims.less(run, x.shape[-1])) == 0:
+        return tensors
+    return repeat(scope, None, State(list(map(stored, tensors)), [run], proceeds), merge).state.tensors

@@ -1,93 +1,64 @@
-"""Selects the first few elements of a row without sorting it.
+"""Selects the largest few keys of a row without sorting it.
 
-An element and its position make one integer key, so that no two are equal. The k largest keys lie in the k groups
-with the largest maxima, and so a long row shrinks to a few candidates. Each of those counts the others that beat it.
+The k largest lie in the k groups with the largest maxima, and so a long row shrinks to candidates that one block sorts.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute
-from rocm_ep._compiler.primitives.dtypes import INT32, INT64, compute_type, lowest
-from rocm_ep._compiler.primitives.expression import Expression, Function
+from rocm_ep._compiler.primitives.dtypes import INT64, lowest
+from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.regions import Scope, State, Turn, repeat
 from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.rounding import as_stored
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
+from rocm_ep._compiler.selection.sorted_runs import RUN, Keys, keys_in, position_of, sorted_runs
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, product
 
-_MOST_CANDIDATES = 2048  # counting takes their square
+MOST_SELECTED = RUN // 4  # so that each round leaves a quarter of the keys at most
 _SMALLEST_GROUP = 4
-_LONGEST_ROW = 1 << 31
-_KEYS = {
-    descending: Function("ordering_key", f"ordering_key<{str(descending).lower()}>({{0}}, {{1}})", None, 6)
-    for descending in (False, True)
-}
-_POSITION = Function("keyed_position", "keyed_position({0})", None, 1)
-
-# The key at a row and a position. Where the mask is false it may be anything, but nothing is loaded.
-_Keys = Callable[[Index, Dim, Expression], Expression]
+_LARGEST_FREE_GROUP = 32
+_MOST_KEYS_FOR_ONE_LAUNCH = 1 << 16  # sorting these takes less than two more launches
 
 
-def can_select(x: Tensor, keep: Dim | None) -> bool:
-    length = x.shape[-1]
-    is_few = isinstance(keep, int) and 0 < keep <= _MOST_CANDIDATES // _SMALLEST_GROUP
-    return is_few and isinstance(length, int) and length <= _LONGEST_ROW and compute_type(x.dtype).itemsize <= 4
-
-
-def select_first(x: Tensor, keep: int, *, descending: bool) -> Sequence[Tensor]:
-    """The elements and their positions."""
-    *rows, length = x.shape
-    assert isinstance(length, int)
-
-    def keys(row: Index, position: Dim, mask: Expression) -> Expression:
-        value = as_stored(read(x, (*row, position), mask))
-        return scalar.call(_KEYS[descending], value, scalar.integer(position), dtype=INT64)
-
-    best = _largest(rows, keys, length, keep, 1)
-    positions = compute(best.shape, INT64, lambda index: _position(read(best, index)))
-    values = compute(best.shape, x.dtype, lambda i: read(x, (*i[:-1], scalar.lookup(read(positions, i), length))))
-    return values, positions
-
-
-def _position(key: Expression) -> Expression:
-    return scalar.call(_POSITION, key)
-
-
-def _largest(rows: Sequence[Dim], keys: _Keys, length: int, keep: int, span: int) -> Tensor:
-    """In order. Each key stands for `span` elements of the row."""
-    size = min(math.isqrt(length // keep), _MOST_CANDIDATES // keep)
-    if size < _SMALLEST_GROUP and length <= _MOST_CANDIDATES:
-        return _by_counting(compute((*rows, length), INT64, lambda i: keys(i[:-1], i[-1], scalar.TRUE)), keep)
+def largest_keys(scope: Scope, rows: Sequence[Dim], keys: Keys, length: Dim, keep: Dim) -> Tensor:
+    """In order."""
+    most, longest = max(bounds(keep)[1], 1), bounds(length)[1]
+    size = min(math.isqrt(length // most) if isinstance(length, int) else _LARGEST_FREE_GROUP, RUN // most)
+    is_little = bounds(product(rows))[0] * longest <= _MOST_KEYS_FOR_ONE_LAUNCH
+    if longest <= RUN and (size < _SMALLEST_GROUP or is_little):
+        return sorted_runs(rows, keys, length, keep)
     size = 1 << max(size, _SMALLEST_GROUP).bit_length() - 1
-    groups = -(-length // size)
+    groups = dims.ceil_div(length, size)
 
     def member(row: Index, group: Dim, offset: Dim) -> Expression:
         exists = scalar.condition(dims.less(group * size + offset, length))
         return scalar.where(exists, keys(row, group * size + offset, exists), lowest(INT64))
 
     maxima = reduce(Reducer.MAXIMUM, (*rows, groups), [size], lambda i, at: member(i[:-1], i[-1], at[0]))
-    leaders = _largest(rows, lambda row, at, mask: read(maxima, (*row, at), mask), groups, keep, span * size)
+    leaders = _in_rounds(scope, maxima, keep)
 
-    def candidate(index: Index) -> Expression:
-        leader = read(leaders, (*index[:-1], dims.floor_div(index[-1], size)))
-        group = scalar.lookup(scalar.divide(_position(leader), span * size), groups)
-        return member(index[:-1], group, dims.mod(index[-1], size))
+    def candidate(row: Index, at: Dim, _: Expression) -> Expression:
+        leader = position_of(read(leaders, (*row, dims.floor_div(at, size))))
+        return member(row, scalar.lookup(scalar.divide(leader, size), groups), dims.mod(at, size))
 
-    return _by_counting(compute((*rows, keep * size), INT64, candidate), keep)
+    return sorted_runs(rows, candidate, dims.minimum(keep, groups) * size, keep)
 
 
-def _by_counting(keys: Tensor, keep: int) -> Tensor:
-    def beaten(index: Index, other: Index) -> Expression:
-        return scalar.cast(scalar.less(read(keys, index), read(keys, (*index[:-1], *other))), INT32)
+def _in_rounds(scope: Scope, keys: Tensor, keep: Dim) -> Tensor:
+    """The winners of each run meet again, until they are one run."""
 
-    def if_in_place(index: Index, other: Index) -> Expression:
-        at = (*index[:-1], *other)
-        is_there = scalar.equal(read(ranks, at), scalar.integer(index[-1], INT32))
-        return scalar.where(is_there, read(keys, at), lowest(INT64))
+    def take_turn(_: Scope, turn: Dim, state: State) -> Turn:
+        return Turn(play(state.tensors[0]))
 
-    ranks = reduce(Reducer.SUM, keys.shape, keys.shape[-1:], beaten)
-    return reduce(Reducer.MAXIMUM, (*keys.shape[:-1], keep), keys.shape[-1:], if_in_place)
+    def play(entrants: Tensor) -> State:
+        *rows, length = entrants.shape
+        return State([sorted_runs(rows, keys_in(entrants), length, keep)], proceeds=dims.less(RUN, length))
+
+    state = play(keys)
+    while state.proceeds == 1:
+        state = play(state.tensors[0])
+    return (state if state.proceeds == 0 else repeat(scope, None, state, take_turn).state).tensors[0]

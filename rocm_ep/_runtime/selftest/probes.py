@@ -62,7 +62,7 @@ COMPOSITES = (
     Probe("Erf, Exp, Tanh, Gather and Mod", "elementwise", problems.functions_and_indices),
     Probe("reduction in two stages", "reduction", problems.split_reduction),
     Probe("scan in two stages", "scan, compaction", partial(problems.scan, rows=2, length=17000)),
-    Probe("TopK", "sorting", problems.sorting),
+    Probe("TopK", "sorting", partial(problems.sorting, length=2500, keep=20)),
     Probe("RandomUniformLike", "random numbers", problems.random_numbers, tolerance=1e-2),  # 11 standard deviations
 )
 
@@ -76,6 +76,7 @@ _SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
     SimpleLoop.SEGMENT: ("reduction", problems.region_pooling),
     SimpleLoop.ACCUMULATION: ("scatter", partial(problems.scatter, adds=True)),
     SimpleLoop.LAST_WRITER: ("scatter", partial(problems.scatter, adds=False)),
+    SimpleLoop.SORT: ("sorting", partial(problems.sorting, length=700, keep=700)),
     SimpleLoop.SUPPRESSION: ("box suppression", problems.suppression),
     SimpleLoop.STEPS: ("recurrence", problems.recurrence),
 }

@@ -82,10 +82,10 @@ def compaction(graph: SolvedGraph) -> None:
     graph.node("NonZero", [x], np.array(x.array.nonzero()))
 
 
-def sorting(graph: SolvedGraph) -> None:
-    x = graph.input(graph.noise(3, 700))
-    places = np.argsort(-x.array, kind="stable")[:, :20]
-    graph.node("TopK", [x, graph.constant([20])], np.take_along_axis(x.array, places, 1), places)
+def sorting(graph: SolvedGraph, length: int, keep: int) -> None:
+    x = graph.input(graph.noise(3, length))
+    places = np.argsort(-x.array, kind="stable")[:, :keep]
+    graph.node("TopK", [x, graph.constant([keep])], np.take_along_axis(x.array, places, 1), places)
 
 
 def region_pooling(graph: SolvedGraph) -> None:

@@ -27,8 +27,8 @@ def encoder_layer(model):
 
 
 def branch_with_a_sort(model):
-    x, sides = model.input(noise(3, 600)), [model.body(), model.body()]
-    then, otherwise = sides[0].graph(sides[0].TopK(x, [600], outputs=2)[0]), sides[1].graph(sides[1].Exp(x))
+    x, sides = model.input(noise(3, 3000)), [model.body(), model.body()]
+    then, otherwise = sides[0].graph(sides[0].TopK(x, [3000], outputs=2)[0]), sides[1].graph(sides[1].Exp(x))
     return model.If(model.Greater(model.ReduceSum(x), 0.0), then_branch=then, else_branch=otherwise)
 
 
@@ -83,38 +83,38 @@ Normalization t6, fused with t7, t8
 """,
     branch_with_a_sort: """\
 variant 0, optimistic
-Reduction t1, fused with t2, t3, t4
-    nodes: ReduceSum #0, Greater #1, If #2
+Reduction t1
+    nodes: ReduceSum #0
     reads: t0
-    writes: t4: int64[]
-wait for t4, as read_back
+    writes: t1: float32[36, 1, 1]
+Reduction t2, fused with t3, t4, t5
+    nodes: ReduceSum #0, Greater #1, If #2
+    reads: t1
+    writes: t5: int64[]
+wait for t5, as read_back
 if read_back:
-    Map t5, fused with t6
+    SortedRuns t6, fused with t7, t8
         nodes: If #2, TopK #2/then_branch/0
         reads: t0
-        writes: t6: float32[3, 600]
-    Map t7
-        nodes: If #2, TopK #2/then_branch/0
-        writes: t7: int64[3, 600]
-    from turn = 0, t8 = t6, t9 = t7, size = 600, size~1 = 600, count = 1, proceeds = 1, while proceeds:
-        Search t10, fused with t11, t12, t13, t14
+        writes: t8: int64[3, 4096]
+    from turn = 0, t9 = t8, size = 4096, count = 2048, proceeds = 1, while proceeds:
+        Search t10, fused with t11, t12
             nodes: If #2, TopK #2/then_branch/0
-            reads: t8, t9
-            writes: t13: float32[3, min(2*count, 600)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 600))]
-            writes: t14: int64[3, min(2*count, 600)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 600))]
-    Map t17
+            reads: t9
+            writes: t12: int64[3, min(2*count, 3000)*floor_div(size, 2*count) + min(mod(size, 2*count), min(2*count, 3000))]
+    Map t16, fused with t14, t15
         nodes: If #2, TopK #2/then_branch/0
-        reads: t15
-        writes: t17: float32[3, 600]
+        reads: t13, t0
+        writes: t16: float32[3, 3000]
 else:
-    Map t19, fused with t18
+    Map t18, fused with t17
         nodes: If #2, Exp #2/else_branch/0
         reads: t0
-        writes: t19: float32[3, 600]
-Map t21
+        writes: t18: float32[3, 3000]
+Map t20
     nodes: If #2
-    reads: t20
-    writes: t21: float32[3, 600]
+    reads: t19
+    writes: t20: float32[3, 3000]
 """,
     cache_update: """\
 variant 0, optimistic

@@ -50,8 +50,28 @@ def test_top_k_selects_with_ties_in_order(device, dtype):
             np.round(noise(*shape) * 3 + 9 * (dtype is np.uint8)).clip(-9 * (dtype is not np.uint8)).astype(dtype)
         )
         outputs += model.TopK(x, [k], outputs=2, largest=largest)
-    assert set(selected(model.proto(*outputs))) == {"Reduction"}
+    assert set(selected(model.proto(*outputs))) == {"Reduction", "SortedRuns"}
     model.check(device, *outputs)
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("k", [50, *(pytest.param(k, marks=pytest.mark.full) for k in (2, 512, 513, 3000))])
+def test_top_k_of_a_free_length(device, k):
+    model = Builder()
+    rows = [np.round(noise(2, max(length, k)) * 99) for length in (k, 2048, 2049, 4100, 70_001)]
+    outputs = model.TopK(model.input(rows[0], free=True), [k], outputs=2)
+    session = model.check(device, *outputs, also=[[np.sort(rows[-1])], *([row] for row in rows[1:])])
+    assert k > 512 or session.get_stats()["launches"] <= 6
+
+
+@pytest.mark.full
+def test_top_k_whose_k_is_the_length_of_a_short_row(device):
+    """As a detector keeps its best boxes."""
+    model = Builder()
+    x = model.input(noise(3000), free=True)
+    outputs = model.TopK(x, model.Min(model.Shape(x), [300]), outputs=2, largest=0)
+    assert "Search" not in selected(model.proto(*outputs))
+    model.check(device, *outputs, also=[[noise(length)] for length in (1, 7, 300, 301, 40_000)])
 
 
 def test_top_k_puts_nan_above_every_number_and_takes_both_zeros_for_equal(device):

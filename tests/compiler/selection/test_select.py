@@ -39,9 +39,9 @@ def lstm(model, batch=2, free=(0,)):
             ["Contraction", "Normalization", "Contraction"],
             ["Gemm", "Normalization", "Gemm"],
         ),
-        (top_k, ["Sort"], ["Search"]),
+        (top_k, ["Sort"], ["Reduction", *["SortedRuns"] * 3]),
         (lambda model: top_k(model, 1, free=()), ["Sort"], ["Reduction"]),
-        (lambda model: top_k(model, free=()), ["Sort"], ["Reduction"] * 4),
+        (lambda model: top_k(model, free=()), ["Sort"], ["SortedRuns"]),
         (lstm, ["Contraction", "Recurrence"], ["Gemm", "Steps", "Gemm"]),
         (lambda model: lstm(model, free=()), ["Contraction", "Recurrence"], ["Gemm", "Steps"]),
         (lambda model: lstm(model, 2000), ["Contraction", "Recurrence"], ["Gemm", "Gemm"]),
@@ -109,7 +109,7 @@ def test_choices_are_made_within_branches_and_loops(device):
     then, otherwise = sides[0].TopK(value, [50], outputs=2)[0], sides[1].MatMul(scores, value)
     changed = body.If(flag, then_branch=sides[0].graph(then), else_branch=sides[1].graph(otherwise))
     y = model.Loop(np.array(3), None, x, body=body.graph(again, body.Mul(changed, noise(50))))
-    assert selected(model.proto(y)) == ["Reduction", "Reduction", "Attention"]
+    assert selected(model.proto(y)) == ["SortedRuns", "Attention"]
     model.check(device, y, also=[[noise(4, 50), np.array(False)]])
 
 

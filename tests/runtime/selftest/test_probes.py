@@ -46,14 +46,10 @@ FAULTS = {
     "Search": ("binary", "serial.cuh", "low = middle + 1;", "low = lesser(middle + 2, high);"),
     "Segment": ("ragged", "serial.cuh", "position < end;", "position < end - 1;"),
     "LastWriter": ("scatter", "last_writer.cuh", "if (slot >= 0)", "if (slot >= 0 && writer < THREADS)"),
-    "Tally": (
-        "accumulating",
-        "accumulate.cuh",
-        "Index>(first + i * DIGITS, p.records - 1));",
-        "Index>(first + i * DIGITS, p.records - 1)) & ~1;",
-    ),
+    "Tally": ("accumulating", "accumulate.cuh", "p.records) atomicAdd", "p.records - 9) atomicAdd"),
     "Distribute": ("accumulating", "accumulate.cuh", "p.writer(position)}}", "p.writer(position) & ~1}}"),
     "Accumulate": ("accumulating", "accumulate.cuh", "first + record < end ?", "first + record < end - 1 ?"),
+    "SortRuns": ("sorting", "sort_runs.cuh", "(own << levels) + rank", "(own << levels) + (rank & ~1)"),
     "Steps": ("recurrence", "steps.cuh", "state(p, step, 0, chain) +", "state(p, 0, 0, chain) +"),
     "Suppress": ("box", "suppress.cuh", "alive && i < count;", "alive && i < 0;"),
 }
