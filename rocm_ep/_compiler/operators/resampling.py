@@ -1,13 +1,15 @@
 """Resize's arithmetic.
 
 A coordinate is a fraction of integers where the scale is one. Any other is float64, and divided last, so that a tie is
-seen as one.
+seen as one. Those are worked out once for each position of an axis, since a Radeon is slow at float64.
 """
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
+
+import numpy as np
 
 from rocm_ep._compiler.operators.interpolation import (
     Tap,
@@ -19,9 +21,10 @@ from rocm_ep._compiler.operators.interpolation import (
     split,
 )
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute
-from rocm_ep._compiler.primitives.dtypes import FLOAT64, DType
+from rocm_ep._compiler.primitives.build import compute, from_array, is_constant, stored
+from rocm_ep._compiler.primitives.dtypes import BOOL, FLOAT64, INT64, DType
 from rocm_ep._compiler.primitives.expression import Expression
+from rocm_ep._compiler.primitives.fold import fold
 from rocm_ep._compiler.primitives.reduce import reduce
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
@@ -56,6 +59,9 @@ class Axis:
     ratio: tuple[Dim, Dim] | None = None  # the same, where the plan knows them
     crop: tuple[Expression, Expression] | None = None
     precision: DType = FLOAT64  # of the scale
+    # For each output, where its coordinate is no fraction of integers:
+    sources: Tensor | None = None  # the nearest element, or the one at or below it
+    offsets: Tensor | None = None  # how far past that one it is
 
     @staticmethod
     def by_ratio(size: Dim, outputs: Dim, numerator: Dim, denominator: Dim) -> "Axis":
@@ -149,6 +155,21 @@ class Method:
         }
         return (doubled[self.transformation], 2 * top) if self.transformation in doubled else None
 
+    def located(self, axis: Axis, real: DType) -> Axis:
+        """With the tables that it needs."""
+        repeats = self.mode == "nearest" and repeats_elements(self.transformation, self.rounding) and axis.repeats
+        if repeats or self.fraction(axis, 0) is not None:
+            return axis
+        if self.mode == "nearest":
+            return replace(axis, sources=_table(axis, INT64, lambda at: scalar.integer(self.nearest(axis, at))))
+        sources = _table(axis, INT64, lambda at: split(self.coordinate(axis, at))[0])
+        offsets = _table(axis, real, lambda at: scalar.cast(split(self.coordinate(axis, at))[1], real))
+        return replace(axis, sources=sources, offsets=offsets)
+
+    def is_outside(self, axis: Axis, output: Dim) -> Expression:
+        coordinate = self.coordinate(axis, output)
+        return scalar.any_of([scalar.less(coordinate, 0), scalar.less(_real(axis.size - 1), coordinate)])
+
     def nearest(self, axis: Axis, output: Dim) -> Dim:
         if repeats_elements(self.transformation, self.rounding) and axis.repeats:
             return dims.floor_div(output, axis.repeats)
@@ -158,6 +179,8 @@ class Method:
             lifts: dict[str, Dim] = {"floor": 0, "ceil": 2 * bottom - 1, "round_prefer_ceil": bottom}
             lifts |= {"round_prefer_floor": bottom - 1, "simple": dims.select(shrinks, lifts["ceil"], 0)}
             return dims.clamp(_floor(2 * top + lifts[self.rounding], 2 * bottom), 0, axis.size - 1)
+        if axis.sources:
+            return scalar.lookup(read(axis.sources, (output,)), axis.size)
         coordinate = self.coordinate(axis, output)
         down = scalar.call(functions.FLOOR, scalar.add(coordinate, 0.5 * self.rounding.startswith("round")))
         up = scalar.call(functions.CEIL, scalar.subtract(coordinate, 0.5 * self.rounding.startswith("round")))
@@ -170,7 +193,9 @@ class Method:
     def tap(self, axis: Axis, output: Dim, step: Dim, real: DType) -> Tap:
         """The element `step` after the one at or below the output's coordinate."""
         if (exact := self.fraction(axis, output)) is None:
-            below, fraction = split(self.coordinate(axis, output))
+            assert axis.sources
+            assert axis.offsets
+            below, fraction = read(axis.sources, (output,)), read(axis.offsets, (output,))
         else:
             whole = _floor(*exact)
             rest, bottom = (scalar.number(part, real) for part in (exact[0] - whole * exact[1], exact[1]))
@@ -200,6 +225,12 @@ def _floor(top: Dim, bottom: Dim) -> Dim:
     return dims.floor_div(top + bottom, bottom) - 1
 
 
+def _table(axis: Axis, dtype: DType, entry: Callable[[Dim], Expression]) -> Tensor:
+    """Its readers must not evaluate it afresh."""
+    table = compute((axis.outputs,), dtype, lambda index: entry(index[0]))
+    return from_array(np.array(fold(table))) if is_constant(table) else stored(table)
+
+
 def _share(part: Expression, total: Expression) -> Expression:
     return scalar.divide(part, scalar.where(scalar.equal(total, 0), 1, total))
 
@@ -207,6 +238,7 @@ def _share(part: Expression, total: Expression) -> Expression:
 def resample(x: Tensor, axes: Mapping[int, Axis], method: Method) -> Tensor:
     moves_nothing = method.transformation != "tf_half_pixel_for_nn" or method.rounding.endswith("floor")
     axes = {number: axis for number, axis in axes.items() if axis.repeats != 1 or not moves_nothing}
+    axes = {number: method.located(axis, real_type(x.dtype)) for number, axis in axes.items()}
     shape = [axes[number].outputs if number in axes else size for number, size in enumerate(x.shape)]
     if method.mode == "nearest" or not axes:
         y = compute(
@@ -220,14 +252,14 @@ def resample(x: Tensor, axes: Mapping[int, Axis], method: Method) -> Tensor:
             chosen = {number: axes[number] for number in pending[start : start + count]}
             y = _filtered(y, *chosen.popitem(), method) if method.antialias else _interpolated(y, chosen, method)
     truncates = method.mode == "linear" and not method.antialias  # as in ONNX Runtime
+    cropped = {
+        n: _table(axis, BOOL, functools.partial(method.is_outside, axis)) for n, axis in axes.items() if axis.crop
+    }
 
     def element(index: Index) -> Expression:
         value = read(y, index) if y.dtype == x.dtype else rounded_to(read(y, index), x.dtype, towards_zero=truncates)
-        for number, axis in axes.items():
-            if axis.crop is not None:
-                coordinate = method.coordinate(axis, index[number])
-                outside = scalar.any_of([scalar.less(coordinate, 0), scalar.less(_real(axis.size - 1), coordinate)])
-                value = scalar.where(outside, method.extrapolation, value)
+        for number, outside in cropped.items():
+            value = scalar.where(read(outside, (index[number],)), method.extrapolation, value)
         return value
 
     return compute(shape, x.dtype, element)

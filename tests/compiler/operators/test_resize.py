@@ -128,3 +128,13 @@ def test_coordinates_need_no_float64(mode, transformation):
     scaled = model.Resize(x, None, np.array([1, 1, 0.5, 1.75], np.float32), mode=mode, **settings)
     sized = model.Resize(x, None, None, [1, 3, 20, 11], mode=mode, **settings)
     assert [source.symbol for source in draft(model.proto(scaled, sized)).sources if "double" in source.body] == []
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_the_kernel_that_reads_the_image_has_no_float64_whatever_the_scales(mode):
+    model = Builder()
+    x, scales = model.input(noise(1, 3, 90, 70, dtype=np.float16), free=[2]), np.array([1, 1, 0.6, 1.3], np.float32)
+    outputs = (model.Resize(x, None, given, mode=mode) for given in (scales, model.input(scales)))
+    of_images = [source.body for source in draft(model.proto(*outputs)).sources if "const f16*" in source.body]
+    assert of_images
+    assert not any("double" in body for body in of_images)
