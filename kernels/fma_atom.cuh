@@ -17,8 +17,8 @@
 namespace rocm_ep {
 
 struct ScalarDot {
-  template <class T, int N>
-  static ROCM_EP_INLINE float accumulate(float sum, const Vec<T, N>& a, const Vec<T, N>& b) {
+  template <class A, class B, int N>
+  static ROCM_EP_INLINE float accumulate(float sum, const Vec<A, N>& a, const Vec<B, N>& b) {
 #pragma unroll
     for (int k = 0; k < N; ++k) sum = fmaf(widen(a.at[k]), widen(b.at[k]), sum);
     return sum;

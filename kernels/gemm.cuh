@@ -86,6 +86,8 @@ struct Gemm {
   static constexpr int LAG = MAY_LAG<Atom> && STAGES > 3;
   static constexpr int AHEAD = greater(STAGES - 1 - LAG, 1);
   static_assert(STAGES > 1 || !Transport::DIRECT, "with one stage, the next step waits in registers");
+  // A group atom's step leaves no time between its start and its end for loads into registers. They get a whole step.
+  static constexpr int LATE = GROUPED && AHEAD > 1 && !(CopyA::DIRECT && CopyB::DIRECT);
   // Weights do not depend on the kernel before this one, so their copies need not wait for it.
   static constexpr bool EARLY_WEIGHTS = STARTS_EARLY && Problem::B_IS_CONSTANT && CopyB::DIRECT;
 
@@ -209,7 +211,7 @@ struct Gemm {
 #pragma unroll 1
     for (int i = 0; i < AHEAD; ++i) {
       issue(first + i, stages + i * STAGE_SIZE, !EARLY_WEIGHTS);
-      commit(first + i, stages + i * STAGE_SIZE);
+      if (i < AHEAD - LATE) commit(first + i, stages + i * STAGE_SIZE);
     }
 
     const int a_start = CopyA::at(Tile::first_row(wave_top()), layer() * WAVE_DEPTH);
@@ -220,17 +222,19 @@ struct Gemm {
     for (Index step = first; step < end; ++step) {
       const T* const ready = stages + reading * STAGE_SIZE;
       T* const empty = stages + filling * STAGE_SIZE;
+      T* const unfinished = stages + (filling == 0 ? STAGES - 1 : filling - 1) * STAGE_SIZE;
       reading = reading + 1 == STAGES ? 0 : reading + 1;
       filling = filling + 1 == STAGES ? 0 : filling + 1;
       Transport::template wait<AHEAD - 1>();
       if constexpr (GROUPED) Atom::publish();
       __syncthreads();
       if constexpr (GROUPED) Atom::start_step(tile.sums[0], ready + a_start, ready + b_start);
+      if constexpr (LATE) commit(step + AHEAD - 1, unfinished);
       issue(step + AHEAD, empty, true);
       if constexpr (!GROUPED)
         tile.template multiply<WAVE_DEPTH, CopyA, CopyB, TRANSPOSED>(ready + a_start, ready + b_start);
       if constexpr (STAGES == 1) __syncthreads();
-      commit(step + AHEAD, empty);
+      if constexpr (!LATE) commit(step + AHEAD, empty);
       if constexpr (GROUPED) Atom::template wait<LAG>(tile.sums[0]);
     }
     if constexpr (LAG) Atom::template wait<0>(tile.sums[0]);

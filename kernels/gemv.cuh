@@ -1,5 +1,10 @@
 // A matrix product with a few rows, whose time is that of reading the right operand once.
-// It takes the Problem of gemm.cuh, with B_TRANSPOSED false.
+//
+// It takes the Problem of gemm.cuh, with B_TRANSPOSED false and a WIDTH of 1, and these additions:
+//   SIDES        if 2, `twin_line` and `twin` give a second right operand, and `store` takes a sum of each
+//   NORMALIZES   if so, `a` gives floats, which lose their mean if CENTRES, and are divided by their root mean square.
+//                `epsilon()`, `rescaled_inputs(batch, row, chunk)` and `rescaled(inputs, batch, row, chunk, values)`
+//                then make the left operand of them.
 #pragma once
 #include "gemm.cuh"
 #include "math.cuh"
@@ -7,49 +12,204 @@
 
 namespace rocm_ep {
 
-// LANES threads share K for one vector of one row.
-template <class Problem, class T, int THREADS, int LANES, class Dot = ScalarDot>
+// A block multiplies one row, which it keeps in LDS, SEGMENT elements at a time. LANES threads share K for COLUMNS
+// columns. Each loads AHEAD pieces of each at once, and the first of them before the row, so that the two waits overlap.
+template <class Problem, class T, int THREADS, int LANES, int COLUMNS, int AHEAD, int SEGMENT, bool SEGMENTED, class Dot>
 struct Gemv {
   using Index = typename Problem::Index;
   using Sum = typename Problem::Sum;
-  using Sums = Vec<Sum, Problem::WIDTH>;
+  using Chunks = Bits<sizeof(Chunk)>;
+  using Sums = Vec<Sum, Problem::SIDES>;
   static constexpr int LENGTH = CHUNK_LENGTH<T>;
-  static constexpr int WIDTH = Problem::WIDTH;
-  static constexpr int LDS_BYTES = LANES > WAVE ? THREADS / WAVE * sizeof(Sums) : 0;
+  static constexpr int CODE_BITS = CODE_BITS_OF<typename Problem::Fetched_b>;
+  static constexpr int SPAN = SPAN_OF<T, typename Problem::Fetched_b>;  // the row's chunks that meet one piece
+  static constexpr int PIECES = SEGMENT / LENGTH / SPAN;
+  static constexpr int PASSES = ceil_div(SEGMENT / LENGTH, THREADS);
+  static constexpr int BLOCK_COLUMNS = THREADS / LANES * COLUMNS;
+  static constexpr int PARTS = ceil_div(LANES, WAVE);
+  // A piece's chunks lie a stride apart, so that neighbouring lanes read neighbouring chunks.
+  static constexpr int STRIDE = PIECES + 8 / SPAN;
+  static constexpr int LDS_BYTES = SPAN * STRIDE * sizeof(Chunk) + PARTS * BLOCK_COLUMNS * sizeof(Sums);
+  static_assert(PIECES % (LANES * AHEAD) == 0 && !(SEGMENTED && Problem::NORMALIZES));
 
-  template <class Fetched>
-  static ROCM_EP_INLINE Loaded<T, LENGTH> loaded(const Fetched& fetched) {
-    if constexpr (IS_SOURCE<Fetched>) return {start_chunk(fetched, fetched.valid)};
-    else return bit_cast<Loaded<T, LENGTH>>(fetched);
+  static ROCM_EP_INLINE Chunks* row_in_lds() { return reinterpret_cast<Chunks*>(shared_memory); }
+
+  static ROCM_EP_INLINE void keep(u32 chunk, Chunks bits) {
+    if constexpr (CODE_BITS > 0 && LENGTH == 8) bits = bit_cast<Chunks>(as_centred<CODE_BITS>(bit_cast<Vec<T, 8>>(bits)));
+    row_in_lds()[chunk % SPAN * STRIDE + chunk / SPAN] = bits;
+  }
+
+  // Calls `visit(pass, chunk)` for this thread's share of a segment.
+  template <class Visit>
+  static ROCM_EP_INLINE void for_each_chunk(Visit visit) {
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass)
+      if (const Index chunk = threadIdx.x + pass * THREADS; (pass + 1) * THREADS <= PIECES * SPAN || chunk < PIECES * SPAN)
+        visit(pass, chunk);
+  }
+
+  // Zeros follow the row's end, so that the main loop needs no branch.
+  static ROCM_EP_INLINE void copy_row(const Problem& p, Index batch, Index row, Index first_chunk) {
+    const auto line = p.a_line(batch, row);
+    const Index chunks = ceil_div(p.depth, LENGTH) - first_chunk;
+    Held<typename Problem::Fetched_a> held[PASSES];
+    for_each_chunk([&](int pass, Index chunk) {
+      held[pass].start(chunk < chunks, [&] { return p.a(line, quotient<BAND>(first_chunk + chunk), chunk % u32(BAND)); });
+    });
+    for_each_chunk([&](int pass, Index chunk) { keep(chunk, held[pass].template chunk<T>(0)); });
+  }
+
+  static ROCM_EP_INLINE void normalize_row(const Problem& p, Index batch, Index row) {
+    const auto line = p.a_line(batch, row);
+    const Index chunks = p.depth / LENGTH;
+    Vec<float, LENGTH> values[PASSES];
+    typename Problem::Inputs_rescaled inputs[PASSES];
+    for_each_chunk([&](int pass, Index chunk) {
+      inputs[pass] = p.rescaled_inputs(batch, row, lesser(chunk, chunks - 1));
+      values[pass] = p.a(line, lesser(chunk, chunks - 1));
+    });
+    const auto mean_of = [&](auto term) {
+      float total = 0;
+      for_each_chunk([&](int pass, Index chunk) {
+        float part = 0;
+#pragma unroll
+        for (const float value : values[pass].at) part += term(value);
+        total += chunk < chunks ? part : 0;
+      });
+      return combine_over<THREADS>(total, [](float a, float b) { return a + b; }) / static_cast<float>(p.depth);
+    };
+    const float mean = Problem::CENTRES ? mean_of([](float x) { return x; }) : 0;
+    const float gain = 1 / square_root(mean_of([=](float x) { return (x - mean) * (x - mean); }) + p.epsilon());
+    for_each_chunk([&](int pass, Index chunk) {
+#pragma unroll
+      for (float& value : values[pass].at) value = (value - mean) * gain;
+      const Vec<float, LENGTH> wide = p.rescaled(inputs[pass], batch, row, lesser(chunk, chunks - 1), values[pass]);
+      Vec<T, LENGTH> operand;
+#pragma unroll
+      for (int i = 0; i < LENGTH; ++i) operand.at[i] = narrow<T>(wide.at[i]);
+      keep(chunk, chunk < chunks ? bit_cast<Chunks>(operand) : Chunks{});
+    });
+  }
+
+  // The scale multiplies a whole piece's sum, so nothing is rounded to float16.
+  template <class Piece>
+  static ROCM_EP_INLINE float add_codes(float sum, const Vec<Chunks, SPAN>& left, const Piece& piece) {
+    float steps = 0, total = 0;
+#pragma unroll
+    for (int i = 0; i < Piece::LENGTH / 8; ++i) {
+      Vec<T, 8> a = bit_cast<Vec<Vec<T, 8>, Piece::LENGTH / 8>>(left).at[i];
+      if constexpr (LENGTH != 8) a = as_centred<CODE_BITS>(a);
+      steps = Dot::accumulate(steps, a, bit_cast<Vec<f16, 8>>(centred(piece, i)));
+      if constexpr (Piece::SHIFTED) total = Dot::accumulate(total, a, bit_cast<Vec<f16, 8>>(Pairs{{ONES, ONES, ONES, ONES}}));
+    }
+    if constexpr (Piece::SHIFTED) steps = fmaf(piece.shift().vector().at[0], total, steps);
+    return fmaf(scale_of(piece), steps, sum);
+  }
+  static constexpr u32 ONES = 0x3c00 * BOTH;
+
+  // This thread's columns of one right operand.
+  template <class Line, class Fetched>
+  struct Side {
+    Line lines[COLUMNS];
+    Held<Fetched> held[AHEAD][COLUMNS];
+    Vec<Sum, COLUMNS> sums = {};
+
+    ROCM_EP_INLINE void multiply(int step, const Vec<Chunks, SPAN>& left) {
+#pragma unroll
+      for (int i = 0; i < COLUMNS; ++i) {
+        using Values = Vec<T, LENGTH>;
+        if constexpr (CODE_BITS > 0) sums.at[i] = add_codes(sums.at[i], left, held[step][i].raw);
+        else sums.at[i] = Dot::accumulate(sums.at[i], bit_cast<Values>(left), bit_cast<Values>(held[step][i].template chunk<T>(0)));
+      }
+    }
+
+    ROCM_EP_INLINE void hand_in(Sums* parts, int side) {
+      constexpr int TOGETHER = lesser(LANES, WAVE);
+      sums = combine_over<TOGETHER>(sums, [](Vec<Sum, COLUMNS> a, const Vec<Sum, COLUMNS>& b) { return added(a, b); });
+      if (threadIdx.x % TOGETHER != 0) return;
+#pragma unroll
+      for (int i = 0; i < COLUMNS; ++i)
+        parts[threadIdx.x % LANES / WAVE * BLOCK_COLUMNS + threadIdx.x / LANES * COLUMNS + i].at[side] = sums.at[i];
+    }
+  };
+
+  template <class P = Problem>
+  static ROCM_EP_INLINE auto second_side() {
+    if constexpr (P::SIDES == 2) return Side<typename P::Line_twin, typename P::Fetched_twin>();
+    else return 0;
   }
 
   static ROCM_EP_INLINE void run(const Problem& p) {
-    const u32 vectors = p.columns / WIDTH, blocks_across = ceil_div(vectors, THREADS / LANES);
+    constexpr bool TWINNED = Problem::SIDES == 2;
+    const u32 blocks_across = ceil_div(p.columns, BLOCK_COLUMNS);
     // Rows come first, so that the blocks that read the same columns run together.
     const Index row = blockIdx.x % static_cast<u32>(p.rows);
     const u32 rest = blockIdx.x / static_cast<u32>(p.rows);
     const Index batch = Problem::BATCHED ? rest / blocks_across : 0;
-    const Index wanted = (rest - batch * blocks_across) * (THREADS / LANES) + threadIdx.x / LANES;
-    const Index vector = lesser<Index>(wanted, vectors - 1), chunks = ceil_div(p.depth, LENGTH);
-    await_inputs();
-    const auto a_line = p.a_line(batch, row);
-    typename Problem::Line_b b_lines[WIDTH];
-#pragma unroll
-    for (int i = 0; i < WIDTH; ++i) b_lines[i] = p.b_line(batch, vector * WIDTH + i);
-    const auto inputs = p.store_inputs(batch, row, vector);
+    const Index first_column = (rest - batch * blocks_across) * BLOCK_COLUMNS, pieces = ceil_div(p.depth, LENGTH * SPAN);
+    Side<typename Problem::Line_b, typename Problem::Fetched_b> side;
+    [[maybe_unused]] auto twin = second_side();
 
-    Sums sums = {};
-#pragma unroll 1
-    for (Index chunk = threadIdx.x % LANES; chunk < chunks; chunk += LANES) {
-      const Loaded<T, LENGTH> a = loaded(p.a(a_line, quotient<BAND>(chunk), chunk % u32(BAND)));
-      Loaded<T, LENGTH> b[WIDTH];
+    if constexpr (!Problem::B_IS_CONSTANT) await_inputs();
 #pragma unroll
-      for (int i = 0; i < WIDTH; ++i) b[i] = loaded(p.b(b_lines[i], chunk));
-#pragma unroll
-      for (int i = 0; i < WIDTH; ++i) sums.at[i] = Dot::accumulate(sums.at[i], a.vector(), b[i].vector());
+    for (int i = 0; i < COLUMNS; ++i) {  // columns past the edge repeat the last one
+      const Index column = lesser<Index>(first_column + threadIdx.x / LANES * COLUMNS + i, p.columns - 1);
+      side.lines[i] = p.b_line(batch, column);
+      if constexpr (TWINNED) twin.lines[i] = p.twin_line(batch, column);
     }
-    sums = combine_over<LANES>(sums, [](Sums a, const Sums& b) { return added(a, b); });
-    if (threadIdx.x % LANES == 0 && wanted < vectors) p.store(inputs, batch, row, vector, sums);
+    const auto for_each_piece = [&](Index first, auto visit) {
+#pragma unroll
+      for (int step = 0; step < AHEAD; ++step) visit(step, first + step * LANES + threadIdx.x % LANES);
+    };
+    const auto load = [&](int step, Index piece) {
+      const bool exists = CODE_BITS > 0 || piece < pieces;  // codes are finite, so past the end the last ones will do
+      const Index chunk = (CODE_BITS > 0 ? lesser(piece, pieces - 1) : piece) * SPAN;
+#pragma unroll
+      for (int i = 0; i < COLUMNS; ++i) {
+        side.held[step][i].start(exists, [&] { return p.b(side.lines[i], chunk); });
+        if constexpr (TWINNED) twin.held[step][i].start(exists, [&] { return p.twin(twin.lines[i], chunk); });
+      }
+    };
+    for_each_piece(0, load);
+    if constexpr (Problem::B_IS_CONSTANT) await_inputs();
+
+    const Index column = first_column + threadIdx.x;
+    const bool stores = threadIdx.x < BLOCK_COLUMNS && column < p.columns;
+    typename Problem::Inputs_store inputs = {};
+    if (stores) inputs = p.store_inputs(batch, row, column);
+    if constexpr (Problem::NORMALIZES) normalize_row(p, batch, row);
+    else copy_row(p, batch, row, 0);
+    __syncthreads();
+
+#pragma unroll 1
+    for (Index first = 0;;) {
+      for_each_piece(first, [&](int step, Index piece) {
+        Vec<Chunks, SPAN> left;
+#pragma unroll
+        for (int i = 0; i < SPAN; ++i) left.at[i] = row_in_lds()[i * STRIDE + (SEGMENTED ? u32(piece) % PIECES : piece)];
+        side.multiply(step, left);
+        if constexpr (TWINNED) twin.multiply(step, left);
+      });
+      first += LANES * AHEAD;
+      if ((!SEGMENTED && LANES * AHEAD >= PIECES) || first >= pieces) break;
+      for_each_piece(first, load);
+      if constexpr (SEGMENTED) {
+        if (u32(first) % PIECES != 0) continue;
+        __syncthreads();
+        copy_row(p, batch, row, first * SPAN);
+        __syncthreads();
+      }
+    }
+
+    Sums* const parts = reinterpret_cast<Sums*>(row_in_lds() + SPAN * STRIDE);
+    side.hand_in(parts, 0);
+    if constexpr (TWINNED) twin.hand_in(parts, 1);
+    __syncthreads();
+    if (!stores) return;
+    Sums sums = parts[threadIdx.x];
+#pragma unroll
+    for (int part = 1; part < PARTS; ++part) sums = added(sums, parts[part * BLOCK_COLUMNS + threadIdx.x]);
+    p.store(inputs, batch, row, column, sums);
   }
 };
 

@@ -26,11 +26,11 @@ struct Winograd {
   }
 
   // A tile for each point, which a `Single` copies.
-  template <class Single, int STEP>
+  template <class Single, class Fetched, int STEP>
   struct Copy : Single {
     static constexpr int SIZE = POINTS * Single::SIZE;
 
-    Vec<Bits<sizeof(Chunk)>, POINTS> inputs[Single::PASSES];
+    Vec<Held<Fetched>, POINTS> inputs[Single::PASSES];
 
     static __host__ __device__ constexpr int at(int row, int column) {
       return u32(column) / STEP * Single::SIZE + Single::at(row, u32(column) % STEP);
@@ -43,7 +43,7 @@ struct Winograd {
         if (!Single::takes_part(pass)) continue;
 #pragma unroll
         for (int input = 0; input < POINTS; ++input)
-          inputs[pass].at[input] = Single::start(inside(pass), [&] { return fetch(pass, input); });
+          inputs[pass].at[input].start(inside(pass), [&] { return fetch(pass, input); });
       }
     }
 
@@ -56,7 +56,8 @@ struct Winograd {
         for (int i = 0; i < Single::LENGTH; ++i) {
           Vec<float, POINTS> values;
 #pragma unroll
-          for (int input = 0; input < POINTS; ++input) values.at[input] = bit_cast<float>(inputs[pass].at[input].words[i]);
+          for (int input = 0; input < POINTS; ++input)
+            values.at[input] = bit_cast<float>(inputs[pass].at[input].template chunk<float>(0).words[i]);
           values = at_points(values);
 #pragma unroll
           for (int point = 0; point < POINTS; ++point) chunks.at[point].words[i] = bit_cast<u32>(values.at[point]);
@@ -68,7 +69,7 @@ struct Winograd {
   };
 
   template <class T, class Fetched, class, int ROWS, int STEP, int THREADS, Lie LIE>
-  using LeftCopy = Copy<TileCopy<T, Fetched, StagedTransport, ROWS, STEP, THREADS, LIE>, STEP>;
+  using LeftCopy = Copy<TileCopy<T, Fetched, StagedTransport, ROWS, STEP, THREADS, LIE>, Fetched, STEP>;
 
   template <class Problem>
   static ROCM_EP_INLINE auto left_depth(const Problem& p) {

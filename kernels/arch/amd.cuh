@@ -92,6 +92,31 @@ typedef float Floats2 __attribute__((vector_size(8)));
 typedef float Floats4 __attribute__((vector_size(16)));
 typedef float Floats8 __attribute__((vector_size(32)));
 
+// An element's address. A load adds an unsigned offset in bytes by itself, where any other takes a 64-bit sum.
+// The compiler gives 32-bit offsets only to a tensor of at most 2^30 elements.
+template <class T, class Index>
+ROCM_EP_INLINE const T* element_at(const T* tensor, Index offset) {
+  if constexpr (sizeof(Index) > 4 || sizeof(T) > 4) return tensor + offset;
+  else return reinterpret_cast<const T*>(reinterpret_cast<const u8*>(tensor) + static_cast<u32>(offset) * u32(sizeof(T)));
+}
+
+// Of two float16 values in a word.
+ROCM_EP_INLINE u32 add_pairs(u32 a, u32 b) { return bit_cast<u32>(bit_cast<Halves2>(a) + bit_cast<Halves2>(b)); }
+ROCM_EP_INLINE u32 multiply_pairs(u32 a, u32 b) { return bit_cast<u32>(bit_cast<Halves2>(a) * bit_cast<Halves2>(b)); }
+
+// (word & mask) | bits, in one instruction. That has no room for two constants.
+ROCM_EP_INLINE u32 masked_onto(u32 word, u32 mask, u32 bits) {
+#ifndef EMULATOR_WAVE_SIZE
+  asm("" : "+v"(bits));
+#endif
+  return (word & mask) | bits;
+}
+
+// Four of the eight bytes, of which `low` has the first four.
+ROCM_EP_INLINE u32 permute_bytes(u32 high, u32 low, Vec<u32, 4> places) {
+  return __builtin_amdgcn_perm(high, low, places.at[0] | places.at[1] << 8 | places.at[2] << 16 | places.at[3] << 24);
+}
+
 // In MFMA and WMMA alike, a lane holds SLICE consecutive values of K from row (or column) `lane % 16`,
 // and each group of 16 lanes takes the next slice, wrapping round at the end.
 // The order of K is free as long as both operands agree, so a step can be several instructions on one read of LDS.

@@ -1,6 +1,7 @@
 // AMD Instinct (gfx908, gfx90a, gfx942, gfx950): MFMA, in float16 and in true float32.
 #pragma once
 #include "arch/gcn.cuh"
+#include "arch/pair_dot.cuh"
 #include "arch/signed_dot.cuh"
 
 namespace rocm_ep {

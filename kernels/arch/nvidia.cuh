@@ -43,6 +43,32 @@ ROCM_EP_INLINE void keep_order() {}
 template <class T, int N>
 ROCM_EP_INLINE void settle(Vec<T, N>&) {}
 
+template <class T, class Index>
+ROCM_EP_INLINE const T* element_at(const T* tensor, Index offset) {
+  return tensor + offset;
+}
+
+// Of two float16 values in a word.
+ROCM_EP_INLINE u32 add_pairs(u32 a, u32 b) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+ROCM_EP_INLINE u32 multiply_pairs(u32 a, u32 b) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// (word & mask) | bits, in one instruction.
+ROCM_EP_INLINE u32 masked_onto(u32 word, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));
+  return word;
+}
+
+// Four of the eight bytes, of which `low` has the first four.
+ROCM_EP_INLINE u32 permute_bytes(u32 high, u32 low, Vec<u32, 4> places) {
+  return __byte_perm(low, high, places.at[0] | places.at[1] << 4 | places.at[2] << 8 | places.at[3] << 12);
+}
+
 ROCM_EP_INLINE float widen(f16 value) {
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));

@@ -1,6 +1,7 @@
 // AMD gfx11: WMMA. Both halves of a wave hold all of K, and they take alternate rows of the result.
 #pragma once
 #include "arch/mixed_dot.cuh"
+#include "arch/pair_dot.cuh"
 #include "arch/rdna.cuh"
 
 namespace rocm_ep {

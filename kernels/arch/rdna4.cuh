@@ -1,6 +1,7 @@
 // AMD gfx12: WMMA. Each half of a wave holds half of K, and eight consecutive rows of the result.
 #pragma once
 #include "arch/mixed_dot.cuh"
+#include "arch/pair_dot.cuh"
 #include "arch/rdna.cuh"
 
 namespace rocm_ep {

@@ -21,6 +21,7 @@ class Atom:
     name: str  # its class in kernels/
     depth: int  # the extent along K of one step
     dot: str = "ScalarDot"  # what a GEMV uses in its place
+    code_dot: str = "ScalarDot"  # and with weights of 4 or 8 bits
     reads_swizzled: bool = False  # it can read tiles that are swizzled in LDS, or run across K. Others' are turned.
     chains: bool = False  # its sums can be the next product's left operand without leaving their registers
     widens: bool = False  # it converts its operands to 32 bits, and multiplies those
@@ -69,13 +70,20 @@ _TURING = Target("", "nvidia", "turing.cuh", 32, 64 * _KIB, _FMA_HALF, _FMA_FLOA
 
 _CDNA = replace(
     _GCN,
-    half_atom=Atom("MfmaHalf", 16, chains=True),
+    half_atom=Atom("MfmaHalf", 16, code_dot="PackedDot", chains=True),
     float_atom=Atom("MfmaFloat", 16, chains=True),
     byte_atom=Atom("MfmaBytes", 64, "ByteDot"),
     dnn_channels_last=True,
 )
-_RDNA2 = replace(_RDNA, header="rdna2.cuh", half_atom=Atom("DotHalf", 8), byte_atom=Atom("DotBytes", 16, "ByteDot"))
-_WMMA = replace(_RDNA, half_atom=Atom("WmmaHalf", 16, chains=True), byte_atom=Atom("WmmaBytes", 32, "ByteDot"))
+_RDNA2 = replace(
+    _RDNA,
+    header="rdna2.cuh",
+    half_atom=Atom("DotHalf", 8, code_dot="PackedDot"),
+    byte_atom=Atom("DotBytes", 16, "ByteDot"),
+)
+_WMMA = replace(
+    _RDNA, half_atom=Atom("WmmaHalf", 16, code_dot="PackedDot", chains=True), byte_atom=Atom("WmmaBytes", 32, "ByteDot")
+)
 _AMPERE = replace(
     _TURING,
     header="ampere.cuh",

@@ -114,7 +114,8 @@ def draft_variant(
     """Selects, schedules, generates and assembles. The variant's kernels and weights go into `tables`."""
     selection = select(lowered, target, options, tuning)
     dataflow = selection.dataflow
-    scheduled, checked = schedule(dataflow.region, fp16_enable=options.fp16_enable), tuple[int, ...]()
+    scheduled = schedule(dataflow.region, fp16_enable=options.fp16_enable, is_timed=tuning.observed or tuning.trial)
+    checked: tuple[int, ...] = ()
     if tuning.observed:
         scheduled, checked = with_checked_outputs(scheduled, selection.criteria)
     results = scheduled.region.results

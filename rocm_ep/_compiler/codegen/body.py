@@ -92,7 +92,7 @@ class Body(IndexWriter):
             case Form.INTEGER:
                 text = self.index(expression.dims[0], "Index" if expression.dtype == BOOL else "i64")
             case Form.LOAD:
-                text = f"widen({self._loaded_vector(expression)}.vector().at[{self.places[expression][1]}])"
+                text = f"widen({self.loaded_vector(expression)}.vector().at[{self.places[expression][1]}])"
             case Form.CAST:
                 text = _conversion(self.value(expression.operands[0]), expression.operands[0].dtype, expression.detail)
             case Form.CHECK:
@@ -115,15 +115,17 @@ class Body(IndexWriter):
 
     def _constant(self, expression: Expression) -> str:
         value, type_name = np.frombuffer(expression.detail, expression.dtype)[0].item(), C_NAMES[expression.dtype]
-        if abs(value) <= LARGEST_LITERAL and value * 2 % 1 == 0:
+        if _is_literal(expression):
             return f"{type_name}({value + 0 if isinstance(value, bool) else value})"
         if abs(value) == np.inf:
             return f"({'-' * (value < 0)}infinity<{type_name}>())"
         return self.parameters.add(type_name, int.from_bytes(expression.detail, "little", signed=True))
 
-    def _loaded_vector(self, load: Expression) -> str:
-        vector, mask = self.places[load][0], load.operands[0]
-        type_name = f"Loaded<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {vector.length}>"
+    def _vector_type(self, load: Expression) -> str:
+        return f"Loaded<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {self.places[load][0].length}>"
+
+    def loaded_vector(self, load: Expression) -> str:
+        vector, mask, type_name = self.places[load][0], load.operands[0], self._vector_type(load)
         writer = self.early if self.early is not None and self.early.covers(load.variables) else self
         address = writer.address(load.detail, vector)
         if mask is scalar.TRUE:
@@ -131,6 +133,39 @@ class Body(IndexWriter):
         else:
             text = f"start_load<{vector.length}>({address}, {writer.value(mask)})"
         return self.define(type_name, text) if writer is self else writer.export(type_name, text)
+
+
+class Start(Body):
+    """A hook of a main loop that only loads."""
+
+    def address(self, tensor: Tensor, vector: Vector, *, written: bool = False) -> str:
+        return f"element_at({self.parameters.pointer(tensor, written=written)}, Index({self.index(vector.offset)}))"
+
+
+class Finish(Body):
+    """A method of the struct that `start` returns. It does arithmetic alone, on that struct's fields."""
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start.parameters, {}, start.places)
+        self._start = start
+
+    def _write(self, expression: Expression) -> str:
+        if expression.form in (Form.INTEGER, Form.CHECK) or (
+            expression.form is Form.CONSTANT and not _is_literal(expression)
+        ):
+            return self._field(C_NAMES[expression.dtype], self._start.value(expression))
+        return super()._write(expression)
+
+    def loaded_vector(self, load: Expression) -> str:
+        return self._field(self._vector_type(load), self._start.loaded_vector(load))
+
+    def _field(self, type_name: str, text: str) -> str:
+        return self._start.export(type_name, text).replace("early.", "this->")
+
+
+def _is_literal(constant: Expression) -> bool:
+    value = np.frombuffer(constant.detail, constant.dtype)[0].item()
+    return bool(abs(value) <= LARGEST_LITERAL and value * 2 % 1 == 0)
 
 
 def _conversion(text: str, source: DType, stored: DType) -> str:

@@ -16,7 +16,7 @@ from rocm_ep._compiler.schedule.steps import Control, Copy, Schedule
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.select import Selection
 from rocm_ep._compiler.selection.tuning import Label
-from rocm_ep._compiler.symbolic.operations import floor_div
+from rocm_ep._compiler.symbolic.operations import floor_div, select
 from rocm_ep._toolchain.source import KernelSource
 
 # Importing a skeleton's module declares its generator.
@@ -82,8 +82,10 @@ def _generate(
             )
             launch = replace(launch, label=labels[step.destination])
             steps.append(launch if step.aliasing_output is None else AliasedCopy(step, launch))
-        elif step.root.size != 0 or isinstance(step.primitive, MultiOutput):
+        elif step.needed != 0 and (step.root.size != 0 or isinstance(step.primitive, MultiOutput)):
             launches = [launch for launch in cache.launches(step) if launch.blocks != 0]
+            if step.needed != 1:
+                launches = [replace(launch, blocks=select(step.needed, launch.blocks, 0)) for launch in launches]
             for launch in launches:
                 on_source(launch.source)
             steps += (launch if launch.label.text else replace(launch, label=labels[step.root]) for launch in launches)

@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from rocm_ep._compiler.codegen.body import Body, Places, plan_loads
+from rocm_ep._compiler.codegen.body import Body, Finish, Places, Start, plan_loads
 from rocm_ep._compiler.codegen.launch import Environment, Launch
 from rocm_ep._compiler.codegen.parameters import Parameters
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
-from rocm_ep._compiler.primitives.expression import Expression, Form
+from rocm_ep._compiler.primitives.expression import Expression, Form, walk
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Store
 from rocm_ep._compiler.selection.main_loops import MainLoop
@@ -37,6 +37,7 @@ extern "C" __global__ void __launch_bounds__({bounds}) {symbol}({declarations}) 
 }}
 """
 _MOST_LANES = 8
+_MOST_HELD_WORDS = 9  # a chunk of float16 that is loaded as floats, and a mask
 
 
 def store_width(environment: Environment, stores: Sequence[Store]) -> int:
@@ -69,6 +70,14 @@ def _padded_loads(values: Sequence[Expression]) -> list[Expression]:
     return list(found) if is_masked and len(set(masks)) == len(set(paddings)) == 1 else []
 
 
+def _held_words(values: Sequence[Expression], places: Places, environment: Environment) -> int:
+    """At most, the registers that keep the values' loads and indices until the values are computed."""
+    vectors = {(load.detail, load.operands[0], vector) for load, (vector, _) in places.items()}
+    masks = {load.operands[0] for load in places}
+    indices = sum(part.form is Form.INTEGER for part in walk(values, masks))
+    return indices + sum(-(-vector.length * environment.storage(tensor).itemsize // 4) for tensor, _, vector in vectors)
+
+
 class ProblemWriter:
     def __init__(self, environment: Environment, header: str) -> None:
         """`header` is the file of kernels/ that has the skeleton."""
@@ -82,7 +91,7 @@ class ProblemWriter:
         self.parameters.must_fit(dim)
 
     def constant(self, name: str, value: int | bool) -> None:
-        self._members.append(f"static constexpr {type(value).__name__} {name} = {str(value).lower()};")
+        self._members.append(_constant(name, value))
 
     def type_alias(self, name: str, dtype: DType) -> None:
         self._members.append(f"using {name} = {C_NAMES[dtype]};")
@@ -109,7 +118,8 @@ class ProblemWriter:
     ) -> None:
         """The hooks `name_line(line...)` and `name(line, names...)`, which gives a vector of values.
 
-        With `may_copy`, a vector that lies in memory as it is wanted is given by its address.
+        With `may_copy`, a vector that lies in memory as it is wanted is given by its address, and any other as its
+        loads, if those are few. The kernel can then put off waiting for them.
         """
         places = plan_loads(values)
         early = Body(self.parameters, line, places)
@@ -119,11 +129,42 @@ class ProblemWriter:
         elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
             fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}, Index>", values[0].operands
             result = f"{{{self._source(body, load, inside)}, {body.value(padding)}}}"
+        elif may_copy and 0 < _held_words(values, places, self.environment) <= _MOST_HELD_WORDS:
+            keeps_zeros = all(value.form is Form.LOAD for value in values)
+            traits = {"LENGTH": len(values), "KEEPS_ZEROS": keeps_zeros}
+            self.fetch_raw(name, line, names, {"values": (values, dtype)}, traits)
+            return
         else:
             fetched, result = f"Vec<{C_NAMES[dtype]}, {len(values)}>", body.vector(values, dtype)
         self._add_early(f"Line_{name}", f"{name}_line", early)
         self._members.append(f"using Fetched_{name} = {fetched};")
         self._add_function(fetched, name, [f"const Line_{name}& early", *_declare(names)], body, result)
+
+    def fetch_raw(
+        self,
+        name: str,
+        line: Names,
+        names: Names,
+        parts: Mapping[str, tuple[Sequence[Expression], DType]],
+        traits: Mapping[str, int | bool],
+    ) -> None:
+        """Like `fetch`, but the hook only loads. Its result has the traits, and a method that computes each part."""
+        places = plan_loads([value for values, _ in parts.values() for value in values])
+        early = Body(self.parameters, line, places)
+        start = Start(self.parameters, names, places, early)
+        members = [_constant(*trait) for trait in traits.items()]
+        for part, (values, dtype) in parts.items():
+            finish, loaded = Finish(start), f"Loaded<{C_NAMES[dtype]}, {len(values)}>"
+            if is_one_vector(values, dtype, self.environment):
+                result = finish.loaded_vector(values[0])
+            else:
+                result = f"bit_cast<{loaded}>({finish.vector(values, dtype)})"
+            members += _function(loaded, part, (), finish, result)
+        members += (f"{type_name} {field};" for field, type_name in start.exports.items())
+        self._add_early(f"Line_{name}", f"{name}_line", early)
+        self._members += f"struct Fetched_{name} {{", *(f"  {member}" for member in members), "};"
+        declared = [f"const Line_{name}& early", *_declare(names)]
+        self._add_function(f"Fetched_{name}", name, declared, start, f"{{{', '.join(start.exports)}}}")
 
     def transform(self, name: str, names: Names, values: Sequence[Expression], results: int = 1) -> None:
         """The hooks `name_inputs(names...)` and `name(inputs, names..., results)`, which maps results to values."""
@@ -138,15 +179,17 @@ class ProblemWriter:
         lanes: Sequence[Bindings],
         result: DType | None,
         name: str = "store",
+        sides: int = 1,
     ) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
         Each lane binds the variables that the stores use.
+        With several `sides` there is one lane, with that many results.
         """
         bound = []
         for lane, bindings in enumerate(lanes):
             substitute = Substitution(bindings)
-            lane_result = None if result is None else scalar.result(result, lane)
+            lane_result = None if result is None or sides > 1 else scalar.result(result, lane)
             for store in stores:
                 value = rewrite(store.value, bindings, result=lane_result)
                 mask = store.mask if store.mask is scalar.TRUE else rewrite(store.mask, bindings)
@@ -157,7 +200,7 @@ class ProblemWriter:
             body.store(bound)
             self._add_function("void", name, _declare(names), body, None)
         else:
-            results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes)}>"
+            results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes) * sides}>"
             self._add_epilogue(name, names, values, results, "void", lambda body: body.store(bound))
 
     def end_to_end(self, name: str, hooks: Mapping[str, Dim]) -> None:
@@ -241,9 +284,17 @@ class ProblemWriter:
         self._add_function(struct, function, _declare(early.names), early, f"{{{', '.join(early.exports)}}}")
 
     def _add_function(self, returned: str, name: str, declared: Sequence[str], body: Body, result: str | None) -> None:
-        statements = body.statements if result is None else [*body.statements, f"return {result};"]
-        opening = f"ROCM_EP_INLINE {returned} {name}({', '.join(declared)}) const {{"
-        self._members += opening, *(f"  {statement}" for statement in statements), "}"
+        self._members += _function(returned, name, declared, body, result)
+
+
+def _function(returned: str, name: str, declared: Sequence[str], body: Body, result: str | None) -> list[str]:
+    statements = body.statements if result is None else [*body.statements, f"return {result};"]
+    opening = f"ROCM_EP_INLINE {returned} {name}({', '.join(declared)}) const {{"
+    return [opening, *(f"  {statement}" for statement in statements), "}"]
+
+
+def _constant(name: str, value: int | bool) -> str:
+    return f"static constexpr {type(value).__name__} {name} = {str(value).lower()};"
 
 
 def _declare(names: Names) -> list[str]:

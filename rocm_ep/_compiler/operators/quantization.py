@@ -7,7 +7,7 @@ import numpy as np
 from rocm_ep._compiler.operators.cast import rounded
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
-from rocm_ep._compiler.operators.packed import decoded_on_read
+from rocm_ep._compiler.operators.packed import decoded_on_read, dequantized
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant
 from rocm_ep._compiler.primitives.dtypes import (
@@ -137,8 +137,18 @@ def dequantize_linear(
     def element(index: Index) -> Expression:
         return scalar.cast(from_code(read(x, index), scale_at(index), zero_point_at(index)), compute_type(dtype))
 
+    def from_unsigned(index: Index) -> Expression:
+        code, zero = (scalar.cast(value, INT32) for value in (read(x, index), zero_point_at(index)))
+        if least := int(lowest(x.dtype)):
+            code, zero = scalar.subtract(code, least), scalar.subtract(zero, least)
+        return scalar.cast(dequantized(code, scale_at(index), zero, bits), compute_type(dtype))
+
     # Weights are quantised in blocks to save memory. Others are folded, which lets their kernel lay them out.
-    return (decoded_on_read if block_size and is_constant(x) else compute)(x.shape, dtype, element)
+    if not (block_size and is_constant(x)):
+        return compute(x.shape, dtype, element)
+    bits = 0 if x.dtype in SMALL_FLOATS else (int(highest(x.dtype)) - int(lowest(x.dtype))).bit_length()
+    has_codes = bits in functions.DEQUANTIZED and (zero_point is None or zero_point.dtype == x.dtype)
+    return decoded_on_read(x.shape, dtype, from_unsigned if has_codes else element)
 
 
 def quantized_by_range(x: Tensor, separate: int = 0) -> Sequence[Tensor]:

@@ -75,3 +75,7 @@ STEP_FUNCTIONS = COMPARISONS | {FLOOR, CEIL, ROUND, REAL_MOD, REAL_FLOOR_MOD}
 # Marks a value that is decoded from compressed weights wherever it is read. The host cannot evaluate it, so neither
 # constant folding nor a kernel's packing of its operands expands them.
 DECODED = Function("decoded", "{0}", None, 0)
+# A weight from its code, its scale and its zero point, by the code's bits. A code is never negative, and neither is a
+# zero point that is an integer.
+DEQUANTIZED = {bits: Function(f"dequantized_{bits}", "({0} - {2}) * {1}", None, 3) for bits in (2, 4, 8)}
+BIT_FIELD = Function("bit_field", "{0} >> {1} & {2}", lambda word, shift, mask: word >> shift & mask)

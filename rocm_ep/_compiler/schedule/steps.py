@@ -10,6 +10,7 @@ from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.scalar import TRUE
 from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Primitive, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
+from rocm_ep._compiler.symbolic.polynomial import Dim
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Group:
     # The epilogue, in terms of the primitive's loop and result. Only a map or a skeleton has one.
     stores: tuple[Store, ...]
     fused: tuple[Tensor, ...] = ()  # the maps that it computes besides its root, whether or not they are stored
+    needed: Dim = 1  # where it is false, the readers do this work themselves
 
     @property
     def written(self) -> tuple[Tensor, ...]:

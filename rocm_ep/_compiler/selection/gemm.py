@@ -9,14 +9,16 @@ from rocm_ep._compiler.primitives.build import is_foldable, natural_order, stati
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT8, INT32
 from rocm_ep._compiler.primitives.expression import Expression, loads
-from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Reducer, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import Contraction, Loop, Normalizer, Reducer, Reduction, Tensor
+from rocm_ep._compiler.selection.codes import find_codes
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.dnn_library import LibraryOffer, offer_to_library
 from rocm_ep._compiler.selection.few_filters import with_taps_as_columns
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.selection.sliding import find_slide
 from rocm_ep._compiler.selection.tile_choice import TileChoice
-from rocm_ep._compiler.selection.tiles import GemmShape
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv
+from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import count, extents
 from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, factors, walk_factors
@@ -33,6 +35,19 @@ class Gemm(Contraction):
     shape: GemmShape = field(compare=False)
     tilings: Tilings = field(compare=False)
     offer: LibraryOffer | None = field(compare=False)
+    # The rest is work of other kernels that the schedule has handed to its GEMV. The tiles still need those kernels.
+    normalizer: Normalizer | None = None  # `left` is `rescaled`, of the result of normalising `source` over the depth
+    epsilon: float = 0.0
+    source: Expression | None = None
+    rescaled: Expression | None = None
+    twin: Expression | None = None  # another GEMM's right operand. That has the same left one,
+    twin_value: Expression | None = None  # and stores this, of its result,
+    twin_load: Expression | None = None  # which this one's epilogue reads so.
+    is_twin: bool = False  # a later GEMM's GEMV does its work
+
+    @property
+    def takes_gemv(self) -> Dim:
+        return dims.any_of(chosen for choice, chosen in self.tilings if isinstance(choice.tiling, Gemv))
 
 
 def select_gemm(
@@ -44,13 +59,15 @@ def select_gemm(
         return replace(tensor, primitive=Reduction(contraction.loop, Reducer.SUM, contraction.depth, term))
     unsigned_left = left.detail is functions.LESS_128 and not is_foldable(left)
     has_weights = can_pack(right, contraction.batch + contraction.columns, contraction.depth)
+    unit = replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left)
+    codes = find_codes(right, contraction.depth, unit.dtype)
     shape = GemmShape(
-        replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left),
+        unit,
         batch=count(contraction.batch),
         rows=count(contraction.rows),
         columns=count(contraction.columns),
         depth=count(contraction.depth),
-        transposed=not has_weights and _runs_along_columns(contraction),
+        transposed=not has_weights and not codes and _runs_along_columns(contraction),
         gathers=sum(variable.extent != 1 for variable in contraction.depth) > 1,
         scattered=_is_scattered(contraction),
         has_weights=has_weights,

@@ -25,9 +25,13 @@ class Operands(enum.Enum):
 
     PLAIN = "along K"
     PATCHES = "as a convolution"
-    DECODED = "with quantised weights"
+    FOUR_BITS = "with 4-bit weights"
+    EIGHT_BITS = "with 8-bit weights"
     TRANSPOSED = "across K"
     TRANSFORMED = "as a transformed convolution"
+
+
+CODE_BITS = {Operands.FOUR_BITS: 4, Operands.EIGHT_BITS: 8}
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,15 @@ class GemmLoop:
     operands: Operands
     splits: bool = False
 
+    @property
+    def dot(self) -> str:
+        """A GEMV's."""
+        return self.unit.atom.code_dot if self.operands in CODE_BITS else self.unit.atom.dot
+
     def __str__(self) -> str:
         unit = self.unit
         if isinstance(self.tiling, Gemv):
-            multiplier = f"{unit.atom.dot} of {unit.dtype}"
+            multiplier = f"{self.dot} of {unit.dtype}"
         else:
             multiplier = f"{'the group of ' * self.tiling.grouped}{unit.atom.name}, {unit.transport.value}"
         notes = ", unsigned" * unit.unsigned_left + ", split-K" * self.splits
@@ -123,7 +132,7 @@ MainLoop = GemmLoop | AttentionLoop | DecodingLoop | NormalizationLoop | Reducti
 
 def implied_by(loop: MainLoop) -> set[MainLoop]:
     """The loop, and those whose code is a part of its own."""
-    if not isinstance(loop, GemmLoop):
+    if not isinstance(loop, GemmLoop) or isinstance(loop.tiling, Gemv):
         return {loop}
     operands = (loop.operands, Operands.PLAIN) if loop.operands is Operands.PATCHES else (loop.operands,)
     return {replace(loop, operands=way, splits=splits) for way in operands for splits in (loop.splits, False)}
@@ -167,7 +176,7 @@ def _attention_loops(target: Target, unit: MatrixUnit) -> list[AttentionLoop]:
 
 
 def can_serve(tiling: Tiling, unit: MatrixUnit, operands: Operands, target: Target) -> bool:
-    if operands is Operands.DECODED and unit.dtype == INT8:
+    if operands in CODE_BITS and unit.dtype == INT8:
         return False
     if (operands is Operands.TRANSFORMED) != is_winograd(tiling):
         return False

@@ -4,15 +4,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.selection.main_loops import AttentionLoop, DecodingLoop, GemmLoop, Operands
+from rocm_ep._compiler.selection.main_loops import CODE_BITS, AttentionLoop, DecodingLoop, GemmLoop, Operands
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, fitted
 from rocm_ep._compiler.selection.winograd import OUTPUTS, POINTS, TAPS
 from rocm_ep._graph.model import Array
-from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
+from rocm_ep._runtime.selftest.solved_graph import SolvedGraph, Value
 
 SPLITS = 3
 _GEMV_ROWS, _GEMV_COLUMNS = 3, 24
-_GEMV_CHUNKS = 300  # more than a block has threads
+_GEMV_CHUNKS = 304  # more than a block has threads
 _WINDOW = 3
 _IMAGE_WIDTH = 3
 _BLOCK = 32  # weights that share a scale
@@ -26,8 +26,10 @@ def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
         _convolution(graph, loop, (-(-rows // _IMAGE_WIDTH), _IMAGE_WIDTH), columns, depth)
     elif loop.operands is Operands.TRANSFORMED:  # a line has two runs, of which one overhangs
         _convolution(graph, loop, (-(-rows // 2), 2 * OUTPUTS - 1), columns, depth * TAPS // POINTS)
-    elif loop.operands is Operands.DECODED:
-        _four_bit_product(graph, loop, rows, columns, depth + -depth % _BLOCK)
+    elif isinstance(loop.tiling, Gemv) and loop.unit.dtype.kind == "f":
+        _gated_layer(graph, loop, rows, columns, depth)
+    elif loop.operands in CODE_BITS:
+        _weighted(graph, loop, graph.input(graph.noise(rows, depth + -depth % _BLOCK, dtype=loop.unit.dtype)), columns)
     else:
         left, right = _operands(graph, loop, (rows, depth), (columns, depth))
         # A weight is packed along K and an input lies across it, and an atom has a load for each.
@@ -113,12 +115,26 @@ def _convolution(graph: SolvedGraph, loop: GemmLoop, size: tuple[int, int], filt
     graph.transposed(result, 0, 2, 3, 1)
 
 
-def _four_bit_product(graph: SolvedGraph, loop: GemmLoop, rows: int, columns: int, depth: int) -> None:
+def _gated_layer(graph: SolvedGraph, loop: GemmLoop, rows: int, columns: int, depth: int) -> None:
+    """One GEMV does all of it."""
     dtype = loop.unit.dtype
-    left, scales = graph.noise(rows, depth, dtype=dtype), graph.noise(columns, depth // _BLOCK, dtype=dtype)
-    pairs = graph.noise(columns, depth // _BLOCK, _BLOCK // 2, dtype=np.uint8)
-    codes = np.stack([pairs & 15, pairs >> 4], -1).reshape(columns, -1, _BLOCK)
-    weights = ((codes - 8.0) * scales[..., None]).reshape(columns, depth)
-    inputs = [graph.input(left), graph.constant(pairs), graph.constant(scales)]
-    answer = _product(left, weights)
-    graph.node("MatMulNBits", inputs, answer, domain="com.microsoft", K=depth, N=columns, block_size=_BLOCK)
+    x, gains = graph.noise(rows, depth, dtype=dtype), graph.noise(depth, dtype=dtype)
+    normalized = x / np.sqrt(np.mean(np.square(x, dtype=np.float64), -1, keepdims=True)) * gains
+    left = graph.node(
+        "RMSNormalization", [graph.input(x), graph.constant(gains)], normalized.astype(dtype), epsilon=0.0
+    )
+    first, second = (_weighted(graph, loop, left, columns) for _ in range(2))
+    graph.node("Sub", [first, second], first.array - second.array)
+
+
+def _weighted(graph: SolvedGraph, loop: GemmLoop, left: Value, columns: int) -> Value:
+    dtype, depth = loop.unit.dtype, left.array.shape[1]
+    if (bits := CODE_BITS.get(loop.operands)) is None:
+        weights = graph.noise(columns, depth, dtype=dtype)
+        return graph.node("MatMul", [left, graph.constant(weights.T)], _product(left.array, weights))
+    scales = graph.noise(columns, depth // _BLOCK, dtype=dtype)
+    stored = graph.noise(columns, depth // _BLOCK, _BLOCK * bits // 8, dtype=np.uint8)
+    codes = np.stack([stored & 15, stored >> 4], -1).reshape(columns, -1, _BLOCK) if bits == 4 else stored
+    answer = _product(left.array, ((codes - 2.0 ** (bits - 1)) * scales[..., None]).reshape(columns, depth))
+    inputs, sizes = [left, graph.constant(stored), graph.constant(scales)], {"K": depth, "N": columns, "bits": bits}
+    return graph.node("MatMulNBits", inputs, answer, domain="com.microsoft", block_size=_BLOCK, **sizes)

@@ -28,7 +28,12 @@ FAULTS = {
         "lesser(first + share, all_steps)",
         "lesser(first + share, all_steps - 1)",
     ),
-    "Gemv": ("gemv", "gemv.cuh", "chunk < chunks;", "chunk < chunks - 1;"),
+    "Gemv": (
+        "gemv",
+        "gemv.cuh",
+        "keep(u32 chunk, Chunks bits) {",
+        "keep(u32 chunk, Chunks bits) { if (chunk == 9) bits = {};",
+    ),
     "Attention": ("attention", "attention.cuh", "column - own < left ?", "column - own < left - 1 ?"),
     "Decoding": ("decoding", "decoding.cuh", "split < sharers; split +=", "split < sharers - 1; split +="),
     "Depthwise": ("depthwise", "depthwise.cuh", "tap_row < Problem::TAP_ROWS;", "tap_row < Problem::TAP_ROWS - 1;"),

@@ -113,7 +113,7 @@ def test_a_session_tunes_each_new_size_once(device):
 
 @pytest.mark.parametrize("fault", ["wrong", "unwritten"])
 def test_a_faster_candidate_that_disagrees_is_not_kept(device, monkeypatch, caplog, fault):
-    sound = gemm._gemv
+    sound = gemm.gemv_launch
 
     def faulty(*arguments):
         launch = sound(*arguments)
@@ -121,7 +121,7 @@ def test_a_faster_candidate_that_disagrees_is_not_kept(device, monkeypatch, capl
             return replace(launch, blocks=launch.blocks - 1)
         return replace(launch, arguments=tuple(192 if item == 200 else item for item in launch.arguments))
 
-    monkeypatch.setattr(gemm, "_gemv", faulty)
+    monkeypatch.setattr(gemm, "gemv_launch", faulty)
     model, proto = layer()
     (actual,) = gpu_session(proto, device, **TUNING).run(None, model.feeds)
     assert_close(actual, cpu_provider(proto)(model.feeds)[0])

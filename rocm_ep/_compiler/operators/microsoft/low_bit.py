@@ -7,7 +7,7 @@ from rocm_ep._compiler.operators.declaration import only, operator
 from rocm_ep._compiler.operators.matmul import matmul
 from rocm_ep._compiler.operators.microsoft import MICROSOFT
 from rocm_ep._compiler.operators.microsoft.activations import biased
-from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read
+from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read, dequantized
 from rocm_ep._compiler.operators.quantization import from_code
 from rocm_ep._compiler.operators.slicing import narrowed
 from rocm_ep._compiler.primitives import scalar
@@ -95,8 +95,7 @@ def matmul_n_bits(
             zero = _code(zero_points, (column, block), bits, valid)
         else:
             zero = read(zero_points, (column, block), valid)
-        code = scalar.cast(_code(b, (column, row), bits), zero.dtype)
-        return from_code(code, read(scales, (column, block), valid), zero)
+        return dequantized(_code(b, (column, row), bits), read(scales, (column, block), valid), zero, bits)
 
     if is_used != 1:
         ctx.require_equal(a.shape[-1], K, "the input has {} features, and K is {}")
