@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rocm_ep._compiler.primitives.dtypes import DType
-from rocm_ep._compiler.symbolic.polynomial import Dim, Leaf, Polynomial, bounds, variables, walk_factors
+from rocm_ep._compiler.symbolic.polynomial import NO_VARIABLES, Dim, Leaf, Polynomial, bounds, walk_factors
 
 # An index costs nothing up to this bulk and this depth, which leave room for a few reshapes.
 _FREE_BULK, _FREE_DEPTH = 256, 16
@@ -47,21 +47,27 @@ class Form(enum.Enum):
     CHECK = enum.auto()  # detail: a message; dims: an extent; operands: an index from data, and a mask
     RESULT = enum.auto()  # detail: a lane of what the kernel's skeleton has computed
 
+    __hash__ = object.__hash__  # Enum's is written in Python
+
 
 class Expression:
     """Immutable. Equal expressions are one object, so they compare by identity and share their work."""
 
-    __slots__ = ("__weakref__", "children", "detail", "dims", "dtype", "form", "lookups", "operands", "variables")
+    __slots__ = ("__weakref__", "below", "children", "detail", "dims", "dtype", "form", "lookups", "operands", "variables")
 
     def __init__(
         self, form: Form, dtype: DType, detail: Any, operands: tuple[Expression, ...], dims: tuple[Dim, ...]
     ) -> None:
         self.form, self.dtype, self.detail, self.operands, self.dims = form, dtype, detail, operands, dims
-        self.variables: frozenset[Leaf] = frozenset().union(*(o.variables for o in operands), *map(variables, dims))
-        if form is Form.RESULT:
-            self.variables = frozenset({SKELETON_RESULT})
-        looked_up = (lookup.expression for dim in dims for lookup in lookups_in(dim))
-        self.children: tuple[Expression, ...] = (*looked_up, *operands)
+        variables = frozenset({SKELETON_RESULT}) if form is Form.RESULT else NO_VARIABLES
+        for part in (*operands, *dims):
+            if not isinstance(part, int) and part.variables:
+                variables = variables | part.variables if variables else part.variables
+        self.variables: frozenset[Leaf] = variables
+        self.children: tuple[Expression, ...] = operands
+        if dims and _DATA in variables:
+            self.children = (*(lookup.expression for dim in dims for lookup in lookups_in(dim)), *operands)
+        self.below: list[Expression] | None = None  # what comes before it in a walk from it alone, once that is known
         self.lookups: dict[Dim, Lookup] = {}
 
     def __repr__(self) -> str:
@@ -120,7 +126,7 @@ def make(
         dtype,
         id(detail) if form is Form.LOAD else detail,
         tuple(map(id, operands)),
-        tuple(dim if isinstance(dim, int) else dim.fingerprint for dim in dims),
+        tuple([dim if isinstance(dim, int) else dim.fingerprint for dim in dims]),
     )
     expression = _interned.get(key)
     if expression is None:
@@ -130,12 +136,24 @@ def make(
 
 def walk(roots: Iterable[Expression], skip: Container[Expression] = ()) -> list[Expression]:
     """Every expression under `roots`, once, each after its children. It does not go into those in `skip`."""
+    if skip or not isinstance(roots, (list, tuple)) or len(roots) != 1:
+        return _walk(roots, skip)
+    root: Expression = roots[0]
+    if root.below is None:
+        root.below = _walk(root.children, ()) if root.children else []
+    return [*root.below, root]
+
+
+def _walk(roots: Iterable[Expression], skip: Container[Expression]) -> list[Expression]:
     order: dict[Expression, None] = {}
     path: list[Expression] = []
     pending = [iter(roots)]  # for the roots, and then for each of `path`, the children that are still to come
     while pending:
         for child in pending[-1]:
             if child not in order and child not in skip:
+                if not child.children:
+                    order[child] = None
+                    continue
                 path.append(child)
                 pending.append(iter(child.children))
                 break

@@ -20,9 +20,7 @@ def read(tensor: Tensor, index: Sequence[Dim], mask: Expression = scalar.TRUE) -
     """The element at `index`. Where `mask` is false the value is 0, and the index may be out of range."""
     if mask is scalar.FALSE or 0 in tensor.shape:
         return scalar.constant(0, tensor.dtype)
-    index = tuple(
-        0 if extent == 1 else shortened(position) for position, extent in zip(index, tensor.shape, strict=True)
-    )
+    index = tuple([0 if extent == 1 else shortened(at) for at, extent in zip(index, tensor.shape, strict=True)])
     primitive = tensor.primitive
     if isinstance(primitive, Map) and primitive.evaluation is Evaluation.VIEW:
         return inline(primitive, index, mask)
@@ -44,7 +42,7 @@ def inline(primitive: Map, index: Index, mask: Expression) -> Expression:
 def masked(value: Expression, bindings: Mapping[Factor, Dim], mask: Expression) -> Expression:
     """The value with variables replaced, and 0 where `mask` is false."""
     bound = rewrite(value, bindings, mask=mask)
-    return bound if value.form is Form.LOAD else scalar.where(mask, bound, 0)
+    return bound if mask is scalar.TRUE or value.form is Form.LOAD else scalar.where(mask, bound, 0)
 
 
 def inline_maps(root: Expression, chosen: Callable[[Tensor], bool]) -> Expression:
@@ -70,6 +68,9 @@ def rewrite(
     substitute = Substitution(bindings or {})
     done: dict[Expression, Expression] = {}
     for old in walk([root]):
+        if old.form is Form.CONSTANT:
+            done[old] = old
+            continue
         for dim in old.dims if len(old.children) > len(old.operands) else ():
             for found in lookups_in(dim):
                 substitute.add(found, scalar.lookup(done[found.expression], found.extent))
@@ -91,11 +92,9 @@ def rewrite(
                     operands[0], dims[0], old.detail, scalar.call(functions.AND, mask, operands[1])
                 )
             case Form.LOAD:
-                load_mask = scalar.call(functions.AND, mask, operands[0])
+                load_mask = operands[0] if mask is scalar.TRUE else scalar.call(functions.AND, mask, operands[0])
                 replacement = on_load(old, dims, load_mask) if on_load else None
                 done[old] = replacement or read(old.detail, dims, load_mask)
             case Form.RESULT:
                 done[old] = result or old
-            case _:
-                done[old] = old
     return done[root]

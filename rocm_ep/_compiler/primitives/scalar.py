@@ -1,5 +1,6 @@
 """Builds scalar expressions, folding whatever is already known."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,12 +28,21 @@ from rocm_ep._graph.model import Array
 # A plain number takes the type of the expression beside it.
 Operand = Expression | int | float
 
+_ONLY_CONSTANTS = frozenset({Form.CONSTANT})
+_KNOWN_FORMS = _ONLY_CONSTANTS | {Form.INTEGER}
+
 
 def constant(value: Any, dtype: DType) -> Expression:
+    if isinstance(value, int):
+        return _whole_constant(value, dtype)
     dtype = compute_type(dtype)
-    if isinstance(value, int) and dtype in INTEGERS:
-        value %= 1 << 64  # NumPy has no wider integer
     return make(Form.CONSTANT, dtype, convert(np.asarray(value), dtype).tobytes())
+
+
+@functools.lru_cache(maxsize=1024)
+def _whole_constant(value: int, dtype: DType) -> Expression:
+    is_integer = compute_type(dtype) in INTEGERS
+    return constant(np.asarray(value % (1 << 64) if is_integer else value), dtype)  # NumPy has no wider integer
 
 
 TRUE = make(Form.CONSTANT, BOOL, b"\x01")
@@ -62,8 +72,9 @@ def as_dim(expression: Expression) -> Dim | None:
     """The expression as a Dim, if it is an integer or a bool that needs nothing from memory."""
     if expression.form is Form.INTEGER:
         return expression.dims[0]
-    value = constant_value(expression)
-    return None if value is None or expression.dtype in FLOATS else int(value)
+    if expression.form is not Form.CONSTANT or expression.dtype in FLOATS:
+        return None
+    return int(np.frombuffer(expression.detail, expression.dtype)[0])
 
 
 def inside(position: Dim, extent: Dim) -> Expression:
@@ -72,15 +83,18 @@ def inside(position: Dim, extent: Dim) -> Expression:
 
 def call(function: Function, *operands: Operand, dtype: DType | None = None) -> Expression:
     """Applies a function. The result has its first expression's type, unless `dtype` says otherwise."""
-    like = next(operand for operand in operands if isinstance(operand, Expression)).dtype
-    values = tuple(o if isinstance(o, Expression) else constant(o, like) for o in operands)
+    expressions = [operand for operand in operands if isinstance(operand, Expression)]
+    like, values = expressions[0].dtype, tuple(expressions)
+    if len(values) < len(operands):
+        values = tuple([o if isinstance(o, Expression) else constant(o, like) for o in operands])
     dtype = like if dtype is None else dtype
     if (simpler := _shortcut(function, values)) is not None:
         return simpler
-    if function.fold is not None and all(value.form is Form.CONSTANT for value in values):
+    forms = {value.form for value in values}
+    if function.fold is not None and forms == _ONLY_CONSTANTS:
         with np.errstate(all="ignore"):
             return constant(function.fold(*map(constant_value, values)), dtype)
-    if function.symbolic is not None and all(value.dtype in size_arithmetic.SYMBOLIC_TYPES for value in values):
+    if function.symbolic and forms <= _KNOWN_FORMS and all(v.dtype in size_arithmetic.SYMBOLIC_TYPES for v in values):
         known = [dim for value in values if (dim := as_dim(value)) is not None]
         if len(known) == len(values) and (dim := size_arithmetic.call(function, known, dtype)) is not None:
             return integer(dim, dtype)
@@ -107,6 +121,8 @@ def _shortcut(function: Function, operands: tuple[Expression, ...]) -> Expressio
 
 def convert(array: Array, dtype: DType) -> Array:
     """What the kernels' conversion gives, for an array."""
+    if array.dtype == dtype:
+        return array
     with np.errstate(all="ignore"):
         if array.dtype in FLOATS and dtype in SMALL_INTEGERS:
             whole = np.trunc(array.astype(np.float64))
@@ -217,7 +233,7 @@ def where(test: Expression, a: Operand, b: Operand) -> Expression:
     """Both sides are evaluated, so a load that could be out of range needs a mask of its own."""
     like = a if isinstance(a, Expression) else b
     assert isinstance(like, Expression)
-    sides = (side if isinstance(side, Expression) else constant(side, like.dtype) for side in (a, b))
+    sides = [side if isinstance(side, Expression) else constant(side, like.dtype) for side in (a, b)]
     return call(functions.WHERE, test, *sides, dtype=like.dtype)
 
 

@@ -7,7 +7,6 @@ positive there: with an empty extent, no thread uses the result.
 import enum
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
 from operator import attrgetter
 
 from rocm_ep._compiler.symbolic.polynomial import (
@@ -24,7 +23,6 @@ from rocm_ep._compiler.symbolic.polynomial import (
     common_divisor,
     constant_term,
     deep_parts,
-    factors,
     from_terms,
     never_negative,
     remembered,
@@ -50,6 +48,8 @@ class Kind(enum.Enum):
     SELECT = "select"
     BRACKET = "bracket"  # its operand, which arithmetic does not multiply out
 
+    __hash__ = object.__hash__  # Enum's is written in Python
+
 
 class Operation(Factor):
     def __init__(self, kind: Kind, operands: tuple[Dim, ...], low: int, high: int) -> None:
@@ -57,12 +57,15 @@ class Operation(Factor):
             min(max(low, -_FARTHEST_BOUND), _FARTHEST_BOUND - 1), min(max(high, 1 - _FARTHEST_BOUND), _FARTHEST_BOUND)
         )
         self.kind, self.operands = kind, operands
-        self.parts = tuple(chain.from_iterable(map(factors, operands)))
         self.youngest = _youngest(operands)
-        self.variables = frozenset().union(*map(variables, operands))
-        self.has_symbols = any(map(attrgetter("has_symbols"), self.parts))
-        self.from_data = any(map(attrgetter("from_data"), self.parts))
-        self.depth = 1 + max(map(attrgetter("depth"), self.parts))
+        for operand in operands:
+            if not isinstance(operand, int):
+                self.parts += operand.factors
+                self.variables |= operand.variables
+        for part in self.parts:
+            self.has_symbols |= part.has_symbols
+            self.from_data |= part.from_data
+            self.depth = max(self.depth, 1 + part.depth)
         if self.variables:
             self.varying_depth = 1 + max(map(attrgetter("varying_depth"), self.parts))
             self.bulk = sum(operand.bulk for operand in operands if isinstance(operand, Polynomial))
@@ -141,6 +144,7 @@ def _without(monomial: Monomial, part: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+@remembered
 def _divide(dividend: Dim, divisor: Dim) -> tuple[Dim, Dim]:
     """Long division: a quotient and a rest such that dividend == quotient * divisor + rest."""
     if isinstance(divisor, int):

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 _serials = itertools.count()
 _by_serial = attrgetter("serial")
 _MOST_RECURSIVE_DEPTH = 8
+NO_VARIABLES: frozenset[Leaf] = frozenset()
 _Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -34,7 +35,7 @@ class Factor:
     """
 
     youngest: Leaf
-    variables: frozenset[Leaf] = frozenset()
+    variables = NO_VARIABLES
     has_symbols = False
     from_data = False  # one of its symbols is a tensor's element, not an input's size
     parts: tuple[Factor, ...] = ()  # the factors of its operands, which are all older
@@ -46,6 +47,8 @@ class Factor:
         # Orders terms by age, so that equal work gives equal kernel source.
         self.serial = next(_serials)
         self.low, self.high = low, high
+        # By their terms, those in which this is the latest factor, so that equal ones are one object and die with it.
+        self.polynomials: dict[Terms, Polynomial] = {}
 
     @property
     def is_deep(self) -> bool:
@@ -54,7 +57,11 @@ class Factor:
 
     @cached_property
     def dim(self) -> Dim:
-        return self.low if self.low == self.high else Polynomial((((self,), 1),))
+        return self.low if self.low == self.high else self.polynomial((((self,), 1),))
+
+    def polynomial(self, terms: Terms) -> Polynomial:
+        """The terms are in order, and this is the latest of their factors."""
+        return self.polynomials.get(terms) or self.polynomials.setdefault(terms, Polynomial(terms, self))
 
     @property
     def ceiling(self) -> Dim:
@@ -113,28 +120,35 @@ class Variable(Leaf):
 
 
 class Polynomial:
-    """Immutable, and never constant: arithmetic gives a plain int where it can."""
+    """Immutable, and never constant: arithmetic gives a plain int where it can.
 
-    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        self.terms = terms
-        self._hash = hash(terms)
+    Two that are written alike are one object, which is sufficient for equal values but not necessary. So a layer
+    that repeats another's sizes finds all that is known about them.
+    """
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        """Whether the two are written alike, which is sufficient for equal values but not necessary."""
-        return isinstance(other, Polynomial) and self.terms == other.terms
+    def __init__(self, terms: Terms, latest: Factor) -> None:
+        self.terms, self._latest = terms, latest
+        self.fingerprint = object()  # a key that stands for it, and keeps no factor alive
+        youngest, variables = latest.youngest, latest.variables
+        for monomial, _ in terms:
+            for factor in monomial:
+                if factor is not latest:
+                    if factor.youngest.serial > youngest.serial:
+                        youngest = factor.youngest
+                    if not factor.variables <= variables:
+                        variables |= factor.variables
+        self.youngest: Leaf = youngest
+        self.variables: frozenset[Leaf] = variables
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int):
             return from_terms(self.terms + other.terms)
         if other == 0:
             return self
-        monomial, constant = self.terms[-1]
-        if monomial:
-            return Polynomial((*self.terms, ((), other)))
-        return Polynomial((*self.terms[:-1], ((), constant + other)) if constant + other else self.terms[:-1])
+        terms, (monomial, constant) = self.terms, self.terms[-1]
+        if not monomial:
+            terms, other = terms[:-1], constant + other
+        return self._latest.polynomial((*terms, ((), other)) if other else terms)
 
     __radd__ = __add__
 
@@ -142,7 +156,9 @@ class Polynomial:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        if isinstance(other, int):
+            return self + -other
+        return from_terms([*self.terms, *[(monomial, -scale) for monomial, scale in other.terms]])
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -151,23 +167,14 @@ class Polynomial:
         if isinstance(other, int):
             if other in (0, 1):
                 return self if other else 0
-            return Polynomial(tuple((monomial, scale * other) for monomial, scale in self.terms))
-        return from_terms((monomial_product(left, right), a * b) for left, a in self.terms for right, b in other.terms)
+            return self._latest.polynomial(tuple([(monomial, scale * other) for monomial, scale in self.terms]))
+        return from_terms([(monomial_product(m, n), a * b) for m, a in self.terms for n, b in other.terms])
 
     __rmul__ = __mul__
 
     @cached_property
-    def fingerprint(self) -> object:
-        """A key that is equal for equal polynomials, and keeps no factor alive."""
-        return tuple((tuple(map(_by_serial, monomial)), scale) for monomial, scale in self.terms)
-
-    @cached_property
     def factors(self) -> tuple[Factor, ...]:
-        return tuple(dict.fromkeys(factor for monomial, _ in self.terms for factor in monomial))
-
-    @cached_property
-    def youngest(self) -> Leaf:
-        return max((factor.youngest for factor in self.factors), key=_by_serial)
+        return tuple({factor: None for monomial, _ in self.terms for factor in monomial})
 
     @cached_property
     def has_symbols(self) -> bool:
@@ -180,13 +187,26 @@ class Polynomial:
         return sum(map(len, varying)) + sum(factor.bulk for factor in self.factors)
 
     @cached_property
-    def variables(self) -> frozenset[Leaf]:
-        return frozenset().union(*(factor.variables for factor in self.factors))
+    def bounds(self) -> tuple[int, int]:
+        low = high = 0
+        for monomial, scale in self.terms:
+            least, most = term_bounds(monomial, scale)
+            low, high = low + least, high + most
+        return low, high
 
     @cached_property
-    def bounds(self) -> tuple[int, int]:
-        ranges = [term_bounds(monomial, scale) for monomial, scale in self.terms]
-        return sum(low for low, _ in ranges), sum(high for _, high in ranges)
+    def ceiling(self) -> Dim:
+        parts: list[Dim] = []
+        for monomial, scale in self.terms:
+            if not any(factor.variables for factor in monomial):
+                parts.append(from_terms([(monomial, scale)]))
+            elif any(factor.low < 0 for factor in monomial):
+                parts.append(term_bounds(monomial, scale)[1])
+            elif scale > 0:
+                parts.append(scale * product(factor.ceiling for factor in monomial))
+            else:
+                parts.append(scale * product(factor.low if factor.variables else factor.dim for factor in monomial))
+        return total(parts)
 
     def __repr__(self) -> str:
         products = [
@@ -198,6 +218,7 @@ class Polynomial:
 
 Dim: TypeAlias = int | Polynomial
 Monomial: TypeAlias = tuple[Factor, ...]
+Terms: TypeAlias = tuple[tuple[Monomial, int], ...]
 
 
 def remembered(function: _Function) -> _Function:
@@ -219,7 +240,7 @@ def remembered(function: _Function) -> _Function:
     return cast(_Function, lookup)
 
 
-def terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
+def terms(dim: Dim) -> Terms:
     """The terms, highest degree first and the constant last."""
     if isinstance(dim, int):
         return (((), dim),) if dim else ()
@@ -231,11 +252,19 @@ def from_terms(parts: Iterable[tuple[Monomial, int]]) -> Dim:
     for monomial, scale in parts:
         scales[monomial] = scales.get(monomial, 0) + scale
     kept = [term for term in scales.items() if term[1]]
-    if not kept:
-        return 0
     if len(kept) > 1:
-        kept.sort(key=lambda term: (-len(term[0]), [factor.serial for factor in term[0]]))
-    return Polynomial(tuple(kept)) if kept[0][0] else kept[0][1]
+        kept.sort(key=_term_order)
+    if not kept or not kept[0][0]:
+        return kept[0][1] if kept else 0
+    latest = kept[0][0][-1]
+    for monomial, _ in kept:
+        if monomial and monomial[-1].serial > latest.serial:
+            latest = monomial[-1]
+    return latest.polynomial(tuple(kept))
+
+
+def _term_order(term: tuple[Monomial, int]) -> tuple[int, ...]:
+    return -len(term[0]), *map(_by_serial, term[0])
 
 
 def monomial_product(left: Monomial, right: Monomial) -> Monomial:
@@ -250,7 +279,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    return from_terms(term for dim in dims for term in terms(dim))
+    return from_terms([term for dim in dims for term in terms(dim)])
 
 
 def coefficients(dim: Dim) -> dict[Monomial, Dim]:
@@ -274,10 +303,10 @@ def common_divisor(dim: Dim) -> int:
 
 def sole_factor(dim: Dim) -> Factor | None:
     """The factor that `dim` is, if it is nothing more."""
-    match terms(dim):
-        case (((factor,), 1),):
-            return factor
-    return None
+    if isinstance(dim, int) or len(dim.terms) > 1:
+        return None
+    monomial, scale = dim.terms[0]
+    return monomial[0] if scale == len(monomial) == 1 else None
 
 
 def factors(dim: Dim) -> tuple[Factor, ...]:
@@ -316,7 +345,7 @@ def is_from_data(dim: Dim) -> bool:
 
 
 def variables(dim: Dim) -> frozenset[Leaf]:
-    return frozenset() if isinstance(dim, int) else dim.variables
+    return NO_VARIABLES if isinstance(dim, int) else dim.variables
 
 
 def bounds(dim: Dim) -> tuple[int, int]:
@@ -326,31 +355,24 @@ def bounds(dim: Dim) -> tuple[int, int]:
 def term_bounds(monomial: Monomial, scale: int) -> tuple[int, int]:
     low = high = scale
     for factor in monomial:
-        corners = (low * factor.low, low * factor.high, high * factor.low, high * factor.high)
-        low, high = min(corners), max(corners)
+        if low >= 0 and factor.low >= 0:
+            low, high = low * factor.low, high * factor.high
+        else:
+            corners = (low * factor.low, low * factor.high, high * factor.low, high * factor.high)
+            low, high = min(corners), max(corners)
     return low, high
 
 
 def ceiling(dim: Dim) -> Dim:
     """An upper bound of `dim` that has no variables."""
-    if not variables(dim):
-        return dim
-    parts: list[Dim] = []
-    for monomial, scale in terms(dim):
-        if not any(factor.variables for factor in monomial):
-            parts.append(from_terms([(monomial, scale)]))
-        elif any(factor.low < 0 for factor in monomial):
-            parts.append(term_bounds(monomial, scale)[1])
-        elif scale > 0:
-            parts.append(scale * product(factor.ceiling for factor in monomial))
-        else:
-            parts.append(scale * product(factor.low if factor.variables else factor.dim for factor in monomial))
-    return total(parts)
+    return dim if isinstance(dim, int) or not dim.variables else dim.ceiling
 
 
 def never_negative(dim: Dim) -> bool:
     """Whether `dim >= 0` can be proved."""
-    return bounds(dim)[0] >= 0 or (bool(variables(dim)) and bounds(ceiling(-dim))[1] <= 0)
+    if isinstance(dim, int):
+        return dim >= 0
+    return dim.bounds[0] >= 0 or (bool(dim.variables) and bounds(ceiling(-dim))[1] <= 0)
 
 
 class Substitution:
@@ -358,7 +380,7 @@ class Substitution:
 
     def __init__(self, replacements: Mapping[Factor, Dim]) -> None:
         self._known: dict[Factor, Dim] = {}
-        self._variables: frozenset[Leaf] = frozenset()
+        self._variables: set[Leaf] = set()
         self._first_uniform = math.inf  # the least age of a replaced factor that has no variables
         for factor, value in replacements.items():
             self.add(factor, value)
@@ -375,7 +397,17 @@ class Substitution:
             return dim
         if (factor := sole_factor(dim)) is not None:
             return self._factor(factor)
-        return total(scale * product(map(self._factor, monomial)) for monomial, scale in dim.terms)
+        parts: list[tuple[Monomial, int]] = []
+        for monomial, scale in dim.terms:
+            kept: list[Factor] = []
+            changed: Dim = 1
+            for factor in monomial:
+                if (value := self._factor(factor)) is factor.dim and not isinstance(value, int):
+                    kept.append(factor)
+                else:
+                    changed = changed * value
+            parts += [(monomial_product(tuple(kept), other), scale * times) for other, times in terms(changed)]
+        return from_terms(parts)
 
     def _is_untouched(self, item: Polynomial | Factor) -> bool:
         return item.variables.isdisjoint(self._variables) and item.youngest.serial < self._first_uniform
