@@ -1,6 +1,7 @@
 """Rewrites of the ONNX graph that keep its meaning. Each is a file, and runs over the whole graph in turn."""
 
 from rocm_ep._compiler.simplify.batch_norm import fold_batch_norm
+from rocm_ep._compiler.simplify.bodies import with_bodies_rewritten
 from rocm_ep._compiler.simplify.duplicates import merge_duplicates
 from rocm_ep._compiler.simplify.editor import Editor
 from rocm_ep._compiler.simplify.gelu import recognise_gelu
@@ -16,7 +17,8 @@ from rocm_ep._graph.model import Graph
 
 def simplify(graph: Graph) -> Graph:
     """The result has the same inputs and outputs. Only they are sure to be in its `types`."""
-    original, graph = graph, merge_duplicates(graph)
+    graph = merge_duplicates(original := with_bodies_rewritten(graph, simplify))
+    editor = Editor(graph)
     for rule in (
         recognise_layer_norm,
         recognise_rms_norm,
@@ -27,8 +29,8 @@ def simplify(graph: Graph) -> Graph:
         fold_upsampling,
         merge_sibling_products,
     ):
-        editor = Editor(graph)
         for node in graph.nodes:
             rule(editor, node)
-        graph = editor.finish()
+        if editor.has_changes:
+            editor = Editor(graph := editor.finish())
     return with_provenance(original, graph)

@@ -19,10 +19,15 @@ class Editor:
         self._producers = {name: node for node in graph.nodes for name in node.outputs}
         self._replacements: dict[int, tuple[Node, ...]] = {}
         self._constants = dict(graph.constants)
-        self._names = {*graph.inputs, *graph.constants, *self._producers}
         for node in graph.nodes:
             for name in dict.fromkeys(node.inputs + node.captures):
                 self.readers[name].append(node)
+        # A subgraph also has the names that it captures.
+        self._names = {*graph.inputs, *graph.outputs, *graph.constants, *self._producers, *self.readers}
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._replacements)
 
     def producer(self, name: str, op_type: str) -> Node | None:
         node = self._producers.get(name)
