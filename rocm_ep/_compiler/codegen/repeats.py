@@ -17,8 +17,8 @@ from rocm_ep._compiler.symbolic.polynomial import (
     Substitution,
     Symbol,
     Variable,
-    bounds,
     deep_parts,
+    sole_factor,
     terms,
 )
 
@@ -37,6 +37,7 @@ class _Outline:
         self.symbols: list[Symbol] = []
         self._environment = environment
         self._expressions: dict[Expression, int] = {}
+        self._polynomials: dict[Polynomial, object] = {}
         self._factors: dict[Factor, int] = {}
         self._parts: list[object] = []
         self._has_large_size = False
@@ -45,13 +46,19 @@ class _Outline:
 
     def _of(self, item: object) -> object:
         match item:
+            case int():
+                return item
+            case tuple():
+                return tuple(map(self._of, item))
             case Expression():
                 for part in walk([item], self._expressions):
                     parts = (part.form, part.dtype, self._detail(part), self._of((part.operands, part.dims)))
                     self._expressions[part] = self._add(parts)
                 return "expression", self._expressions[item]
             case Polynomial():
-                return tuple((tuple(map(self._factor, monomial)), scale) for monomial, scale in item.terms)
+                if item not in self._polynomials:
+                    self._polynomials[item] = tuple((tuple(map(self._factor, m)), scale) for m, scale in item.terms)
+                return self._polynomials[item]
             case Variable():
                 return "variable", self._factor(item)
             case Tensor():
@@ -61,8 +68,6 @@ class _Outline:
             case Group(primitive=primitive):
                 attributes = tuple(getattr(primitive, part.name) for part in fields(primitive) if part.compare)
                 return type(primitive), self._of((item.root, attributes, item.stores))
-            case tuple():
-                return tuple(map(self._of, item))
         return item
 
     def _add(self, description: object) -> int:
@@ -73,11 +78,7 @@ class _Outline:
         if part.form is not Form.LOAD:
             return self._of(part.detail)
         # Where a vector's lanes fix the index, a constant's elements become arguments, so it must be the same one.
-        is_spread = any(
-            len(monomial) == 1 and isinstance(monomial[0], Variable) and bounds(monomial[0].extent)[1] > _MOST_LANES
-            for dim in part.dims
-            for monomial, _ in terms(dim)
-        )
+        is_spread = any(map(_is_spread, part.dims))
         pinned = part.detail if isinstance(part.detail.primitive, Constant) and not is_spread else None
         return self._tensor(part.detail), pinned
 
@@ -103,6 +104,18 @@ class _Outline:
                 parts = (factor.extent, factor.expression if isinstance(factor, Lookup) else None)
             self._factors[factor] = self._add((type(factor), factor.low, factor.high, self._of(parts)))
         return self._factors[factor]
+
+
+def _is_spread(index: Dim) -> bool:
+    """Whether it has a term that takes more values than a vector has lanes."""
+    for factor in (monomial[0] for monomial, _ in terms(index) if len(monomial) == 1):
+        if isinstance(factor, Operation) and factor.kind is Kind.FLOOR_DIV and isinstance(factor.operands[1], int):
+            is_varying = isinstance(sole_factor(factor.operands[0]), Variable)
+        else:
+            is_varying = isinstance(factor, Variable)
+        if is_varying and factor.high >= _MOST_LANES:
+            return True
+    return False
 
 
 def _is_large_size(factor: Factor) -> bool:

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from onnx import defs
 
@@ -169,18 +170,30 @@ def _signature_mismatch(node: Node, operator: Operator) -> str | None:
     return None
 
 
+class _FormalInput(NamedTuple):
+    type_str: str
+    types: frozenset[str]
+    is_homogeneous: bool
+
+
+@functools.cache
+def _declared_by(schema: defs.OpSchema) -> tuple[Mapping[str, type], Sequence[_FormalInput]]:
+    """Each attribute's type, and the inputs. A schema copies these out of C++ whenever it is asked."""
+    attributes = {name: _ATTRIBUTE_TYPES.get(item.type, object) for name, item in schema.attributes.items()}
+    return attributes, [_FormalInput(x.type_str, frozenset(x.types), x.is_homogeneous) for x in schema.inputs]
+
+
 def _schema_mismatch(node: Node, schema: defs.OpSchema, types: Mapping[str, ValueType]) -> str | None:
     """Lowerings rely on what ONNX's checker would enforce."""
-    declared = schema.attributes
+    attributes, formals = _declared_by(schema)
     for name, value in node.attributes.items():
-        if name not in declared:
+        if name not in attributes:
             return f"attribute {name} is not part of version {node.opset}"
-        if not isinstance(value, _ATTRIBUTE_TYPES.get(declared[name].type, object)):
+        if not isinstance(value, attributes[name]):
             return f"attribute {name} has the wrong type"
     if not schema.min_input <= len(node.inputs) <= schema.max_input:
         return f"version {node.opset} does not take {len(node.inputs)} inputs"
     bound: dict[str, DType | None] = {}
-    formals = schema.inputs
     for position, name in enumerate(node.inputs):
         formal = formals[min(position, len(formals) - 1)]
         if not name or not formal.is_homogeneous:

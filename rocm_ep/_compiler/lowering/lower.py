@@ -6,6 +6,7 @@ from dataclasses import replace
 from rocm_ep._base.errors import CompileError, DeclinedError, ModelError, NeedsInputShapesError
 from rocm_ep._compiler.lowering.custom import lower_custom
 from rocm_ep._compiler.lowering.expansion import expand
+from rocm_ep._compiler.lowering.repeats import Outputs, SettledResults
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import find_operator
 from rocm_ep._compiler.operators.values import RunTimeValues
@@ -29,6 +30,7 @@ class _Namespace:
     def __init__(self, constants: Mapping[str, Array], outer: "_Namespace | None" = None) -> None:
         self.values: dict[str, Value] = {}
         self._constants, self._outer = constants, outer
+        self._settled = SettledResults()
 
     def knows(self, name: str) -> bool:
         return name in self.values or name in self._constants
@@ -45,9 +47,9 @@ class _Namespace:
             raise DeclinedError(f"{name!r} is not a tensor")
         return value
 
-    def lower_node(self, ctx: Context) -> Sequence[Value | None]:
+    def lower_node(self, ctx: Context) -> Outputs:
         node = ctx.node
-        outputs: Sequence[Value | None]
+        outputs: Outputs
         if custom := find_custom(node):
             outputs = lower_custom(ctx, custom, [self.tensor(name) for name in node.inputs if name])
         elif (operator := find_operator(node)) is None:
@@ -58,8 +60,12 @@ class _Namespace:
             inputs = [self.value(name) if name else None for name in node.inputs]
             while inputs and inputs[-1] is None:
                 inputs.pop()
-            results = operator.lower(ctx, *inputs, **node.attributes)
-            outputs = [results] if isinstance(results, Value) else results
+
+            def lower_afresh() -> Outputs:
+                results = operator.lower(ctx, *inputs, **node.attributes)
+                return [results] if isinstance(results, Value) else results
+
+            outputs = self._settled.outputs(ctx, inputs, lower_afresh)
         for position, name in enumerate(node.outputs):
             if name:
                 if position >= len(outputs) or (output := outputs[position]) is None:

@@ -1,5 +1,6 @@
 """Makes tensors out of Python functions of an index."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -87,7 +88,9 @@ def transposed(tensor: Tensor, permutation: Sequence[int]) -> Tensor:
 
 def reshaped(tensor: Tensor, shape: Sequence[Dim]) -> Tensor:
     """`shape` must have as many elements as the tensor."""
-    source = before_reshaping(tensor)
+    source, fixed = before_reshaping(tensor), static_shape(shape)
+    if isinstance(source.primitive, Constant) and fixed and source.size == math.prod(fixed) <= _MOST_TRACKED_ELEMENTS:
+        return from_array(source.primitive.array.reshape(fixed))
     result = compute(shape, source.dtype, lambda index: read(source, reshaped_index(index, shape, source.shape)))
     if isinstance(result.primitive, Map) and not is_constant(result):
         return replace(result, primitive=replace(result.primitive, reshapes=source))
@@ -141,7 +144,7 @@ def natural_order(loop: Loop, values: Iterable[Expression]) -> tuple[int, ...]:
 
 def _tracked(loop: Loop, value: Expression, dtype: DType) -> Tensor | None:
     shape = static_shape(extents(loop))
-    if shape is None or np.prod(shape, dtype=object) > _MOST_TRACKED_ELEMENTS:
+    if shape is None or math.prod(shape) > _MOST_TRACKED_ELEMENTS:
         return None
     if 0 not in shape and not all(isinstance(load.detail.primitive, Constant) for load in loads([value])):
         return None

@@ -53,7 +53,18 @@ class Form(enum.Enum):
 class Expression:
     """Immutable. Equal expressions are one object, so they compare by identity and share their work."""
 
-    __slots__ = ("__weakref__", "below", "children", "detail", "dims", "dtype", "form", "lookups", "operands", "variables")
+    __slots__ = (
+        "__weakref__",
+        "below",
+        "children",
+        "detail",
+        "dims",
+        "dtype",
+        "form",
+        "lookups",
+        "operands",
+        "variables",
+    )
 
     def __init__(
         self, form: Form, dtype: DType, detail: Any, operands: tuple[Expression, ...], dims: tuple[Dim, ...]

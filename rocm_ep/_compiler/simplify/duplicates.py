@@ -3,12 +3,10 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-import numpy as np
-
 from rocm_ep._compiler.simplify.editor import Editor, is_a, like
 from rocm_ep._graph.model import Graph, Node
+from rocm_ep._graph.operation import operation_of
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _LARGEST_COMPARED_CONSTANT = 256  # bytes
 
 
@@ -24,9 +22,10 @@ def merge_duplicates(graph: Graph) -> Graph:
     first_node: dict[Hashable, Node] = {}
     nodes = []
     for node in graph.nodes:
-        node = replace(node, inputs=tuple(same_as.get(name, name) for name in node.inputs))
-        key = _key(node)
-        earlier = node if key is None else first_node.setdefault(key, node)
+        if (inputs := tuple(same_as.get(name, name) for name in node.inputs)) != node.inputs:
+            node = replace(node, inputs=inputs)
+        operation = operation_of(node)
+        earlier = node if operation is None else first_node.setdefault((operation, inputs), node)
         if earlier is node and not is_a(node, "Identity"):
             nodes.append(node)
             continue
@@ -36,17 +35,3 @@ def merge_duplicates(graph: Graph) -> Graph:
             if name in pinned:
                 nodes.append(like(node, "Identity", (source,), outputs=(name,), domain=""))
     return Editor(replace(graph, nodes=tuple(nodes))).finish()
-
-
-def _key(node: Node) -> Hashable | None:
-    if node.op_type.startswith(_RANDOM):
-        return None
-    attributes: list[Hashable] = []
-    for name, value in sorted(node.attributes.items()):
-        if isinstance(value, np.ndarray):
-            attributes.append((name, value.dtype, value.shape, value.tobytes()))
-        elif all(isinstance(item, int | float | str) for item in (value if isinstance(value, tuple) else (value,))):
-            attributes.append((name, repr(value)))  # repr tells -0.0 from 0.0
-        else:
-            return None
-    return node.domain, node.op_type, node.inputs, tuple(map(bool, node.outputs)), tuple(attributes)

@@ -43,6 +43,10 @@ class _Facts:
     def add(self, key: Dim, value: Dim) -> None:
         self._own.setdefault(key, (len(self._own), value))
 
+    def __len__(self) -> int:
+        """Of those that it has not inherited."""
+        return len(self._own)
+
     def get(self, key: Dim) -> Dim | None:
         if found := self._own.get(key):
             return found[1]
@@ -62,6 +66,11 @@ class Checks:
         self._answers = iter(answers)
         self._true, self._equal_to = _Facts(), _Facts()
         self._shortcuts: dict[Dim, Dim] = {}  # along chains of `_equal_to`
+
+    @property
+    def equalities(self) -> int:
+        """A count that grows whenever `simplest` changes its mind."""
+        return len(self._equal_to)
 
     def nested(self) -> "Checks":
         """For work that may not run: it knows what these know, and what it learns stays with it."""
