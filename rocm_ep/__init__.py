@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rocm_ep import backend
     from rocm_ep._base.paths import get_include
     from rocm_ep._graph.custom_registration import register_operator
+    from rocm_ep._plugin.genai import register_genai
     from rocm_ep._plugin.library import get_library_path
     from rocm_ep._plugin.registration import register
     from rocm_ep._runtime.registry import register_provider_library
@@ -31,6 +32,7 @@ __all__ = [
     "get_include",
     "get_library_path",
     "register",
+    "register_genai",
     "register_operator",
     "register_provider_library",
 ]
@@ -47,6 +49,7 @@ _MODULES = {
     "get_include": "_base.paths",
     "get_library_path": "_plugin.library",
     "register": "_plugin.registration",
+    "register_genai": "_plugin.genai",
     "register_operator": "_graph.custom_registration",
     "register_provider_library": "_runtime.registry",
 }

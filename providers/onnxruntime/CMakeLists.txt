@@ -1,12 +1,17 @@
-# librocm_ep_onnxruntime.so: the plugin for stock ONNX Runtime. It is one more host of the provider libraries beside it.
+# librocm_ep_onnxruntime.so and librocm_ep_genai.so: the plugin, for stock ONNX Runtime and for onnxruntime-genai.
+# It is one more host of the provider libraries beside it.
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(rocm_ep_onnxruntime MODULE ${sources})
-target_include_directories(rocm_ep_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/providers/include
-                                                       ${PROJECT_SOURCE_DIR}/providers/cuda) # for portable/error.h
-target_compile_definitions(rocm_ep_onnxruntime PRIVATE ROCM_EP_VERSION="${SKBUILD_PROJECT_VERSION}")
-target_link_libraries(rocm_ep_onnxruntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(rocm_ep_onnxruntime PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+add_library(rocm_ep_plugin OBJECT ${sources})
+target_include_directories(rocm_ep_plugin PRIVATE ${PROJECT_SOURCE_DIR}/providers/include
+                                                  ${PROJECT_SOURCE_DIR}/providers/cuda) # for portable/error.h
+target_compile_definitions(rocm_ep_plugin PRIVATE ROCM_EP_VERSION="${SKBUILD_PROJECT_VERSION}")
+set_target_properties(rocm_ep_plugin PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+foreach(client onnxruntime genai)
+  add_library(rocm_ep_${client} MODULE clients/${client}.cpp)
+  target_link_libraries(rocm_ep_${client} PRIVATE rocm_ep_plugin Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(rocm_ep_${client} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
                                                 "LINKER:-z,nodelete" "LINKER:--no-undefined")
-set_target_properties(rocm_ep_onnxruntime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-install(TARGETS rocm_ep_onnxruntime LIBRARY DESTINATION ${ROCM_EP_LIBRARY_DIR})
+  install(TARGETS rocm_ep_${client} LIBRARY DESTINATION ${ROCM_EP_LIBRARY_DIR})
+endforeach()

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 
@@ -54,12 +55,28 @@ Backend& Backend::find() {
       const RocmEpProviderApi& api = load_library(vendor.library);
       int32_t count = 0;
       if (const RocmEpStatus status = api.count_devices(&count)) throw Error(status, api.last_error());
-      return *new Backend(vendor, api, count);
+      return kServesGenai ? for_genai(vendor, api) : *new Backend(vendor, api, count);
     } catch (const Error& error) {
       if (!first_failure) first_failure = error;
     }
   }
   fail(ROCM_EP_UNAVAILABLE, kVendors[0].provider_name, " cannot be used. ", first_failure->what());
+}
+
+Backend& Backend::for_genai(Vendor vendor, const RocmEpProviderApi& api) {
+  vendor.offered_name = "WebGpuExecutionProvider";
+  vendor.memory_name = "WebGPU_Buf";
+  vendor.memory_vendor_id = 0;
+  // genai keeps a session until its static destructors run, which is after those of the GPU's runtime.
+  static auto& made = *new std::vector<Backend*>;
+  made.push_back(new Backend(vendor, api, 1));
+  std::atexit([] {
+    for (Backend* backend : made) {
+      backend->api_.close = [](RocmEpProvider*) {};
+      backend->api_.deallocate = [](RocmEpProvider*, void*) {};
+    }
+  });
+  return *made.back();
 }
 
 const Provider& Backend::provider_for(uint32_t device_id) {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <span>
 
+#include "client.h"
 #include "ort.h"
 
 namespace rocm_ep {
@@ -17,6 +18,8 @@ struct Vendor {
   const char* name;
   uint32_t pci_id;
   const char* memory_name;
+  const char* offered_name = provider_name;  // by which a client asks for it, and the prefix of its options
+  uint32_t memory_vendor_id = pci_id;
 };
 
 // An open provider: one GPU and one set of options.
@@ -48,14 +51,17 @@ class Backend {
   // For memory and copies outside any session. It opens a GPU only when it is first needed.
   const Provider& provider_for(uint32_t device_id);
 
-  const Vendor& vendor;
-  const RocmEpProviderApi& api;
+  const Vendor vendor;
+  const RocmEpProviderApi& api = api_;
   const int32_t device_count;
 
  private:
   Backend(const Vendor& vendor, const RocmEpProviderApi& api, int32_t device_count)
-      : vendor(vendor), api(api), device_count(device_count), providers_(device_count) {}
+      : vendor(vendor), device_count(device_count), api_(api), providers_(device_count) {}
 
+  static Backend& for_genai(Vendor vendor, const RocmEpProviderApi& api);
+
+  RocmEpProviderApi api_;
   std::mutex mutex_;
   std::vector<std::atomic<const Provider*>> providers_;
 };

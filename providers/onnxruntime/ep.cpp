@@ -13,7 +13,7 @@ namespace rocm_ep {
 namespace {
 
 Entries options_among(const Entries& entries, const Vendor& vendor, uint32_t device_id) {
-  std::string prefix = join("ep.", vendor.provider_name, ".");
+  std::string prefix = join("ep.", vendor.offered_name, ".");
   for (char& letter : prefix) letter = letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
   Entries options;
   for (const auto& [key, value] : entries) {
@@ -41,11 +41,10 @@ struct Ep::Fused : OrtNodeComputeInfo {
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
       Fused& fused = *static_cast<Fused*>(self);
       fused.ep.termination_.enter();
-      // IOBinding uploads its inputs before the run. So a run that uploads them returns its outputs on the host.
-      const bool returns_to_host = staging.has_input && fused.ep.has_whole_graph_;
-      staging = {.is_for_outputs = returns_to_host};
-      OrtStatus* const status = guarded([&] { fused.partition.run(context, returns_to_host); });
-      staging = {};
+      const size_t uploads = fused.ep.has_whole_graph_ ? staging.uploads : 0;
+      staging = {.is_in_run = true};
+      OrtStatus* const status = guarded([&] { fused.partition.run(context, uploads); });
+      staging = {.is_in_run = true};
       return status;
     };
     ReleaseState = [](OrtNodeComputeInfo*, void*) {};
@@ -264,7 +263,7 @@ void Ep::start_run(const OrtRunOptions* options) {
   ignored_.check_run(options);
   RocmEpLocation nowhere{};  // this fails in a forked child, and says why before an allocation can
   provider_.check(provider_.api.locate(provider_.handle, nullptr, 0, &nowhere));
-  staging = {.inputs_left = inputs_to_stage_};
+  staging = {.is_in_run = true, .inputs_left = inputs_to_stage_};
   termination_.start_run(options);  // last, since a run that fails to start is not ended
 }
 

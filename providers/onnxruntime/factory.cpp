@@ -12,7 +12,7 @@ namespace {
 class Factory : public OrtEpFactory {
  public:
   explicit Factory(Backend& backend) : backend_(backend) {
-    GetName = [](const OrtEpFactory* self) { return backend_of(self).vendor.provider_name; };
+    GetName = [](const OrtEpFactory* self) { return backend_of(self).vendor.offered_name; };
     GetVendor = [](const OrtEpFactory*) { return "rocm-ep"; };
     GetVendorId = [](const OrtEpFactory* self) { return backend_of(self).vendor.pci_id; };
     GetVersion = [](const OrtEpFactory*) { return ROCM_EP_VERSION; };
@@ -54,8 +54,8 @@ class Factory : public OrtEpFactory {
     const auto* const hardware = get<OrtHardwareDevice*>(ort.CreateHardwareDevice, OrtHardwareDeviceType_GPU,
                                                          vendor.pci_id, device_id, vendor.name, nullptr);
     const auto* const memory =
-        get<OrtMemoryInfo*>(ort.CreateMemoryInfo_V2, vendor.memory_name, OrtMemoryInfoDeviceType_GPU, vendor.pci_id,
-                            device_id, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator);
+        get<OrtMemoryInfo*>(ort.CreateMemoryInfo_V2, vendor.memory_name, OrtMemoryInfoDeviceType_GPU,
+                            vendor.memory_vendor_id, device_id, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator);
     OrtEpDevice* const device = get<OrtEpDevice*>(ort.CreateEpDevice, this, hardware, nullptr, nullptr);
     check(ort.EpDevice_AddAllocatorInfo(device, memory));
     return device;

@@ -1,5 +1,7 @@
 #include "memory.h"
 
+#include <algorithm>
+
 namespace rocm_ep {
 namespace {
 
@@ -9,6 +11,20 @@ constexpr size_t kMaxStagedOutput = 512 << 10;
 
 bool is_host(const OrtMemoryDevice* device) {
   return ort.MemoryDevice_GetDeviceType(device) == OrtMemoryInfoDeviceType_CPU;
+}
+
+void clear(const Provider& provider, void* address, size_t bytes) {
+  constexpr size_t kPiece = 4 << 20;
+  static const void* const zeros = [&] {  // never freed, like the one GPU's provider
+    void* made = nullptr;
+    provider.check(provider.api.allocate(provider.handle, kPiece, ROCM_EP_MEMORY_DEVICE, &made));
+    provider.copy(made, ROCM_EP_MEMORY_DEVICE, std::vector<char>(kPiece).data(), ROCM_EP_MEMORY_HOST, kPiece, nullptr);
+    return made;
+  }();
+  for (size_t done = 0; done < bytes; done += kPiece) {
+    provider.copy(static_cast<char*>(address) + done, ROCM_EP_MEMORY_DEVICE, zeros, ROCM_EP_MEMORY_DEVICE,
+                  std::min(kPiece, bytes - done), nullptr);
+  }
 }
 
 }  // namespace
@@ -37,7 +53,7 @@ void* Allocator::allocate(size_t bytes) {
   RocmEpMemory memory = ROCM_EP_MEMORY_DEVICE;
   if (session_ && staging.inputs_left > 0) {
     --staging.inputs_left;
-    staging.has_input = true;
+    ++staging.uploads;
     if (bytes <= kMaxStagedInput) memory = ROCM_EP_MEMORY_PINNED;
   } else if (session_ && staging.is_for_outputs && bytes <= kMaxStagedOutput) {
     memory = ROCM_EP_MEMORY_PINNED;
@@ -45,6 +61,8 @@ void* Allocator::allocate(size_t bytes) {
   const Provider& provider = backend_.provider_for(device_id_);
   void* address = nullptr;
   provider.check(provider.api.allocate(provider.handle, bytes, memory, &address));
+  // genai counts on WebGPU's new buffers being zero, for the states of hybrid models.
+  if (kServesGenai && !staging.is_in_run) clear(provider, address, bytes);
   return address;
 }
 
@@ -66,7 +84,7 @@ Transfer::Transfer(Backend& backend) : backend_(backend) {
 
 bool Transfer::is_ours(const OrtMemoryDevice* device) const {
   return ort.MemoryDevice_GetDeviceType(device) == OrtMemoryInfoDeviceType_GPU &&
-         ort.MemoryDevice_GetVendorId(device) == backend_.vendor.pci_id;
+         ort.MemoryDevice_GetVendorId(device) == backend_.vendor.memory_vendor_id;
 }
 
 void Transfer::copy(const OrtValue* from, OrtValue* to, OrtSyncStream* stream) const {

@@ -24,8 +24,9 @@ class Allocator : public OrtAllocator {
 // small tensors that it allocates only for those copies get pinned memory. Its copies are then the host's, and the
 // provider's are part of the run, with one wait for all.
 struct Staging {
+  bool is_in_run = false;
   size_t inputs_left = 0;  // how many of the next allocations are for inputs
-  bool has_input = false;  // one of those has been made
+  size_t uploads = 0;      // how many of those have been made
   bool is_for_outputs = false;
 };
 

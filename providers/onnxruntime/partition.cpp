@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "child_service.h"
+#include "memory.h"
 #include "termination.h"
 
 namespace rocm_ep {
@@ -18,6 +19,8 @@ std::vector<size_t> slots_among(const std::vector<std::string>& names, const std
   }
   return slots;
 }
+
+bool has_elements(const RocmEpTensor& tensor) { return std::count(tensor.dims, tensor.dims + tensor.rank, 0) == 0; }
 
 }  // namespace
 
@@ -50,13 +53,16 @@ void Partition::add_plan(std::string_view blob, std::vector<int64_t> patterns, b
   plans_.insert(plans_.begin(), plan);
 }
 
-void Partition::run(OrtKernelContext* context, bool returns_to_host) {
+void Partition::run(OrtKernelContext* context, size_t uploads) {
   thread_local std::vector<RocmEpTensor> all;  // kept, since each is a few hundred bytes to clear
   all.resize(std::max(all.size(), input_slots_.size() + output_slots_.size()));
   const std::span<RocmEpTensor> inputs(all.data(), input_slots_.size());
   const std::span<RocmEpTensor> outputs(all.data() + inputs.size(), output_slots_.size());
   RunTensors tensors(provider_, context);
   for (size_t i = 0; i < inputs.size(); ++i) tensors.take_input(input_slots_[i], inputs[i]);
+  // A caller who gives every input on the host takes the outputs there. One who keeps a cache on the device does not.
+  const bool returns_to_host = uploads > 0 && uploads >= size_t(std::ranges::count_if(inputs, has_elements));
+  staging.is_for_outputs = returns_to_host;
   for (RocmEpTensor& output : outputs) output.memory = returns_to_host ? ROCM_EP_MEMORY_PINNED : ROCM_EP_MEMORY_DEVICE;
   RocmEpRun run = {};
   run.inputs = inputs.data();

@@ -22,7 +22,8 @@ class Partition {
   void load(std::string_view blob) { add_plan(blob, {}, true); }
   bool is_ready() const { return !plans_.empty() || !service_command_.empty(); }
 
-  void run(OrtKernelContext* context, bool returns_to_host);
+  // `uploads` is how many of the inputs came from the host for this run, or 0 if outputs may stay on the device.
+  void run(OrtKernelContext* context, size_t uploads);
 
  private:
   struct Plan {

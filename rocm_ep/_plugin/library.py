@@ -2,15 +2,19 @@
 
 import atexit
 import ctypes
-import functools
+import threading
 from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_size_t, c_void_p, py_object
+from pathlib import Path
 from typing import Any
 
 from rocm_ep._base import paths
 from rocm_ep._base.child import Message
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._toolchain.installs import share_package_folders
+
+_lock = threading.Lock()
+_loaded: dict[str, ctypes.CDLL] = {}
 
 
 class _MessagePart(ctypes.Structure):
@@ -52,12 +56,18 @@ def _view_bytes(address: int, size: int) -> memoryview:
 def get_library_path() -> str:
     """The plugin, for onnxruntime.register_execution_provider_library or its equal in another language."""
     share_package_folders()
-    return str(_load()._name)
+    return str(_load("librocm_ep_onnxruntime.so")._name)
+
+
+def get_genai_library_path() -> str:
+    """The plugin's build for onnxruntime-genai."""
+    share_package_folders()
+    return str(_load("librocm_ep_genai.so")._name)
 
 
 def count_launches() -> int:
     """The kernels that this process has launched through the plugin."""
-    return int(_load().rocm_ep_count_launches())
+    return sum(library.rocm_ep_count_launches() for library in list(_loaded.values()))
 
 
 class _Attachment:
@@ -74,9 +84,14 @@ class _Attachment:
         self._attach(None)
 
 
-@functools.cache
-def _load() -> ctypes.CDLL:
-    path = paths.library_dir() / "librocm_ep_onnxruntime.so"
+def _load(name: str) -> ctypes.CDLL:
+    with _lock:
+        if name not in _loaded:
+            _loaded[name] = _open(paths.library_dir() / name)
+        return _loaded[name]
+
+
+def _open(path: Path) -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(str(path))
     except OSError as error:

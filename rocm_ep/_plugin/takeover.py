@@ -1,4 +1,4 @@
-"""What `rocm-ep exec` changes in an application's onnxruntime.
+"""What `rocm-ep exec` changes in an application's onnxruntime and onnxruntime-genai.
 
 The plugin is registered only when a GPU is first needed, so that an application may still fork before that.
 """
@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from rocm_ep._base.errors import Error
+from rocm_ep._plugin.genai import redirect_genai
+from rocm_ep._plugin.genai_config import Redirection
 from rocm_ep._plugin.library import count_launches
 from rocm_ep._plugin.registration import name_our_memory_cuda, register, require_supported_onnxruntime
 from rocm_ep._plugin.translation import GPU_PROVIDERS, Options, translate_requests
@@ -38,19 +40,28 @@ class Takeover:
         return {**os.environ, "PYTHONPATH": path, _VARIABLE: json.dumps(asdict(self))}
 
 
-def take_over() -> None:
-    import onnxruntime
-
+def take_over(package: str) -> None:
+    """`package` has just been imported."""
     if _VARIABLE not in os.environ:
         return
-    try:
-        require_supported_onnxruntime()
-    except Error as error:
-        print(f"rocm-ep: onnxruntime is unchanged. {error}", file=sys.stderr)
-        return
     takeover = Takeover(**json.loads(os.environ[_VARIABLE]))
+    try:
+        {"onnxruntime": _take_over_onnxruntime, "onnxruntime_genai": _take_over_genai}[package](takeover)
+    except Error as error:
+        print(f"rocm-ep: {package} is unchanged. {error}", file=sys.stderr)
+        return
     if takeover.verbose:
         _report_to_stderr()
+
+
+def _take_over_genai(takeover: Takeover) -> None:
+    redirect_genai(Redirection(takeover.provider, takeover.options))
+
+
+def _take_over_onnxruntime(takeover: Takeover) -> None:
+    import onnxruntime
+
+    require_supported_onnxruntime()
     list_built_in = onnxruntime.get_available_providers
     onnxruntime.get_available_providers = lambda: list(
         dict.fromkeys([takeover.provider, *GPU_PROVIDERS, *list_built_in()])
@@ -125,6 +136,7 @@ def _list_devices() -> Any:
     return _pybind_state.get_ep_devices()
 
 
+@functools.cache
 def _report_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("rocm-ep: %(message)s"))

@@ -1,6 +1,7 @@
 """`rocm-ep exec` puts this folder on PYTHONPATH, so that every Python below it runs this at start-up.
 
-It imports nothing of ours until the application imports onnxruntime. It may run in any environment.
+It imports nothing of ours until the application imports onnxruntime or onnxruntime-genai.
+It may run in any environment.
 """
 
 import importlib
@@ -10,7 +11,7 @@ import sys
 
 class _OnnxruntimeHook:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name != "onnxruntime":
+        if name not in ("onnxruntime", "onnxruntime_genai"):
             return None
         finders = (
             finder for finder in sys.meta_path if hasattr(finder, "find_spec") and not isinstance(finder, type(self))
@@ -21,23 +22,23 @@ class _OnnxruntimeHook:
 
             def execute_and_take_over(module: object) -> None:
                 execute(module)  # type: ignore[arg-type]
-                _take_over()
+                _take_over(name)
 
             spec.loader.exec_module = execute_and_take_over  # type: ignore[method-assign]
         return spec
 
 
-def _take_over() -> None:
+def _take_over(package: str) -> None:
     try:
         from rocm_ep._plugin.takeover import take_over
     except ImportError as error:
         print(
-            f"rocm-ep: {sys.executable} cannot import rocm-ep ({error}), so its onnxruntime is unchanged. "
+            f"rocm-ep: {sys.executable} cannot import rocm-ep ({error}), so its {package} is unchanged. "
             "Install rocm-ep in the application's environment.",
             file=sys.stderr,
         )
     else:
-        take_over()
+        take_over(package)
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -29,7 +29,7 @@ from rocm_ep._tools.cli.output import log
 # The extra that installs each optional package.
 _EXTRAS = {
     **dict.fromkeys(("huggingface_hub", "PIL", "pip", "safetensors", "tokenizers"), "zoo"),
-    **dict.fromkeys(("onnxscript", "timm", "torch", "torchvision", "transformers"), "export"),
+    **dict.fromkeys(("onnxruntime_genai", "onnxscript", "timm", "torch", "torchvision", "transformers"), "export"),
 }
 
 app = typer.Typer(

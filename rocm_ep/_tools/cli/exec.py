@@ -22,7 +22,7 @@ def exec(
         bool, typer.Option("--verbose", "-v", help="Say how much of each model is on the GPU, and how much ran there.")
     ] = False,
 ) -> None:
-    """Run an application that uses onnxruntime on the GPU, unchanged.
+    """Run an application that uses onnxruntime or onnxruntime-genai on the GPU, unchanged.
 
     Its requests for the ROCm, CUDA or MIGraphX provider come to rocm-ep, in its child processes too.
     """

@@ -1,0 +1,3 @@
+#include "../client.h"
+
+const bool rocm_ep::kServesGenai = true;
