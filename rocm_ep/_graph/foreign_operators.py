@@ -16,7 +16,13 @@ from rocm_ep._graph.write import find_schema
 KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
 _ATTRIBUTE_TYPES = {"INT": int, "FLOAT": float, "STRING": str, "INTS": tuple, "FLOATS": tuple, "STRINGS": tuple}
 # Where the schema leaves an output's type open, it is that of the first of these inputs that the node has.
-_TYPE_SOURCES = {"GridSample": (0,), "GroupQueryAttention": (0,), "MultiHeadAttention": (0,), "QGemm": (8, 1)}
+_TYPE_SOURCES = {
+    "GridSample": (0,),
+    "GroupQueryAttention": (0,),
+    "LinearAttention": (0,),
+    "MultiHeadAttention": (0,),
+    "QGemm": (8, 1),
+}
 
 
 @dataclass(frozen=True)

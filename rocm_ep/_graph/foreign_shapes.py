@@ -34,14 +34,17 @@ _SAME_SHAPE, _SAME_RANK, _PRODUCT = _ShapeOf(0), _RankOf((0,)), _RankOf((0, 1), 
 # A rule for each output. A number is a rank.
 _RULES: dict[tuple[_ShapeOf | _RankOf | int, ...], str] = {
     (_SAME_SHAPE,): """
-        BiasAdd BiasGelu BiasSoftmax DequantizeLinear FastGelu Gelu GroupNorm GroupNormalization Imputer Inverse
-        Normalizer QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding Scale
-        Scaler Trilu""",
+        BiasAdd BiasGelu BiasSoftmax DequantizeLinear FastGelu GatedAdd GatedRMSNorm Gelu GroupNorm GroupNormalization
+        Imputer Inverse MRotaryEmbedding Normalizer QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear
+        QuickGelu RotaryEmbedding Scale Scaler Trilu""",
     (_SAME_RANK,): """
         BiasSplitGelu ConvTransposeWithDynamicPads FusedConv MatMulBnb4 MatMulNBits NhwcConv NhwcFusedConv NhwcMaxPool
         QLinearAveragePool QLinearConv QLinearGlobalAveragePool""",
     (_PRODUCT,): "DynamicQuantizeMatMul FusedMatMul GemmFastGelu MatMulIntegerToFloat TransposeMatMul",
-    (_SAME_SHAPE, _SAME_SHAPE): "BiasDropout SkipGroupNorm",
+    (_SAME_SHAPE, _SAME_SHAPE): "BiasDropout LinearAttentionGate SkipGroupNorm",
+    (_SAME_SHAPE, _RankOf((3,))): "CausalConvWithState",
+    (3, _RankOf((3,))): "LinearAttention",
+    (_RankOf((2,)), 4): "GatedDeltaNet",
     (_SAME_SHAPE, _SAME_RANK, _SAME_RANK): "LayerNormalization SimplifiedLayerNormalization",
     (_SAME_SHAPE, _SAME_RANK, _SAME_RANK, _SAME_SHAPE): "SkipLayerNormalization SkipSimplifiedLayerNormalization",
     (_RankOf((0, 1), "Add"),): "ComplexMul ComplexMulConj",

@@ -122,6 +122,7 @@ class SimpleLoop(enum.Enum):
     SORT = "sorting network"
     SUPPRESSION = "box suppression"
     STEPS = "recurrence in one launch"
+    LINEAR_RECURRENCE = "linear attention"
 
     def __str__(self) -> str:
         return self.value

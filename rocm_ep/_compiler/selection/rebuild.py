@@ -70,7 +70,8 @@ class _Rebuilder:
     def _add_tensor(self, old: Tensor) -> None:
         if isinstance(old.primitive, Output):
             olds = tuple(old.primitive.producer.outputs)
-            copies = old.primitive.producer.with_tensors(self.tensor).produce((t.shape, t.dtype) for t in olds)
+            producer = old.primitive.producer.with_expressions(lambda value: rewrite(value, on_load=self._load))
+            copies = producer.with_tensors(self.tensor).produce((t.shape, t.dtype) for t in olds)
         else:
             olds, copies = (old,), (self._copy(old),)
         for before, after in zip(olds, self._rule(self._open[-1], copies), strict=True):

@@ -79,6 +79,7 @@ _SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
     SimpleLoop.SORT: ("sorting", partial(problems.sorting, length=700, keep=700)),
     SimpleLoop.SUPPRESSION: ("box suppression", problems.suppression),
     SimpleLoop.STEPS: ("recurrence", problems.recurrence),
+    SimpleLoop.LINEAR_RECURRENCE: ("linear attention", problems.linear_attention),
 }
 
 

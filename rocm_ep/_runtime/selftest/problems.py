@@ -134,6 +134,35 @@ def recurrence(graph: SolvedGraph) -> None:
     graph.node("LSTM", [x, w, r], np.array(states)[:, None], hidden_size=units)
 
 
+def linear_attention(graph: SolvedGraph) -> None:
+    """Several lanes share a column of the state, and each head takes several blocks."""
+    tokens, heads, depth, columns = 5, 2, 72, 20
+    query, key = (graph.input(graph.noise(1, tokens, heads * depth) / 4) for _ in range(2))
+    value, first = (
+        graph.input(graph.noise(1, tokens, heads * columns)),
+        graph.input(graph.noise(1, heads, depth, columns)),
+    )
+    decay, rate = (graph.input(sign * abs(graph.noise(1, tokens, heads)) / 2) for sign in (-1, 1))
+    state, rows = first.array[0], []
+    for q, k, v, g, b in zip(
+        *(x.array.reshape(tokens, heads, -1) for x in (query, key, value, decay, rate)), strict=True
+    ):
+        state = state * np.exp(g)[..., None]
+        state = state + np.einsum("hd,hc->hdc", k, b * (v - np.einsum("hd,hdc->hc", k, state)))
+        rows.append(np.einsum("hd,hdc->hc", q, state))
+    inputs, result = [query, key, value, first, decay, rate], np.reshape(rows, (1, tokens, -1))
+    graph.node(
+        "LinearAttention",
+        inputs,
+        result,
+        state[None],
+        domain="com.microsoft",
+        q_num_heads=heads,
+        kv_num_heads=heads,
+        scale=1.0,
+    )
+
+
 def random_numbers(graph: SolvedGraph) -> None:
     """The mean square of a uniform draw is a third."""
     x = graph.input(np.zeros((512, 512), np.float32))
