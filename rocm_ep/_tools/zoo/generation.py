@@ -38,10 +38,14 @@ def empty_cache(session: Any, batch: int) -> dict[str, Array]:
 class Decoder:
     """One generation, on a session of ours or of onnxruntime's. The cache stays on `device` between steps."""
 
-    def __init__(self, session: Any, device: tuple[str, int], batch: int = 1) -> None:
+    def __init__(
+        self, session: Any, device: tuple[str, int], batch: int = 1, empty: dict[str, Array] | None = None
+    ) -> None:
+        """`empty` is the first step's cache, for a model that does not declare its sizes."""
         self._session, self._device = session, device
-        self._empty = empty_cache(session, batch)
+        self._empty = empty or empty_cache(session, batch)
         self._pasts, self._presents = cache_names(len(self._empty) // 2)
+        self._inputs = {item.name for item in session.get_inputs()}
         self._cache: list[Any] = []
         self._length = 0
 
@@ -49,7 +53,8 @@ class Decoder:
         """The logits that follow `tokens`."""
         binding = self._session.io_binding()
         for name, array in (token_feeds(tokens, self._length) | ({} if self._cache else self._empty)).items():
-            binding.bind_cpu_input(name, array)
+            if name in self._inputs:
+                binding.bind_cpu_input(name, array)
         for name, value in zip(self._pasts, self._cache, strict=False):
             binding.bind_ortvalue_input(name, value)
         binding.bind_output("logits")
