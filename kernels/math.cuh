@@ -94,9 +94,11 @@ ROCM_EP_INLINE i32 quotient(i32 index, i32, u64 reciprocal) {
   const u64 wide = static_cast<u32>(index);
   return static_cast<i32>((wide * (reciprocal >> 32) + (wide * static_cast<u32>(reciprocal) >> 32)) >> 30);
 }
+// The estimate is at most 2 too large. Real divisions, of some 150 instructions each, would double a GEMM's code.
 ROCM_EP_INLINE i64 quotient(i64 index, i64 divisor, u64 reciprocal) {
-  if (((index | divisor) >> 31) == 0) return quotient(static_cast<i32>(index), 0, reciprocal);
-  return truncated_div(index, divisor);
+  const u64 estimate = __umul64hi(static_cast<u64>(index) << 1, reciprocal << 1);
+  const i64 rest = index - estimate * divisor;
+  return estimate - (rest < 0) - (rest < -divisor);
 }
 // Where the index times the divisor is below 2^32. `reciprocal` is 2^32 / divisor + 1.
 ROCM_EP_INLINE i32 short_quotient(u32 index, u32 reciprocal) { return static_cast<u64>(index) * reciprocal >> 32; }

@@ -26,6 +26,7 @@ from rocm_ep._compiler.selection.attention_pattern import recognise_attention
 from rocm_ep._compiler.selection.criteria import Criteria, as_staged
 from rocm_ep._compiler.selection.fourier import select_fourier
 from rocm_ep._compiler.selection.gemm import Tilings, select_gemm
+from rocm_ep._compiler.selection.minor_products import MinorProducts
 from rocm_ep._compiler.selection.moments import split_standardization
 from rocm_ep._compiler.selection.rebuild import NewRegion, rebuild
 from rocm_ep._compiler.selection.recurrence import select_recurrence
@@ -66,7 +67,8 @@ def select(dataflow: Dataflow, target: Target, options: CompileOptions, tuning: 
         for t in timeline(dataflow.region)
     ):
         dataflow = rebuild(dataflow, _break_down)
-    tilings_for = functools.cache(functools.partial(choose_tilings, criteria))  # a network repeats its layers
+    minor = MinorProducts(dataflow.region)
+    tilings_for = functools.cache(functools.partial(choose_tilings, criteria, minor))  # a network repeats its layers
     dataflow = rebuild(dataflow, lambda _, tensors: [_choose_kernel(criteria, t, tilings_for) for t in tensors])
     # A softmax that attention has taken in is gone by now.
     if any(isinstance(t, Tensor) and is_long_softmax(criteria.target, t) for t in timeline(dataflow.region)):

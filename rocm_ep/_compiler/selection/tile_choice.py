@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from rocm_ep._compiler.selection.criteria import Criteria
+from rocm_ep._compiler.selection.minor_products import MinorProducts
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, find_rules
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
 from rocm_ep._compiler.selection.tuning import Label, tuner_label
@@ -30,7 +31,7 @@ class TileChoice:
         return self.listed.name
 
 
-def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoice, Dim]]:
+def choose_tilings(criteria: Criteria, minor: MinorProducts, shape: GemmShape) -> list[tuple[TileChoice, Dim]]:
     """Each choice with the condition that it is the one."""
     target, tuning, rows = criteria.target, criteria.tuning, shape.batch * shape.rows
     wanted: list[tuple[Tiling, Dim, Dim]] = []
@@ -54,7 +55,7 @@ def choose_tilings(criteria: Criteria, shape: GemmShape) -> list[tuple[TileChoic
 
     candidates = [
         (choice(tiling, fit, splits), applies)
-        for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape))
+        for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape, is_minor=shape in minor))
         if (fit := fitted(tiling, shape, target)) is not None
     ]
     return list(first_that_applies(candidates))
@@ -69,7 +70,7 @@ def _usable_splits(tiling: Tiling, shape: GemmShape, wanted: Dim) -> Dim:
     return dims.select(dims.at_least(COUNTER_COUNT, tiling.count(shape)), dims.ceil_div(steps, share), 1)
 
 
-def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Dim]]:
+def _by_rule(criteria: Criteria, shape: GemmShape, *, is_minor: bool) -> list[tuple[Tiling, Dim, Dim]]:
     """The first that applies is taken. The last applies to whatever is left, and splits K to fill the GPU."""
     target = criteria.target
     units = criteria.units_to_fill
@@ -80,11 +81,11 @@ def _by_rule(criteria: Criteria, shape: GemmShape) -> list[tuple[Tiling, Dim, Di
     may_be_few = not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV
     if may_be_few and not rules.smallest.winograd:  # or the weights would be kept in both forms
         wanted.append((RULED_GEMV, 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
-    # The general variant finds each pixel by 64-bit division, which makes a large tile's code up to 10 times as long.
+    # The general variant finds each pixel in 64-bit arithmetic, which makes a large tile's code several times as long.
     is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
     # On AMD, so many divisions at once leave a large tile's sums no registers.
     is_cumbersome |= shape.scattered and target.vendor == "amd"
-    for rule in () if is_cumbersome else rules.larger:
+    for rule in () if is_cumbersome or is_minor else rules.larger:
         if isinstance(tile := fitted(rule.tile, shape, target), Tile):
             splits = _filling_splits(tile, shape, rules.filled * units, rule.split_chunks) if rule.split_chunks else 1
             blocks = 8 * tile.count(shape) * splits
