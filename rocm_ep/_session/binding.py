@@ -14,6 +14,7 @@ from rocm_ep._session.dlpack import View
 from rocm_ep._session.engine import Engine
 from rocm_ep._session.foreign import adopt_view
 from rocm_ep._session.signature import Signature, check_feed
+from rocm_ep._session.standing_run import StandingRun
 from rocm_ep._session.value import OrtValue, check_writable, read_dtype, read_shape, unwrap
 
 
@@ -35,6 +36,7 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._destinations: dict[str, Any] = {}
         self._results: dict[str, Any] = {}
+        self._standing: StandingRun | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
         self._bind_input(name, arr_on_cpu)
@@ -71,7 +73,8 @@ class IOBinding:
             raise InputError(f"The output {name!r} must be bound to a tensor, not {type(tensor).__name__}.")
         check_writable(tensor, f"The array bound to the output {name!r}")
         self._bind_output(name, tensor)
-        self._destinations[name] = ortvalue
+        if not isinstance(ortvalue, OrtValue):
+            self._destinations[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's outputs, in the order in which they were first bound."""
@@ -85,10 +88,12 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
+        self._standing = None
 
     def clear_binding_outputs(self) -> None:
         self._destinations.clear()
         self._results.clear()
+        self._standing = None
 
     def synchronize_inputs(self) -> None:
         """Waits for all the work on the session's GPUs, on whichever stream it is."""
@@ -105,19 +110,32 @@ class IOBinding:
     def _run(self, run_options: Any) -> None:
         if not self._destinations:
             raise InputError("No output is bound. Call bind_output() for each output that you want.")
+        engine = self._session._engine
+        if (route := engine.route) is not None:
+            if self._standing is None or self._standing.route is not route:
+                self._standing = StandingRun(route, self._inputs, self._destinations)
+            if (results := engine.run_standing(self._standing, run_options)) is not None:
+                self._results = dict(zip(route.outputs, results, strict=True))
+                return
+        self._standing = None
         names = list(self._destinations)
         destinations = {name: unwrap(value, self._gpus) for name, value in self._destinations.items()}
-        results = self._session._engine.run_to(names, self._inputs, destinations, run_options)
+        results = engine.run_to(names, self._inputs, destinations, run_options)
         self._results = dict(zip(names, results, strict=True))
 
     def _bind_input(self, name: str, value: Any) -> None:
         checked = check_feed(name, self._session._signature.input_type(name), value, self._gpus)
-        self._inputs[name] = value if isinstance(checked, DeviceArray) else checked
+        is_foreign = isinstance(checked, DeviceArray) and not isinstance(value, OrtValue)
+        self._inputs[name] = value if is_foreign else checked
+        if self._standing is not None:
+            self._standing.stale_inputs[name] = None
 
     def _bind_output(self, name: str, destination: Array | DeviceArray | Provider | None) -> None:
         self._session._signature.check_output_name(name)
         self._destinations[name] = destination
         self._results.pop(name, None)
+        if self._standing is not None:
+            self._standing.stale_outputs[name] = None
         if isinstance(destination, np.ndarray | DeviceArray):
             self._results[name] = destination
 

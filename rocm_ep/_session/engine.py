@@ -22,6 +22,7 @@ from rocm_ep._session.providers import CPU, GPU_PROVIDERS, Requests, open_reques
 from rocm_ep._session.runners import CpuRunner, ProviderRunner
 from rocm_ep._session.settings import Settings
 from rocm_ep._session.signature import Signature
+from rocm_ep._session.standing_run import DirectRoute, StandingRun
 from rocm_ep._session.supervision import Supervision
 
 if TYPE_CHECKING:
@@ -88,6 +89,13 @@ class Engine:
                     )
                 return self._run_with(settings, names, feeds, _NO_DESTINATIONS)
         return self.run_to(names, feeds, _NO_DESTINATIONS, run_options)
+
+    def run_standing(self, standing: StandingRun, run_options: Any) -> list[Any] | None:
+        """None if it must go through `run_to`."""
+        if run_options is not None and self._run_options.read(run_options):
+            return None
+        self._last_pipeline = self._pipeline
+        return standing.run(None if run_options is None else lambda: bool(run_options.terminate))
 
     def run_to(
         self,
@@ -184,14 +192,20 @@ class Engine:
         self._input_count = len(inputs)
         self._output_names = [name for name, _ in self._signature.outputs]
         self._direct = None
+        self.route: DirectRoute | None = None
         self._direct_inputs: list[tuple[str, Any, set[tuple[int, ...]]]] = []
         match self._pipeline.runners:
-            case (ProviderRunner(executable=executable, stream=0) as runner,) if (
+            case (ProviderRunner(executable=executable) as runner,) if (
                 executable
                 and self._settings.recorder is None
                 and list(runner.outputs) == self._output_names
                 and all(known.dtype is not None for known in inputs.values())
             ):
+                used, made = ({name: i for i, name in enumerate(ports)} for ports in (runner.inputs, runner.outputs))
+                if len(made) == len(runner.outputs):
+                    self.route = DirectRoute(executable, runner.stream, self._signature, self.gpus, used, made)
+                if runner.stream:
+                    return
                 names = [*runner.inputs, *(name for name in inputs if name not in runner.inputs)]
                 self._direct, self._direct_bound = executable.run, executable.run_bound
                 self._on_host = [Memory.HOST] * len(runner.outputs)

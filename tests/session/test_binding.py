@@ -109,3 +109,52 @@ def test_bad_bindings(device):
     binding.bind_ortvalue_output("y", OrtValue.ortvalue_from_shape_and_type([1, 3], np.float32, "cuda"))
     with pytest.raises(InputError, match=r"float32\[1, 3\]"):
         session.run_with_iobinding(binding)
+
+
+@pytest.mark.host_code
+def test_each_run_of_a_binding_sees_what_has_changed_since_the_last(device):
+    session = on_device(WHOLE, device)
+    binding, host, bias = session.io_binding(), np.zeros((2, 6), np.float32)[:, ::2], B.copy()
+    values = [OrtValue.ortvalue_from_numpy(x, "cuda", 0) for x in (X, -X, X, X, np.tile(X, (2, 1)))]
+
+    def check(x):
+        for _ in range(2):
+            session.run_with_iobinding(binding)
+            assert_same(binding.copy_outputs_to_cpu()[0], np.maximum(x + bias, 0))
+
+    binding.bind_cpu_input("b", bias)
+    binding.bind_ortvalue_input("x", values[0])
+    binding.bind_ortvalue_output("y", values[2])
+    check(X)
+    bias += 1
+    binding.bind_ortvalue_input("x", values[1])
+    check(-X)
+    binding.bind_ortvalue_output("y", values[3])
+    check(-X)
+    binding.bind_cpu_input("x", host)
+    check(host)
+    host += 5
+    check(host)
+    binding.bind_ortvalue_input("x", values[4])
+    for _ in range(2):
+        with pytest.raises(InputError, match="the array bound to it is float32"):
+            session.run_with_iobinding(binding)
+    binding.bind_output("y", "cuda")
+    check(np.tile(X, (2, 1)))
+    session.set_providers(["CPUExecutionProvider"])
+    check(np.tile(X, (2, 1)))
+
+
+@pytest.mark.host_code
+def test_outputs_that_share_an_allocation_stay_apart_and_outlive_each_other(device):
+    names = [f"y{i}" for i in range(5)]
+    sums = " ".join(f"{name} = Add({before}, x)" for before, name in zip(["x", *names], names, strict=False))
+    session = on_device(f"g (float[n, 3] x) => ({', '.join(names)}) {{ {sums} }}", device)
+    binding, kept = session.io_binding(), []
+    for name in names:
+        binding.bind_output(name, "cuda")
+    for step in range(5):
+        binding.bind_cpu_input("x", np.full((2, 3), step + 1, np.float32))
+        session.run_with_iobinding(binding)
+        kept.append(binding.get_outputs()[step])
+    assert [value.numpy().tolist() for value in kept] == [[[(i + 1) * (i + 2)] * 3] * 2 for i in range(5)]

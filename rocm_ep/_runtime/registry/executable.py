@@ -1,38 +1,25 @@
 """Runs a loaded blob. `run` is the hot path of every session, so it counts microseconds."""
 
 import ctypes
-import functools
-import math
-import struct
 import threading
-import weakref
 from collections.abc import Callable, Sequence
-from ctypes import addressof
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._graph.model import Array
-from rocm_ep._plan.element_types import DTYPES, ELEMENT_TYPES
 from rocm_ep._runtime.registry import abi
-from rocm_ep._runtime.registry.abi import Memory, address_of, first_byte
+from rocm_ep._runtime.registry.abi import Memory
+from rocm_ep._runtime.registry.frame import AnyArray, BoundFrame, Frame
 from rocm_ep._runtime.registry.host import Blob
 from rocm_ep._runtime.registry.library import release_with
-from rocm_ep._runtime.registry.memory import DeviceArray, ProviderHandle, dense
+from rocm_ep._runtime.registry.memory import ProviderHandle
 from rocm_ep._runtime.registry.timing import TimedLaunch, reporting_to
 
-AnyArray = Array | DeviceArray
 _T = TypeVar("_T")
-
-# `struct` reads and writes a RocmEpTensor several times as fast as ctypes' fields do.
-_TENSOR_BYTES = ctypes.sizeof(abi.Tensor)
-_WRITE_TENSOR = [struct.Struct(f"Piiq{rank}q").pack_into for rank in range(abi.MAX_RANK + 1)]
-_WRITE_DATA = struct.Struct("P").pack_into
-_READ_TYPE_AND_RANK = struct.Struct("8xi4xq").unpack_from
-_READ_DIMS = {rank: struct.Struct(f"24x{rank}q").unpack_from for rank in range(abi.MAX_RANK + 1)}
-_SHOULD_STOP = ctypes.CFUNCTYPE(ctypes.c_int32)
+_Frame = TypeVar("_Frame", bound=Frame)
 
 
 @dataclass(frozen=True)
@@ -43,27 +30,6 @@ class Compiled:
 
 class DeclinedInputsError(ProviderError):
     """The blob's guesses about its inputs were wrong, and there is no complete one."""
-
-
-class _Frame:
-    """A RocmEpRun with its tensors, reused from run to run."""
-
-    def __init__(self, input_count: int, output_count: int) -> None:
-        self.input_count = input_count
-        self.inputs = (abi.Tensor * input_count)()
-        self.outputs = (abi.Tensor * output_count)()
-        self.input_bytes = memoryview(self.inputs).cast("B") if input_count else memoryview(bytearray())
-        self.output_bytes = memoryview(self.outputs).cast("B") if output_count else memoryview(bytearray())
-        self.output_offsets = range(0, output_count * _TENSOR_BYTES, _TENSOR_BYTES)
-        self.run = abi.Run(addressof(self.inputs), input_count, addressof(self.outputs), output_count)
-        self.pointer = ctypes.c_void_p(addressof(self.run))
-        self.should_stop: Callable[[], bool] | None = None
-
-    @functools.cached_property
-    def stop_callback(self) -> ctypes.c_void_p:
-        """Calls `should_stop`. It is made once, since that takes longer than the rest of a run's preparation."""
-        frame = weakref.proxy(self)
-        return ctypes.cast(_SHOULD_STOP(lambda: frame.should_stop()), ctypes.c_void_p)
 
 
 class _Loaded:
@@ -93,8 +59,8 @@ class Executable:
         self._output_count = output_count
         self._compile_complete = compile_complete
         self._completing = threading.Lock()
-        self._frames: list[_Frame] = []
-        self._bound_frames: list[_Frame] = []  # apart, so that `run` need not reset what `run_bound` sets
+        self._frames: list[Frame] = []
+        self._bound_frames: list[BoundFrame] = []
         self._last_run = abi.Run()
         api = provider.library.api
         self._start, self._finish, self._cancel = api.start_run, api.finish_run, api.cancel_run
@@ -111,17 +77,10 @@ class Executable:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Runs on host arrays of any strides. The outputs own their data."""
-        frame = self._take_frame(self._frames, len(inputs))
-        tensors, offset, copies = frame.input_bytes, 0, []
-        for array in inputs:
-            try:
-                address = addressof(first_byte(array))
-                rank = array.ndim
-                _WRITE_TENSOR[rank](tensors, offset, address, ELEMENT_TYPES[array.dtype], 0, rank, *array.shape)
-            except (TypeError, ValueError, AttributeError, IndexError):
-                copies.append(self._write_input(tensors, offset, array))
-            offset += _TENSOR_BYTES
-        outputs = self._execute(frame, self._allocate_on_host)
+        frame = self._take_frame(self._frames, Frame, len(inputs))
+        copies = frame.write_host_inputs(inputs)
+        outputs = self._execute(frame, frame.allocate_on_host)
+        del copies
         self._frames.append(frame)
         return outputs
 
@@ -142,40 +101,47 @@ class Executable:
         """
         if len(outputs) != self._output_count:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
-        frame = self._take_frame(self._bound_frames, len(inputs))
-        frame.run.stream = self._choose_stream(stream, (*inputs, *outputs))
-        frame.run.report_launch = report = None if timed is None else reporting_to(timed)
-        frame.should_stop = should_stop
-        frame.run.should_stop = None if should_stop is None else frame.stop_callback
-        kept = [self._write_input(frame.input_bytes, i * _TENSOR_BYTES, array) for i, array in enumerate(inputs)]
-        for tensor, output in zip(frame.outputs, outputs, strict=True):
-            tensor.memory = self._memory_of(output)
-        results = self._execute(frame, lambda started: self._place_outputs(started, outputs))
-        del kept, report
-        frame.should_stop = None
+        frame = self._take_frame(self._bound_frames, BoundFrame, len(inputs))
+        for index, array in enumerate(inputs):
+            frame.set_input(index, array)
+        for index, output in enumerate(outputs):
+            frame.set_output(index, output)
+        results = self.run_frame(frame, stream, should_stop, timed)
+        frame.forget()
         self._bound_frames.append(frame)
         return results
 
-    def _choose_stream(self, stream: int, values: Sequence[AnyArray | Memory]) -> int:
-        """The run goes on the first stream that has pending work, and the host waits for any other."""
-        for value in values:
-            if isinstance(value, DeviceArray) and value.stream:
-                if value.provider.shares_memory_with(self.provider) and stream in (0, value.stream):
-                    stream = value.stream
-                else:
-                    value.wait()
-        return stream
+    def new_frame(self, input_count: int) -> BoundFrame:
+        return BoundFrame(self.provider, input_count, self._output_count)
 
-    def _take_frame(self, pool: list[_Frame], input_count: int) -> _Frame:
+    def run_frame(
+        self,
+        frame: BoundFrame,
+        stream: int = 0,
+        should_stop: Callable[[], bool] | None = None,
+        timed: list[TimedLaunch] | None = None,
+    ) -> list[AnyArray]:
+        """As `run_bound`, for a caller that keeps a frame of its own."""
+        run = frame.run
+        run.stream = frame.choose_stream(stream)
+        run.report_launch = report = None if timed is None else reporting_to(timed)
+        frame.should_stop = should_stop
+        run.should_stop = None if should_stop is None else frame.stop_callback
+        results = self._execute(frame, frame.place_outputs)
+        del report
+        frame.should_stop = None
+        return results
+
+    def _take_frame(self, pool: list[_Frame], kind: type[_Frame], input_count: int) -> _Frame:
         try:
             frame = pool.pop()
             if frame.input_count == input_count:
                 return frame
         except IndexError:
             pass
-        return _Frame(input_count, self._output_count)
+        return kind(self.provider, input_count, self._output_count)
 
-    def _execute(self, frame: _Frame, place_outputs: Callable[[_Frame], _T]) -> _T:
+    def _execute(self, frame: Frame, place_outputs: Callable[[], _T]) -> _T:
         loaded = self._loaded
         started = False
         try:
@@ -186,7 +152,7 @@ class Executable:
                 raise
             if not status:
                 started = True
-                outputs = place_outputs(frame)
+                outputs = place_outputs()
                 started = False
                 status = self._finish(loaded.handle, frame.pointer)
                 if not status:
@@ -218,71 +184,3 @@ class Executable:
                 self.kernels_compiled += compiled.kernels_compiled
                 self._compile_complete = None
         return self._loaded is not declined
-
-    def _write_input(self, tensors: memoryview, offset: int, array: AnyArray) -> AnyArray:
-        """Describes any input, and returns what must stay alive for the run."""
-        if isinstance(array, DeviceArray):
-            memory, address = self._memory_of(array), array.address
-        elif isinstance(array, np.ndarray | np.generic):
-            array = dense(array)
-            memory, address = Memory.HOST, address_of(array)
-        else:
-            raise InputError(f"An input must be a NumPy array, not {type(array).__name__}.")
-        rank = len(array.shape)
-        if rank > abi.MAX_RANK:
-            raise InputError(f"An input has {rank} dimensions, and a provider takes at most {abi.MAX_RANK}.")
-        _WRITE_TENSOR[rank](tensors, offset, address, ELEMENT_TYPES[array.dtype], memory, rank, *array.shape)
-        return array
-
-    def _memory_of(self, value: AnyArray | Memory) -> Memory:
-        if isinstance(value, DeviceArray):
-            if value.provider.library is not self.provider.library:
-                raise InputError(f"{value} is not on {self.provider.name}:{self.provider.device_id}. Copy it there.")
-            return Memory.DEVICE
-        return value if isinstance(value, Memory) else Memory.HOST
-
-    def _read_output(self, tensors: memoryview, offset: int) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        element_type, rank = _READ_TYPE_AND_RANK(tensors, offset)
-        try:
-            return _READ_DIMS[rank](tensors, offset), DTYPES[element_type]
-        except KeyError:
-            raise ProviderError(f"{self.provider.name} gave an output of type {element_type}, rank {rank}.") from None
-
-    def _allocate_on_host(self, frame: _Frame) -> list[Array]:
-        tensors, outputs = frame.output_bytes, []
-        for offset in frame.output_offsets:
-            array = _empty(*self._read_output(tensors, offset))
-            _WRITE_DATA(tensors, offset, address_of(array))
-            outputs.append(array)
-        return outputs
-
-    def _place_outputs(self, frame: _Frame, requests: Sequence[AnyArray | Memory]) -> list[AnyArray]:
-        tensors, outputs = frame.output_bytes, []
-        for index, (offset, output) in enumerate(zip(frame.output_offsets, requests, strict=True)):
-            shape, dtype = self._read_output(tensors, offset)
-            if isinstance(output, Memory):
-                output = _empty(shape, dtype) if output is Memory.HOST else self.provider.empty(shape, dtype)
-            elif (output.shape, output.dtype) != (shape, dtype):
-                raise _misfit(frame, index, output, shape, dtype)
-            elif isinstance(output, np.ndarray) and not (output.flags.c_contiguous and output.flags.writeable):
-                raise InputError(f"The array bound to output {index} must be writable and C-contiguous.")
-            _WRITE_DATA(tensors, offset, output.address if isinstance(output, DeviceArray) else address_of(output))
-            outputs.append(output)
-        return outputs
-
-
-def _misfit(frame: _Frame, index: int, bound: AnyArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> InputError:
-    message = f"Output {index} is {dtype}{list(shape)}, and the array bound to it is {bound.dtype}{list(bound.shape)}."
-    address = bound.address if isinstance(bound, DeviceArray) else address_of(bound)
-    if math.prod(shape) > math.prod(bound.shape) and any(tensor.data == address for tensor in frame.inputs):
-        message += (
-            " That array is an input too. If it is a cache, the tokens have passed its capacity: bind a larger one."
-        )
-    return InputError(message)
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError) as error:
-        raise ProviderError(f"An output of {dtype}{list(shape)} cannot be allocated: {error}") from error

@@ -16,6 +16,10 @@ from rocm_ep._runtime.registry.abi import Memory, address_of
 from rocm_ep._runtime.registry.host import HOST
 from rocm_ep._runtime.registry.library import ProviderLibrary, release_with
 
+_ALIGNMENT = 256  # at which kernels use a buffer without copying it
+_FEWEST_TO_SHARE = 4
+_MOST_SHARED_BYTES = 16 << 20
+
 
 def dense(array: Array) -> Array:
     """`array` as a provider reads it: C-contiguous, in the machine's byte order. It is copied only if need be."""
@@ -103,6 +107,21 @@ class DeviceArray:
             release_with(self, self._loan.end, provider, allocated)
             address = allocated.value or 0
         self.address = address
+
+    @classmethod
+    def several(
+        cls, provider: ProviderHandle, count: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> list["DeviceArray"]:
+        """Small ones share an allocation, which lasts as long as any of them. A language model makes scores a token."""
+        stride = max(-(-math.prod(shape) * dtype.itemsize // _ALIGNMENT), 1) * _ALIGNMENT
+        arrays: list[DeviceArray] = []
+        while (together := min(count - len(arrays), _MOST_SHARED_BYTES // stride)) >= _FEWEST_TO_SHARE:
+            block = cls(provider, (together * stride,), np.uint8)
+            attributes = vars(cls(provider, shape, dtype, block.address)) | {"owner": block, "_loan": block._loan}
+            for address in range(block.address, block.address + block.nbytes, stride):
+                arrays.append(array := object.__new__(cls))
+                array.__dict__ = attributes | {"address": address}
+        return arrays + [cls(provider, shape, dtype) for _ in range(count - len(arrays))]
 
     def __repr__(self) -> str:
         return f"DeviceArray({self.dtype}{list(self.shape)} on {self.provider.name}:{self.provider.device_id})"

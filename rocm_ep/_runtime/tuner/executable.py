@@ -10,8 +10,8 @@ import numpy as np
 from rocm_ep._base.errors import Error, InputError
 from rocm_ep._graph.model import Array, Graph
 from rocm_ep._graph.unchanged import files_of, reading
-from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, Provider
-from rocm_ep._runtime.registry.executable import AnyArray
+from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Provider
+from rocm_ep._runtime.registry.frame import AnyArray, BoundFrame
 from rocm_ep._runtime.registry.timing import TimedLaunch
 from rocm_ep._runtime.tuner.partition import Outcome, Tuner
 from rocm_ep._toolchain.source import Progress
@@ -51,16 +51,15 @@ class TuningExecutable(Executable):
         self._tune(inputs, 0)
         return super().run(inputs)
 
-    def run_bound(
+    def run_frame(
         self,
-        inputs: Sequence[AnyArray],
-        outputs: Sequence[AnyArray | Memory],
+        frame: BoundFrame,
         stream: int = 0,
         should_stop: Callable[[], bool] | None = None,
         timed: list[TimedLaunch] | None = None,
     ) -> list[AnyArray]:
-        self._tune(inputs, stream)
-        return super().run_bound(inputs, outputs, stream, should_stop, timed)
+        self._tune(frame.inputs, stream)
+        return super().run_frame(frame, stream, should_stop, timed)
 
     def _tune(self, inputs: Sequence[AnyArray], stream: int) -> None:
         """Other threads' runs wait here, since they would disturb the times."""
