@@ -44,6 +44,8 @@ class Contender:
         """The ways in which it is timed on `case`, if any."""
         if self.library == "torch" and not case.in_pytorch:
             return ()
+        if case.capacity:  # a token can have fixed shapes, and a prompt gains nothing by them
+            return () if self.fixed_shapes and case.repeats else case.data
         if self.fixed_shapes or self.on_slice:
             return ("gpu",) if case.repeats else ()
         return case.data

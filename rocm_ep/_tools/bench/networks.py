@@ -1,20 +1,23 @@
 """Builds a workload's network, with seeded random weights, and exports it."""
 
 import importlib.util
+import math
 import os
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from rocm_ep._tools.bench.decoders import DECODERS
 from rocm_ep._tools.bench.workloads import Workload
 
 _EXAMPLE_BATCH = 2
+_MOST_ELEMENTS_IN_ONE_FILE = 1 << 26
 
 
 def require_exporter(workload: Workload) -> None:
     """Fails as the import would, without spending seconds on it."""
-    for package in () if workload.library == "onnx" else ("torch", "onnxscript", workload.library):
+    for package in () if workload.library in ("onnx", "decoders") else ("torch", "onnxscript", workload.library):
         if importlib.util.find_spec(package) is None:
             raise ModuleNotFoundError(f"No module named {package!r}", name=package)
 
@@ -22,7 +25,10 @@ def require_exporter(workload: Workload) -> None:
 def export(workload: Workload, model: Path) -> None:
     """Needs a process of its own, whose settings it changes."""
     if workload.library == "onnx":
-        _save_graph(workload, model)
+        _save(_with_weights(workload), model)
+        return
+    if workload.library == "decoders":
+        _save(DECODERS[workload.architecture](**workload.config), model)
         return
     if workload.input != "fixed":  # on the CPU every machine gets the same graph, and the GPU is left alone
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -39,13 +45,20 @@ def export(workload: Workload, model: Path) -> None:
         export_module(network, feeds, dict.fromkeys(feeds, free), ["y"], model)
 
 
-def _save_graph(workload: Workload, model: Path) -> None:
+def _with_weights(workload: Workload) -> onnx.ModelProto:
     proto, arrays = workload.graph, workload.fixed_inputs()
     for item in [item for item in proto.graph.input if item.name in workload.weights]:
         proto.graph.input.remove(item)
         proto.graph.initializer.append(onnx.numpy_helper.from_array(arrays[item.name], item.name))
+    return proto
+
+
+def _save(proto: onnx.ModelProto, model: Path) -> None:
     model.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(proto, partial := model.with_name(".partial.onnx"))
+    weights, partial = model.with_name(f"{model.name}.data"), model.with_name(".partial.onnx")
+    weights.unlink(missing_ok=True)  # onnx would append to it
+    is_large = sum(math.prod(tensor.dims) for tensor in proto.graph.initializer) > _MOST_ELEMENTS_IN_ONE_FILE
+    onnx.save(proto, partial, save_as_external_data=is_large, location=weights.name)
     partial.replace(model)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rocm_ep._tools.bench.case import DECODE, SMALL, Data
+from rocm_ep._tools.bench.case import SMALL, Data, is_decoding
 from rocm_ep._tools.bench.contenders import AS_AMD, OURS
 from rocm_ep._tools.bench.reference import ExpectedOutputs
 from rocm_ep._tools.bench.timing import Measurement
@@ -102,7 +102,7 @@ def with_figures(result: BenchResult, timing: Measurement, reference: ExpectedOu
     result = replace(result, median_ms=median, p10_ms=p10, p90_ms=p90, runs=len(seconds))
     if timing.slowest_repeated_seconds is not None:
         return replace(result, slowest_ms=max(seconds) * 1e3, slowest_repeated_ms=timing.slowest_repeated_seconds * 1e3)
-    return replace(result, tokens_per_second=len(seconds) / sum(seconds)) if result.batch == DECODE else result
+    return replace(result, tokens_per_second=len(seconds) / sum(seconds)) if is_decoding(result.batch) else result
 
 
 def with_ratios(results: Sequence[BenchResult]) -> list[BenchResult]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from rocm_ep._base.errors import ProviderError
 from rocm_ep._graph.model import Array
-from rocm_ep._tools.bench.case import DECODE, BenchCase, Data, Feeds, Outputs
+from rocm_ep._tools.bench.case import BenchCase, Data, Feeds, Outputs
 from rocm_ep._tools.bench.contenders import CPU, CUDA, Contender
+from rocm_ep._tools.bench.generation import GrowingCacheCall, SharedCacheCall
 from rocm_ep._tools.bench.slices import slice_stream
-from rocm_ep._tools.zoo.generation import Decoder
 
 _FATAL_ONLY = 4  # an error reaches us as an exception
 _AMD_VENDOR_ID = 0x1002
@@ -34,7 +34,7 @@ class SessionRuntime:
     def __init__(self, library: Any, contender: Contender, case: BenchCase) -> None:
         self._library, self._contender = library, contender
         self._device = ("cpu", 0) if contender.provider == CPU else ("cuda", contender.device_id)
-        options = _fix_shapes(library, case) if contender.fixed_shapes else None
+        options = _fix_shapes(library, case) if contender.fixed_shapes and not case.capacity else None
         stream = {"user_compute_stream": str(slice_stream(contender.device_id))} if contender.on_slice else {}
         providers = [(contender.provider, {**contender.options, **stream})]
         self._session = library.InferenceSession(str(case.model), options, providers=providers, enable_fallback=0)
@@ -42,9 +42,14 @@ class SessionRuntime:
             raise ProviderError(f"{contender.provider} did not load, so {first} took its place.")
         self._session.disable_fallback()  # or a failed run would be repeated, and timed, on the CPU
 
-    def prepare(self, case: BenchCase, data: Data, like: Outputs) -> "_HostCall | _BoundCall | _DecodingCall":
-        if case.batch == DECODE:
-            return _DecodingCall(Decoder(self._session, self._device))
+    def prepare(
+        self, case: BenchCase, data: Data, like: Outputs
+    ) -> "_HostCall | _BoundCall | GrowingCacheCall | SharedCacheCall":
+        if case.capacity:
+            fixed = self._contender.fixed_shapes
+            return SharedCacheCall(self._library, self._session, case, self._to_device, fixes_shapes=fixed)
+        if case.generates:
+            return GrowingCacheCall(self._session, self._device, case, self._to_device)
         if data == "host" or not like:  # without outputs to bind, it is only being prepared
             return _HostCall(self._session)
         inputs = {name: self._to_device(array) for name, array in case.feeds[0].items()}
@@ -107,14 +112,3 @@ class _BoundCall:
 
     def to_host(self, result: list[Any]) -> Outputs:
         return [np.array(value.numpy()) for value in result]
-
-
-class _DecodingCall:
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
-
-    def run(self, feeds: Feeds) -> Outputs:
-        return [self._decoder.step(feeds["input_ids"])]
-
-    def to_host(self, result: Outputs) -> Outputs:
-        return result

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from rocm_ep._tools.bench.case import CHANGING, DECODE, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Data, Feeds, Outputs
+from rocm_ep._tools.bench.case import CHANGING, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Data, Feeds, Outputs, is_decoding
 from rocm_ep._tools.bench.contenders import Contender
 from rocm_ep._tools.bench.roofline import Peaks
 from rocm_ep._tools.bench.sessions import SessionRuntime, import_library
@@ -87,7 +87,7 @@ def time_case(contender: Contender, case: BenchCase, data: Data, like: Outputs) 
     call = runtime.prepare(case, data, like)
     first = call.to_host(call.run(case.feeds[0]))
     later = itertools.repeat(case.feeds[0], WARM_UP_RUNS + TIMED_RUNS) if case.repeats else case.feeds[1:]
-    deadline = time.perf_counter() + (math.inf if case.batch == DECODE else _BUDGET_SECONDS)
+    deadline = time.perf_counter() + (math.inf if is_decoding(case.batch) else _BUDGET_SECONDS)
     seconds = []
     for feeds in later:
         result = None  # or two results would be alive at once, and the second need fresh memory

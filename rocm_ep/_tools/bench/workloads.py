@@ -14,7 +14,18 @@ from rocm_ep._base.cache import cache_dir
 from rocm_ep._base.errors import InputError
 from rocm_ep._base.paths import models_dir
 from rocm_ep._graph.model import Array
-from rocm_ep._tools.bench.case import CHANGING, DECODE, SMALL, SUITES, TIMED_RUNS, WARM_UP_RUNS, BenchCase, Feeds
+from rocm_ep._tools.bench.case import (
+    CHANGING,
+    DECODE,
+    SMALL,
+    SUITES,
+    TIMED_RUNS,
+    WARM_UP_RUNS,
+    BenchCase,
+    Feeds,
+    is_decoding,
+)
+from rocm_ep._tools.bench.decoders import encoder_cache
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, find_model
 
 _VOCABULARY = 30_000
@@ -24,9 +35,9 @@ _NEW_SHAPES = 200
 @dataclass(frozen=True)
 class Workload:
     name: str
-    library: Literal["torch", "torchvision", "transformers", "diffusers", "zoo", "onnx"]
-    # A function of architectures.py or torchvision.models, the prefix of a transformers class, a model of the zoo, or
-    # a graph in ONNX's text syntax.
+    library: Literal["torch", "torchvision", "transformers", "diffusers", "zoo", "onnx", "decoders"]
+    # A function of architectures.py, decoders.py or torchvision.models, the prefix of a transformers class, a model of
+    # the zoo, or a graph in ONNX's text syntax.
     architecture: str
     suite: str = SMALL
     dtype: str = "float32"
@@ -34,6 +45,7 @@ class Workload:
     size: Sequence[int] = ()  # of one item: an image's height and width, or a number of tokens
     batches: Sequence[int | str] = ("",)
     config: Mapping[str, Any] = field(default_factory=dict)
+    capacity: int = 0  # for a prompt: that of a cache whose past and present share a buffer
     # For CHANGING: the first, last and step of the batch size, and of the last axis.
     changing: Sequence[Sequence[int]] = ()
     # For fixed inputs to a network: the shape of each, and the axes that its export leaves free.
@@ -90,10 +102,14 @@ class Workload:
                 if not batch:
                     feeds = {name: array for name, array in self.fixed_inputs().items() if name not in self.weights}
                     yield BenchCase(self.name, batch, model, [feeds], self.library != "onnx", self.suite)
-            elif batch.isdigit() and self.input != "prompt":
+            elif self.input == "prompt":
+                for own in map(str, self.batches):
+                    if own == batch or (batch == DECODE and is_decoding(own)):
+                        yield BenchCase(self.name, own, model, self._steps(own), False, self.suite, self.capacity)
+            elif batch.isdigit():
                 yield BenchCase(self.name, batch, model, [self.feeds(model, int(batch))], self.library != "zoo")
             elif batch in self.batches:
-                yield BenchCase(self.name, batch, model, self._steps() if batch == DECODE else self._new_shapes(model))
+                yield BenchCase(self.name, batch, model, self._new_shapes(model))
 
     def _new_shapes(self, model: Path) -> list[Feeds]:
         shapes = list(itertools.product(*(range(first, last + 1, step) for first, last, step in self.changing)))
@@ -101,11 +117,15 @@ class Workload:
         order = np.random.default_rng(0).permutation(len(shapes))[: WARM_UP_RUNS + _NEW_SHAPES]
         return [self.feeds(model, 1), *(self.feeds(model, *shapes[index]) for index in order)]
 
-    def _steps(self) -> list[Feeds]:
-        """A prompt, then single tokens. They are given, so that every runtime decodes the same text."""
-        lengths = [self.size[0], *[1] * (WARM_UP_RUNS + TIMED_RUNS)]
-        random = np.random.default_rng(0)
-        return [{"input_ids": random.integers(0, _VOCABULARY, (1, length))} for length in lengths]
+    def _steps(self, batch: str) -> list[Feeds]:
+        """A prompt, then any single tokens. They are given, so that every runtime decodes the same text."""
+        lengths = [
+            int(batch.partition("@")[2] or self.size[0]),
+            *[1] * (WARM_UP_RUNS + TIMED_RUNS) * is_decoding(batch),
+        ]
+        random, words = np.random.default_rng(0), min(_VOCABULARY, self.config.get("vocabulary", _VOCABULARY))
+        first, *rest = ({"input_ids": random.integers(0, words, (1, length))} for length in lengths)
+        return [first | encoder_cache(self.config), *rest]
 
 
 def read_batches(batches: Sequence[str]) -> list[str]:

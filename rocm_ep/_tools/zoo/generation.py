@@ -1,5 +1,6 @@
 """Steps through a language model whose key-value cache is among its inputs and outputs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -49,13 +50,13 @@ class Decoder:
         self._cache: list[Any] = []
         self._length = 0
 
-    def step(self, tokens: Array) -> Array:
-        """The logits that follow `tokens`."""
+    def step(self, tokens: Array, given: Mapping[str, Any] | None = None) -> Array:
+        """The logits that follow `tokens`. `given` has an OrtValue for each of the model's other inputs."""
         binding = self._session.io_binding()
         for name, array in (token_feeds(tokens, self._length) | ({} if self._cache else self._empty)).items():
             if name in self._inputs:
                 binding.bind_cpu_input(name, array)
-        for name, value in zip(self._pasts, self._cache, strict=False):
+        for name, value in (*zip(self._pasts, self._cache, strict=False), *(given or {}).items()):
             binding.bind_ortvalue_input(name, value)
         binding.bind_output("logits")
         for name in self._presents:

@@ -6,6 +6,7 @@ import pytest
 
 import rocm_ep
 from rocm_ep._base.errors import InputError
+from rocm_ep._tools.bench.case import SUITES
 from rocm_ep._tools.bench.contenders import CPU, CUDA, ROCM, Contender, slice_contenders
 from rocm_ep._tools.bench.networks import export
 from rocm_ep._tools.bench.sessions import SessionRuntime
@@ -33,8 +34,8 @@ def test_a_bad_batch_is_refused(batch):
 
 
 def test_a_suite_stands_for_its_workloads_and_none_is_left_out():
-    suites = [[workload.name for workload in find_workloads([suite])] for suite in ("large", "small", "operators")]
-    assert list(map(len, suites)) == [12, 9, 9]
+    suites = [[workload.name for workload in find_workloads([suite])] for suite in SUITES]
+    assert list(map(len, suites)) == [12, 9, 9, 2]
     assert [workload.name for workload in find_workloads([])] == [name for suite in suites for name in suite]
     assert [workload.name for workload in find_workloads(["vit-fp16", "small"])].count("vit-fp16") == 1
 
