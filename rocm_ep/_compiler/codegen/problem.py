@@ -9,7 +9,7 @@ from rocm_ep._compiler.codegen.launch import Environment, Launch
 from rocm_ep._compiler.codegen.parameters import Parameters
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
-from rocm_ep._compiler.primitives.expression import Expression, Form, walk
+from rocm_ep._compiler.primitives.expression import Expression, Form, loads, walk
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Store
 from rocm_ep._compiler.selection.main_loops import MainLoop
@@ -124,7 +124,11 @@ class ProblemWriter:
         places = plan_loads(values)
         early = Body(self.parameters, line, places)
         body = Body(self.parameters, names, places, early)
-        if may_copy and is_one_vector(values, dtype, self.environment, places):
+        # A mask may compare with a length from memory, if that is loaded once for the line.
+        masks = (value.operands[0] for value in values if value.form is Form.LOAD)
+        lengths = {load for load in loads(masks) if early.covers(load.variables)}
+        own = {load: place for load, place in places.items() if load not in lengths or load in values}
+        if may_copy and is_one_vector(values, dtype, self.environment, own):
             fetched, result = f"Source<{C_NAMES[dtype]}, Index>", self._source(body, values[0], values[0].operands[0])
         elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
             fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}, Index>", values[0].operands

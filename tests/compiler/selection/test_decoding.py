@@ -95,6 +95,7 @@ def test_a_layers_rotation_and_cache_writes_share_a_launch():
     given = packed, None, None, *cache, np.cos(angles), np.sin(angles)
     outputs = model.contrib("GroupQueryAttention", *given, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
     assert kernels(model.proto(*outputs)) == ["Bundle", "Attention"]
+    assert "Fetched_value = Source<" in decoding_kernels(model.proto(*outputs))[0]
 
 
 @pytest.mark.parametrize("options", [{}, pytest.param({"fp16_enable": 1}, marks=pytest.mark.full)])
