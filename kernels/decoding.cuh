@@ -29,7 +29,6 @@ struct Decoding {
   template <int N>
   using Sums = SoftmaxSums<N, Problem::IN_BASE_TWO>;
   using Features = Vec<float, FEATURES>;
-  using Chunks = Vec<Loaded<T, LENGTH>, PARTS>;
   using Rows = Sums<FEATURES>[ROWS];
 
   static ROCM_EP_INLINE int lane() { return threadIdx.x % LANES; }
@@ -40,31 +39,32 @@ struct Decoding {
   }
   static ROCM_EP_INLINE float* partial_record(const Problem& p, u32 block, int row) { return p.partial + (block * ROWS + row) * RECORD; }
 
-  // Starts to load this lane's part of a head of SIZE, with zeros past its end.
-  template <int SIZE, class Fetch>
-  static ROCM_EP_INLINE Chunks start_head(bool exists, Fetch fetch) {
-    constexpr int CHUNKS = ceil_div(SIZE, LENGTH);
-    Chunks chunks = {};
+  // This lane's part of a head of SIZE, with zeros past its end.
+  template <class Fetched, int SIZE>
+  struct Head {
+    static constexpr int CHUNKS = ceil_div(SIZE, LENGTH);
+    Held<Fetched> parts[PARTS];
+
+    template <class Fetch>
+    ROCM_EP_INLINE void start(bool exists, Fetch fetch) {
 #pragma unroll
-    for (int part = 0; part < PARTS; ++part) {
-      const int chunk = part * LANES + lane();
-      const bool is_wanted = exists && chunk < CHUNKS;
-      if constexpr (IS_SOURCE<decltype(fetch(0))>) {
-        const auto source = fetch(lesser(chunk, CHUNKS - 1));
-        chunks.at[part] = {start_chunk(source, source.valid & is_wanted)};
-      } else if (is_wanted) {
-        chunks.at[part] = bit_cast<Loaded<T, LENGTH>>(fetch(chunk));
+      for (int part = 0; part < PARTS; ++part) {
+        const int chunk = part * LANES + lane();
+        parts[part].start(exists && chunk < CHUNKS, [&] { return fetch(lesser(chunk, CHUNKS - 1)); });
       }
     }
-    return chunks;
-  }
 
-  static ROCM_EP_INLINE Features widened(const Chunks& chunks) {
-    Features features;
+    ROCM_EP_INLINE Features features() const {
+      Features result;
 #pragma unroll
-    for (int i = 0; i < FEATURES; ++i) features.at[i] = widen(chunks.at[i / LENGTH].vector().at[i % LENGTH]);
-    return features;
-  }
+      for (int part = 0; part < PARTS; ++part) {
+        const auto chunk = bit_cast<Vec<T, LENGTH>>(parts[part].template chunk<T>(0));
+#pragma unroll
+        for (int i = 0; i < LENGTH; ++i) result.at[part * LENGTH + i] = widen(chunk.at[i]);
+      }
+      return result;
+    }
+  };
 
   // The first and the end of the keys that any of the block's queries may see.
   static ROCM_EP_INLINE Vec<Index, 2> visible_keys(const Problem& p, Index batch, Index top) {
@@ -87,30 +87,29 @@ struct Decoding {
     const auto key_line = p.key_line(batch);
     const auto value_line = p.value_line(batch);
     const auto query_at = [&](int row) { return lesser<Index>(top + row, p.queries - 1); };
-    Chunks queries[ROWS];
+    Head<typename Problem::Fetched_query, Problem::HEAD> queries[ROWS];
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row)
-      queries[row] = start_head<Problem::HEAD>(true, [&](int chunk) { return p.query(query_line, query_at(row), chunk); });
+    for (int row = 0; row < ROWS; ++row) queries[row].start(true, [&](int chunk) { return p.query(query_line, query_at(row), chunk); });
 
 #pragma unroll 1
     for (; first < end; first += STEP) {
       const auto exists = [&](int i) { return first + i * GROUPS + group() < end; };
       const auto key_at = [&](int i) { return lesser<Index>(first + i * GROUPS + group(), end - 1); };
-      Chunks keys[DEPTH], values[DEPTH];
+      Head<typename Problem::Fetched_key, Problem::HEAD> keys[DEPTH];
+      Head<typename Problem::Fetched_value, Problem::VALUE_HEAD> values[DEPTH];
 #pragma unroll
-      for (int i = 0; i < DEPTH; ++i) keys[i] = start_head<Problem::HEAD>(true, [&](int chunk) { return p.key(key_line, key_at(i), chunk); });
+      for (int i = 0; i < DEPTH; ++i) keys[i].start(true, [&](int chunk) { return p.key(key_line, key_at(i), chunk); });
 #pragma unroll
-      for (int i = 0; i < DEPTH; ++i)
-        values[i] = start_head<Problem::VALUE_HEAD>(exists(i), [&](int chunk) { return p.value(value_line, key_at(i), chunk); });
+      for (int i = 0; i < DEPTH; ++i) values[i].start(exists(i), [&](int chunk) { return p.value(value_line, key_at(i), chunk); });
 
       float scores[ROWS][DEPTH];
 #pragma unroll
       for (int i = 0; i < DEPTH; ++i) {
-        const Features key = widened(keys[i]);
+        const Features key = keys[i].features();
 #pragma unroll
         for (int row = 0; row < ROWS; ++row) {
           const auto inputs = p.score_inputs(batch, query_at(row), key_at(i));
-          const Features query = widened(queries[row]);
+          const Features query = queries[row].features();
           float product = 0;
 #pragma unroll
           for (int f = 0; f < FEATURES; ++f) product = fmaf(query.at[f], key.at[f], product);
@@ -128,7 +127,7 @@ struct Decoding {
       }
 #pragma unroll
       for (int i = 0; i < DEPTH; ++i) {
-        const Features value = widened(values[i]);
+        const Features value = values[i].features();
 #pragma unroll
         for (int row = 0; row < ROWS; ++row) rows[row].add({scores[row][i], 1.0f, value});
       }

@@ -78,8 +78,17 @@ def _product(editor: Editor, node: Node) -> _Product | None:
     for _, name in either_way(addition) if addition and is_a(addition, "Add") else ():
         if addition and (bias := editor.constant(name)) is not None and bias.shape == product.bias.shape:
             product = _Product((node, addition), product.weights, bias)
-    readers = editor.readers[product.nodes[-1].outputs[0]]
+    readers = editor.readers[_past_a_scale(editor, product.nodes[-1].outputs[0])]
     return product if readers and all(reader.op_type in _TAKING_HEADS for reader in readers) else None
+
+
+def _past_a_scale(editor: Editor, name: str) -> str:
+    """Whisper and BART scale their queries before splitting them, and attention takes that scale in."""
+    scaling = editor.sole_reader(name)
+    if scaling is None or not is_a(scaling, "Mul"):
+        return name
+    is_scale = any(x == name and editor.number(factor, name) is not None for x, factor in either_way(scaling))
+    return scaling.outputs[0] if is_scale else name
 
 
 def _plain(editor: Editor, node: Node) -> _Product | None:

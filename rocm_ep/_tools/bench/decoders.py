@@ -45,7 +45,7 @@ class _Writer:
         return name
 
     def model(self, vocabulary: int, presents: Sequence[str]) -> onnx.ModelProto:
-        shapes = {"logits": ["batch", "new", vocabulary], **dict.fromkeys(presents)}
+        shapes: dict[str, Any] = {"logits": ["batch", "new", vocabulary], **dict.fromkeys(presents)}
         self._graph.output.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT16, s) for n, s in shapes.items())
         opsets = [helper.make_opsetid("", 20), helper.make_opsetid(_MICROSOFT, 1)]
         return helper.make_model(self._graph, opset_imports=opsets, ir_version=10)
@@ -111,8 +111,10 @@ def whisper_decoder(
     def in_heads(x: str) -> str:
         return w("Transpose", w("Reshape", x, [0, 0, heads, size]), perm=[0, 2, 1, 3])
 
-    def attend(x: str, keys: str, values: str, mask: str | None) -> str:
-        queries = in_heads(w("Mul", dense(x), np.float16(size**-0.5)))
+    def ask(x: str) -> str:
+        return in_heads(w("Mul", dense(x), np.float16(size**-0.5)))
+
+    def attend(queries: str, keys: str, values: str, mask: str | None) -> str:
         scores = w("MatMul", queries, w("Transpose", keys, perm=[0, 1, 3, 2]))
         y = w("MatMul", w("Softmax", scores if mask is None else w("Add", scores, mask), axis=-1), values)
         return dense(w("Reshape", w("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, hidden]), gain=_BRANCH_GAIN)
@@ -123,13 +125,14 @@ def whisper_decoder(
     causal = w("Where", is_ahead, np.finfo(np.float16).min, np.float16(0))
     stream = w("Add", w("Gather", w.noise(vocabulary, hidden), ids), w("Gather", w.noise(positions, hidden), places))
     for layer in range(layers):
-        x, cache = normalise(stream), []
+        x = normalise(stream)
+        queries, cache = ask(x), []
         for part in (2 * layer, 2 * layer + 1):
             past, new = w.input(pasts[part], ["batch", heads, "past", size]), in_heads(dense(x, biased=bool(part % 2)))
             cache.append(w("Concat", past, new, axis=2, outputs=[presents[part]]))
-        stream = w("Add", stream, attend(x, cache[0], cache[1], causal))
+        stream = w("Add", stream, attend(queries, cache[0], cache[1], causal))
         keys, values = (w.input(name, ["batch", heads, frames, size]) for name in _encoder_names(layer))
-        stream = w("Add", stream, attend(normalise(stream), keys, values, None))
+        stream = w("Add", stream, attend(ask(normalise(stream)), keys, values, None))
         wide = w("Gelu", dense(normalise(stream), hidden, inner))
         stream = w("Add", stream, dense(wide, inner, hidden, _BRANCH_GAIN))
     w("MatMul", normalise(stream), w.noise(hidden, vocabulary, spread=hidden**-0.5), outputs=["logits"])

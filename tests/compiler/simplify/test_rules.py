@@ -63,6 +63,17 @@ def test_sibling_products_of_different_widths(device):
     model.check(device, *outputs, also=[[noise(1, 5)]])
 
 
+@pytest.mark.host_code
+def test_queries_that_are_scaled_first_still_join_their_siblings(device):
+    model = Builder()
+    x = model.input(noise(1, 5, 8))
+    q, k, v = (model.MatMul(x, noise(8, 16, seed=seed)) for seed in range(3))
+    q, k, v = (model.Reshape(y, [5, 16]) for y in (model.Mul(q, 0.25), k, v))
+    y = model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k))), v)
+    assert remaining(model, [y], "MatMul") == 3
+    assert model.check(device, y, use_tf32=0).get_stats()["launches"] == 2
+
+
 def test_duplicates_keep_their_names_for_outputs_and_subgraphs(device):
     model = Builder()
     x = model.input(noise(5))

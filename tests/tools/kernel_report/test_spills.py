@@ -29,6 +29,7 @@ from rocm_ep._tools.kernel_report.report import skeleton_of
 from rocm_ep._tools.zoo.catalogue import MODEL_FILE, model_names
 from tests.support.benchmark_networks import NETWORKS
 from tests.support.compilers import hiprtc_architectures, require_target
+from tests.support.microsoft import MicrosoftBuilder
 from tests.support.onnx_cases import cases
 from tests.support.operators import Builder, noise
 from tests.support.seed_models import FAMILIES
@@ -124,6 +125,25 @@ def test_attention_with_any_head(arch):
             outputs.append(model.MatMul(model.Softmax(model.MatMul(q, keys)), v))
     sources = kernels_of_model(model.proto(*outputs).SerializeToString(), target)
     assert check_for_spills([source for source in sources if source.symbol.startswith("attention")], target)
+
+
+@pytest.mark.parametrize("arch", share(KNOWN, full=(*TYPICAL, "gfx900")))
+def test_decoding_with_any_rows_and_cache(arch):
+    target, model, outputs = require_target(arch), MicrosoftBuilder(), []
+    lengths = model.input(np.int32([8])), model.input(np.int32(9))
+    for sharing, head, bits in ((4, 64, 32), (8, 128, 16), (8, 256, 32), (4, 128, 8), (4, 64, 4), (8, 80, 4)):
+        real = np.float16 if bits == 16 else np.float32
+        stored, options, scales = {8: np.int8, 4: np.uint8}.get(bits, real), {}, []
+        if bits <= 8:
+            options = {"k_quant_type": "PER_CHANNEL", "v_quant_type": "PER_CHANNEL", "kv_cache_bit_width": bits}
+            scales = [None] * 5 + [noise(1, 1, 1, head)] * 2
+        packed = model.random(1, 1, (sharing + 2) * head, dtype=real)
+        cache = [model.random(1, 1, 512, head // (1 + (bits == 4)), dtype=stored) for _ in range(2)]
+        options |= {"num_heads": sharing, "kv_num_heads": 1, "softcap": 9.0, "local_window_size": 300, "outputs": 3}
+        outputs += model.contrib("GroupQueryAttention", packed, None, None, *cache, *lengths, *scales, **options)
+    proto = model.proto(*outputs).SerializeToString()
+    sources = [source for halves in (False, True) for source in kernels_of_model(proto, target, fp16_enable=halves)]
+    assert check_for_spills([source for source in sources if source.symbol.startswith("decoding")], target)
 
 
 @pytest.mark.parametrize("arch", share(KNOWN, ci=("gfx1030",), full=TYPICAL))

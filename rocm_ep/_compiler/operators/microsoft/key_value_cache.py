@@ -12,7 +12,7 @@ from rocm_ep._compiler.primitives.dtypes import FLOAT8_E4M3FN, INT8, INT32, INT6
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.in_memory import retained, updated
 from rocm_ep._compiler.primitives.rewrite import read
-from rocm_ep._compiler.primitives.tensor import Tensor
+from rocm_ep._compiler.primitives.tensor import Tensor, Update
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, replaced
 from rocm_ep._compiler.symbolic.polynomial import Dim
@@ -84,6 +84,9 @@ def extended(ctx: Context, past: Tensor | None, new: Tensor, step: NewTokens, wh
     batch, heads, fresh, size = new.shape
     ctx.require_shape(past, (batch, heads, step.capacity, size), what)
     shape = (batch, heads, step.room, size)
+    is_another_layers = fresh == 0 and past is not None and isinstance(past.primitive, Update)
+    if past and is_another_layers and ctx.checks.assume(dims.at_least(step.capacity, step.rows), of_data=True):
+        return past
 
     def fits(sequence: Dim) -> Expression:
         kept, added = step.kept_and_added(sequence, fresh)

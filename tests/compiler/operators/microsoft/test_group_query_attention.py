@@ -5,6 +5,7 @@ import rocm_ep
 from tests.support.microsoft import MicrosoftBuilder, computed_by
 from tests.support.operators import noise
 from tests.support.quantized import codes, scales
+from tests.support.stages import draft
 
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
 SIZE = 16
@@ -67,6 +68,18 @@ def test_a_layer_that_shares_a_cache(device):
     arrays = step(1, 6, [6])
     arrays[1:3] = [noise(1, 0, 2 * SIZE)] * 2
     model.check(device, *model.contrib("GroupQueryAttention", *inputs(model, arrays), outputs=3, **HEADS))
+
+
+@pytest.mark.full
+def test_a_layer_reads_an_earlier_layers_cache_where_it_lies(device):
+    model = MicrosoftBuilder()
+    q, *rest = inputs(model, step(1, 9, [6]))
+    y, *cache = model.contrib("GroupQueryAttention", q, *rest, outputs=3, **HEADS)
+    none = model.input(noise(1, 0, 2 * SIZE), free=[0])
+    z, *_ = model.contrib("GroupQueryAttention", y, none, none, *cache, *rest[-2:], outputs=3, **HEADS)
+    kernels = [group.primitive for group in draft(model.proto(z, *cache)).variants[0].schedule.groups()]
+    assert [type(kernel).__name__ for kernel in kernels] == ["Bundle", "Attention", "Attention"]
+    model.check(device, z, *cache, use_tf32=0)
 
 
 @pytest.mark.full
