@@ -1,6 +1,7 @@
 // Reductions and pooling.
 //
-// A Problem gives the sizes `outputs` and `terms`, both in units of what one hook call covers, and these hooks:
+// A Problem gives the sizes `outputs` and `terms`, both in units of what one hook call covers; `sharing`, the
+// power of two of threads that share an output; and these hooks:
 //   term_line(output), term(line, position)          WIDTH values
 //   store_inputs(output), store(inputs, output, results)
 #pragma once
@@ -80,7 +81,7 @@ struct PositionReducer {
   }
 };
 
-// For terms that lie next to each other: LANES threads share an output, and each loads WIDTH terms at a time.
+// For terms that lie next to each other: up to LANES threads share an output, and each loads WIDTH terms at a time.
 template <class Problem, class Reducer, int THREADS, int LANES>
 struct ReduceRows {
   using Index = typename Problem::Index;
@@ -88,25 +89,25 @@ struct ReduceRows {
   static constexpr int LDS_BYTES = LANES > WAVE ? THREADS / WAVE * sizeof(State) : 0;
 
   static ROCM_EP_INLINE void run(const Problem& p) {
-    constexpr int ROWS = THREADS / LANES;
-    for (Index first = static_cast<Index>(blockIdx.x) * ROWS; first < p.outputs; first += static_cast<Index>(gridDim.x) * ROWS) {
-      const Index output = first + threadIdx.x / LANES;
+    const int lanes = p.sharing, rows = THREADS / lanes, lane = threadIdx.x & (lanes - 1);
+    for (Index first = static_cast<Index>(blockIdx.x) * rows; first < p.outputs; first += static_cast<Index>(gridDim.x) * rows) {
+      const Index output = first + threadIdx.x / lanes;
       const auto line = p.term_line(lesser<Index>(output, p.outputs - 1));
       State state = Reducer::lift(p.identity(), -1);
 #pragma unroll 4
-      for (Index position = threadIdx.x % LANES; position < p.terms; position += LANES) {
+      for (Index position = lane; position < p.terms; position += lanes) {
         const auto terms = p.term(line, position);
 #pragma unroll
         for (int i = 0; i < Problem::WIDTH; ++i)
           state = Reducer::extend(state, terms.at[i], position * Problem::WIDTH + i);
       }
-      state = combine_over<LANES>(state, [](State a, State b) { return Reducer::combine(a, b); });
-      if (threadIdx.x % LANES == 0 && output < p.outputs) p.store(p.store_inputs(output), output, {Reducer::result(state)});
+      state = combine_over<LANES>(state, [](State a, State b) { return Reducer::combine(a, b); }, lanes);
+      if (lane == 0 && output < p.outputs) p.store(p.store_inputs(output), output, {Reducer::result(state)});
     }
   }
 };
 
-// For outputs that lie next to each other: a thread keeps WIDTH of them, and SLICES threads share their terms.
+// For outputs that lie next to each other: a thread keeps WIDTH of them, and up to SLICES threads share their terms.
 template <class Problem, class Reducer, int THREADS, int SLICES, int UNROLL>
 struct ReduceColumns {
   using Index = typename Problem::Index;
@@ -115,22 +116,21 @@ struct ReduceColumns {
   static constexpr int LDS_BYTES = SLICES > 1 ? THREADS * sizeof(States) : 0;
 
   static ROCM_EP_INLINE void run(const Problem& p) {
-    constexpr int COLUMNS = THREADS / SLICES;
-    const int slice = SLICES > 1 ? threadIdx.x / COLUMNS : 0;
-    for (Index first = static_cast<Index>(blockIdx.x) * COLUMNS; first < p.outputs;
-         first += static_cast<Index>(gridDim.x) * COLUMNS) {
-      const Index output = first + threadIdx.x % COLUMNS;
+    const int slices = p.sharing, columns = THREADS / slices, slice = SLICES > 1 ? threadIdx.x / columns : 0;
+    for (Index first = static_cast<Index>(blockIdx.x) * columns; first < p.outputs;
+         first += static_cast<Index>(gridDim.x) * columns) {
+      const Index output = first + (threadIdx.x & (columns - 1));
       const auto line = p.term_line(lesser<Index>(output, p.outputs - 1));
       States states;
 #pragma unroll
       for (auto& state : states.at) state = Reducer::lift(p.identity(), -1);
 #pragma unroll UNROLL
-      for (Index position = slice; position < p.terms; position += SLICES) {
+      for (Index position = slice; position < p.terms; position += slices) {
         const auto terms = p.term(line, position);
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i) states.at[i] = Reducer::extend(states.at[i], terms.at[i], position);
       }
-      if constexpr (SLICES > 1) combine_slices(states, slice);
+      if constexpr (SLICES > 1) combine_slices(states, slice, slices);
       if (slice == 0 && output < p.outputs) {
         Vec<typename Reducer::Result, WIDTH> results;
 #pragma unroll
@@ -141,14 +141,15 @@ struct ReduceColumns {
   }
 
   // Leaves the whole result in slice 0.
-  static ROCM_EP_INLINE void combine_slices(States& states, int slice) {
+  static ROCM_EP_INLINE void combine_slices(States& states, int slice, int slices) {
     States* const partial = reinterpret_cast<States*>(shared_memory);
 #pragma unroll
     for (int half = SLICES / 2; half > 0; half /= 2) {
+      if (half >= slices) continue;
       if (slice >= half && slice < 2 * half) partial[threadIdx.x] = states;
       __syncthreads();
       if (slice < half) {
-        const States other = partial[threadIdx.x + half * (THREADS / SLICES)];
+        const States other = partial[threadIdx.x + half * (THREADS / slices)];
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i) states.at[i] = Reducer::combine(states.at[i], other.at[i]);
       }

@@ -18,12 +18,14 @@ ROCM_EP_INLINE T shuffle_xor(T value, int distance) {
 
 // Gives each of LANES consecutive threads their combined value. Every thread of the block must call it.
 // A group wider than a wave must be the whole block, and needs LDS for one T a wave.
+// `lanes`, a power of two, narrows the groups at run time.
 template <int LANES, class T, class Combine>
-ROCM_EP_INLINE T combine_over(T value, Combine combine) {
+ROCM_EP_INLINE T combine_over(T value, Combine combine, int lanes = LANES) {
 #pragma unroll
   for (int distance = lesser(LANES, WAVE) / 2; distance > 0; distance /= 2)
-    value = combine(value, shuffle_xor(value, distance));
+    if (distance < lanes) value = combine(value, shuffle_xor(value, distance));
   if constexpr (LANES > WAVE) {
+    if (lanes <= WAVE) return value;
     T* const partial = reinterpret_cast<T*>(shared_memory);
     if (threadIdx.x % WAVE == 0) partial[threadIdx.x / WAVE] = value;
     __syncthreads();

@@ -93,6 +93,13 @@ class ProblemWriter:
     def constant(self, name: str, value: int | bool) -> None:
         self._members.append(_constant(name, value))
 
+    def setting(self, name: str, dim: Dim) -> None:
+        """A constant where the compiler knows it, and else a size."""
+        if isinstance(dim, int):
+            self.constant(name, dim)
+        else:
+            self.size(name, dim)
+
     def type_alias(self, name: str, dtype: DType) -> None:
         self._members.append(f"using {name} = {C_NAMES[dtype]};")
 

@@ -20,15 +20,35 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, flatten, unflatten
 from rocm_ep._compiler.symbolic.polynomial import Dim, product
 
+_TERMS_WORTH_A_PASS = 16
+
 
 def _pooled(
     reducer: Reducer, x: Tensor, windows: Sequence[Window], change: Callable[[Expression], Expression] = lambda v: v
 ) -> Tensor:
+    if (axis := _axis_to_pool_apart(windows)) is not None:
+        alone = [window if other == axis else _unpooled(window.outputs) for other, window in enumerate(windows)]
+        others = [_unpooled(window.size) if other == axis else window for other, window in enumerate(windows)]
+        return _pooled(reducer, _pooled(reducer, x, others, change), alone)
+
     def term(index: Index, taps: Index) -> Expression:
         place, inside = positions(windows, index[2:], taps)
         return scalar.where(inside, change(read(x, (*index[:2], *place), inside)), identity(reducer, x.dtype))
 
     return reduce(reducer, (*x.shape[:2], *(w.outputs for w in windows)), [w.taps for w in windows], term)
+
+
+def _axis_to_pool_apart(windows: Sequence[Window]) -> int | None:
+    """Large windows that overlap take far fewer terms one axis at a time."""
+    for axis, window in enumerate(windows):
+        rest = product(other.taps for other in windows[axis + 1 :])
+        if dims.at_least(window.taps * rest, 2 * (window.stride * rest + window.taps) + _TERMS_WORTH_A_PASS) == 1:
+            return axis
+    return None
+
+
+def _unpooled(size: Dim) -> Window:
+    return Window(size, taps=1, stride=1, dilation=1, before=0, after=0, outputs=size)
 
 
 @operator("MaxPool", types=NUMBERS, declines=known_auto_pad)

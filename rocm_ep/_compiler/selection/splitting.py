@@ -14,13 +14,18 @@ from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, product
 
 _MOST_TERMS_IN_ONE_STAGE = 2048
 _OUTPUTS_THAT_FILL_A_UNIT = 128
-_PART_UNIT = 256
-_PARTS_FOR_A_UNIT = 4
-_MOST_PARTS = 128  # so that the second stage is short, unless a card has more compute units than that
+_SHORTEST_PART = 256
+_VECTOR_LENGTH = 4
+_PARTS_FOR_A_UNIT = 8
 
 _LONGEST_SINGLE_SOFTMAX = 1 << 14
-_LONGEST_SINGLE_PREFIX = 1 << 14
+
 _PREFIX_PART = 4096
+_FEWEST_PREFIX_PARTS = 4
+_STRIDED_PREFIX_PART = 32
+_NARROWEST_STRIDED_PART = 16
+_FEWEST_ELEMENTS_IN_STRIDED_PARTS = 1 << 20  # fewer stay in the cache, however they are walked
+_ROWS_THAT_FILL_A_UNIT = 256
 
 
 def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
@@ -29,8 +34,12 @@ def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
     is_full = bounds(count(loop))[0] >= _OUTPUTS_THAT_FILL_A_UNIT * units
     if bounds(terms)[1] <= _MOST_TERMS_IN_ONE_STAGE or is_full:
         return tensor
-    most_parts = min(_PARTS_FOR_A_UNIT * units, max(_MOST_PARTS, units))
-    length = _PART_UNIT * dims.maximum(dims.ceil_div(terms, _PART_UNIT * most_parts), 1)
+    wanted = dims.ceil_div(_OUTPUTS_THAT_FILL_A_UNIT * units, dims.maximum(count(loop), 1))
+    unit = _SHORTEST_PART if isinstance(terms, int) else _VECTOR_LENGTH
+    shared = dims.ceil_div(terms, unit * dims.clamp(wanted, 1, _PARTS_FOR_A_UNIT * units))
+    length = unit * dims.shortened(
+        dims.maximum(shared, dims.clamp(dims.ceil_div(terms, unit), 1, _SHORTEST_PART // unit))
+    )
     part, offset = Variable(dims.ceil_div(terms, length)), Variable(length)
     position = part.dim * length + offset.dim
     exists = scalar.condition(dims.less(position, terms))
@@ -93,20 +102,26 @@ def split_prefix(target: Target, tensor: Tensor, whole: Prefix) -> Tensor:
     """Each part has running totals of its own, and then takes on the total of those before it."""
     shape, axis, reducer = tensor.shape, whole.loop.index(whole.position), whole.reducer
     length, rows = shape[axis], product(replaced(shape, axis, 1))
-    if bounds(length)[1] <= _LONGEST_SINGLE_PREFIX or bounds(rows)[0] >= target.compute_units:
+    beside = product(shape[other] for other in tensor.order[tensor.order.index(axis) + 1 :])
+    is_little = bounds(tensor.size)[0] < _FEWEST_ELEMENTS_IN_STRIDED_PARTS
+    if bounds(beside)[0] >= _NARROWEST_STRIDED_PART and not is_little:  # a thread walks each part
+        size, is_worth_it = _STRIDED_PREFIX_PART, bounds(rows)[0] < _ROWS_THAT_FILL_A_UNIT * target.compute_units
+    else:
+        size, is_worth_it = _PREFIX_PART, bounds(rows)[0] < target.compute_units
+    if not is_worth_it or bounds(length)[1] <= _FEWEST_PREFIX_PARTS * size:
         return tensor
 
     def in_part(index: Index) -> Expression:
-        position = dims.minimum(index[0] * _PREFIX_PART + index[1 + axis], length - 1)
+        position = dims.minimum(index[0] * size + index[1 + axis], length - 1)
         return rewrite(whole.value, dict(zip(whole.loop, replaced(index[1:], axis, position), strict=True)))
 
-    parts = dims.ceil_div(length, _PREFIX_PART)
-    local = prefix(reducer, (parts, *replaced(shape, axis, dims.minimum(length, _PREFIX_PART))), 1 + axis, in_part)
+    parts = dims.ceil_div(length, size)
+    local = prefix(reducer, (parts, *replaced(shape, axis, dims.minimum(length, size))), 1 + axis, in_part)
     ends = (dims.maximum(parts - 1, 0), *replaced(shape, axis, 1))
-    totals = prefix(reducer, ends, 0, lambda index: read(local, replaced(index, 1 + axis, _PREFIX_PART - 1)))
+    totals = prefix(reducer, ends, 0, lambda index: read(local, replaced(index, 1 + axis, size - 1)))
 
     def element(index: Index) -> Expression:
-        part, offset = dims.floor_div(index[axis], _PREFIX_PART), dims.mod(index[axis], _PREFIX_PART)
+        part, offset = dims.floor_div(index[axis], size), dims.mod(index[axis], size)
         follows = scalar.condition(dims.less(0, part))
         before = read(totals, (part - 1, *replaced(index, axis, 0)), follows)
         own = read(local, (part, *replaced(index, axis, offset)))

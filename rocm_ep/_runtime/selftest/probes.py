@@ -70,7 +70,7 @@ _SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
     SimpleLoop.POINTWISE: ("elementwise", problems.elementwise),
     SimpleLoop.DEPTHWISE_RUNS: ("depthwise", problems.depthwise),
     SimpleLoop.DEPTHWISE_PIXELS: ("depthwise", problems.depthwise),
-    SimpleLoop.PREFIX_BY_THREAD: ("scan, compaction", partial(problems.scan, rows=300, length=21)),
+    SimpleLoop.PREFIX_BY_THREAD: ("scan, compaction", partial(problems.scan, rows=21, length=300, axis=0)),
     SimpleLoop.PREFIX_BY_BLOCK: ("scan, compaction", partial(problems.scan, rows=3, length=3000)),
     SimpleLoop.SEARCH: ("scan, compaction", problems.compaction),
     SimpleLoop.SEGMENT: ("reduction", problems.region_pooling),

@@ -72,9 +72,9 @@ def depthwise(graph: SolvedGraph) -> None:
     graph.transposed(result, 0, 2, 3, 1)
 
 
-def scan(graph: SolvedGraph, rows: int, length: int) -> None:
+def scan(graph: SolvedGraph, rows: int, length: int, axis: int = 1) -> None:
     x = graph.input(graph.noise(rows, length))
-    graph.node("CumSum", [x, graph.constant(1)], x.array.cumsum(1, np.float64).astype(np.float32))
+    graph.node("CumSum", [x, graph.constant(axis)], x.array.cumsum(axis, np.float64).astype(np.float32))
 
 
 def compaction(graph: SolvedGraph) -> None:

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from tests.support.operators import Builder, known, noise
+from tests.support.stages import selected
 
 
 def test_rows_around_each_kernels_limits(device):
     model = Builder()
     x = model.input(noise(2, 20001, dtype=np.int32), free=True)
     outputs = model.CumSum(x, 1), model.CumSum(x, -1, exclusive=1, reverse=1)
-    shapes = [(3, 0), (0, 5), (2, 1), (2, 32), (2, 33), (1, 1025), (1, 4096), (2, 4097), (1, 8192)]
+    shapes = [(3, 0), (0, 5), (2, 1), (2, 32), (2, 33), (70, 9), (3, 129), (1, 1025), (1, 4096), (2, 4097), (1, 8192)]
     model.check(device, *outputs, also=[[noise(*shape, dtype=np.int32)] for shape in shapes])
 
 
@@ -28,3 +29,11 @@ def test_large_integers_are_exact_and_short_floats_are_added_wide(device):
     outputs.append(model.CumProd(model.input(factors), 0))
     expected = large.cumsum(), np.arange(1, 3001).astype(np.float16), factors.cumprod(dtype=np.uint32)
     model.check(device, *outputs, reference=known(*expected))
+
+
+@pytest.mark.full
+def test_long_columns_side_by_side(device):
+    model = Builder()
+    y = model.CumSum(model.input(noise(1031, 1021, dtype=np.int32)), 0)
+    assert selected(model.proto(y)) == ["Prefix"] * 2
+    model.check(device, y)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.operators import Builder, noise
+from tests.support.stages import selected
 
 full = pytest.mark.full
 
@@ -46,3 +47,16 @@ def test_unpooling_puts_each_peak_back(device):
     model, window = Builder(11), {"kernel_shape": [3, 2], "strides": [2, 2]}
     peaks, places = model.MaxPool(model.input(noise(2, 2, 7, 6), free=[0]), outputs=2, **window)
     model.check(device, model.MaxUnpool(peaks, places, **window))
+
+
+@pytest.mark.full
+def test_large_windows_are_pooled_one_axis_at_a_time(device):
+    model = Builder()
+    x, window = model.input(noise(2, 3, 30, 23), free=[2]), {"kernel_shape": [13, 11], "pads": [6, 2, 3, 5]}
+    outputs = [
+        *model.MaxPool(x, outputs=2, **window),
+        model.AveragePool(x, strides=[2, 3], ceil_mode=1, **window),
+        model.LpPool(x, p=3, **window),
+    ]
+    assert selected(model.proto(outputs[2])) == ["Reduction"] * 2
+    model.check(device, *outputs, also=[[noise(2, 3, 5, 23)]])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.operators import Builder, known
+from tests.support.operators import Builder, known, noise
 
 pytestmark = pytest.mark.host_code
 
@@ -17,3 +17,11 @@ def test_a_mean_of_wide_integers_is_exact_though_their_sum_overflows(device):
         outputs.append(model.ReduceMean(model.input(np.array(rows, dtype), free=[1]), [1], keepdims=0))
         expected.append(np.array([total // 3 if total > 0 else -(-total // 3) for total in map(sum, rows)], dtype))
     model.check(device, *outputs, reference=known(*expected))
+
+
+def test_the_threads_that_share_a_result_follow_the_sizes(device):
+    model = Builder()
+    x = model.input(noise(70, 3, dtype=np.int32), free=True)
+    shapes = (1, 1), (9, 17), (300, 40), (3, 129), (130, 5), (2, 9001), (9001, 2)
+    outputs = model.ReduceSum(x, [0]), model.ReduceSum(x, [1]), model.ArgMax(x, axis=1)
+    model.check(device, *outputs, also=[[noise(*shape, dtype=np.int32)] for shape in shapes])

@@ -1,7 +1,7 @@
 """Running sums and products."""
 
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
+from rocm_ep._compiler.codegen.loops import STEPS_FOR_A_THREAD, Flat, striding_blocks, threads_for_a_row
 from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.skeletons.reduce import REDUCERS
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
@@ -14,7 +14,6 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import first_that_applies
 
 _THREADS = 256
-_RUN = 4
 _LONGEST_ROW_FOR_A_THREAD = 32
 _ROWS_THAT_FILL_A_GPU = 1 << 13
 
@@ -32,18 +31,26 @@ def prefix(environment: Environment, group: Group, primitive: Prefix) -> list[La
     problem.store(names, group.stores, positions.lanes(rows), dtype)
 
     reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
-    side_by_side = 0 if loop[-1] is primitive.position else dims.at_least(rows.steps, _ROWS_THAT_FILL_A_GPU)
-    by_thread = (f"PrefixByThread<Problem, {reducer}, {_THREADS}>", SimpleLoop.PREFIX_BY_THREAD, _THREADS, 0)
+    sharing = threads_for_a_row(environment.target, rows.steps, positions.steps, _THREADS)
+    problem.setting("sharing", sharing)
+    by_thread = (f"PrefixByThread<Problem, {reducer}, {_THREADS}>", SimpleLoop.PREFIX_BY_THREAD, rows.steps, 0)
     wave_bytes = _THREADS // environment.target.wave_size * dtype.itemsize
-    by_block = (f"PrefixByBlock<Problem, {reducer}, {_THREADS}, {_RUN}>", SimpleLoop.PREFIX_BY_BLOCK, 1, wave_bytes)
-    suits_a_thread = dims.any_of([side_by_side, dims.at_least(_LONGEST_ROW_FOR_A_THREAD, positions.steps)])
+    shared = f"PrefixByBlock<Problem, {reducer}, {_THREADS}, {STEPS_FOR_A_THREAD}>"
+    by_block = (shared, SimpleLoop.PREFIX_BY_BLOCK, rows.steps * sharing, wave_bytes)
+    are_many = dims.at_least(rows.steps, _ROWS_THAT_FILL_A_GPU)
+    is_strided = group.root.innermost_axis != primitive.loop.index(primitive.position)
+    suits_a_thread = (
+        dims.any_of([are_many, dims.at_least(_LONGEST_ROW_FOR_A_THREAD, positions.steps)]) if is_strided else 0
+    )
     return [
         problem.launch(
             skeleton,
             main_loop,
             threads=_THREADS,
-            blocks=dims.select(chosen, striding_blocks(rows.steps, each), 0),
+            blocks=dims.select(chosen, striding_blocks(threads, _THREADS), 0),
             lds_bytes=lds,
         )
-        for (skeleton, main_loop, each, lds), chosen in first_that_applies([(by_thread, suits_a_thread), (by_block, 1)])
+        for (skeleton, main_loop, threads, lds), chosen in first_that_applies(
+            [(by_thread, suits_a_thread), (by_block, 1)]
+        )
     ]

@@ -1,7 +1,14 @@
 """Reductions and pooling."""
 
+from rocm_ep._base.targets import Target
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
-from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
+from rocm_ep._compiler.codegen.loops import (
+    STEPS_FOR_A_THREAD,
+    Flat,
+    striding_blocks,
+    threads_for_a_row,
+    threads_that_fill,
+)
 from rocm_ep._compiler.codegen.problem import ProblemWriter
 from rocm_ep._compiler.codegen.vectors import unit_strides, widest
 from rocm_ep._compiler.primitives.build import is_constant, natural_order
@@ -11,15 +18,16 @@ from rocm_ep._compiler.primitives.tensor import Reducer, Reduction
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.main_loops import ReductionLoop, Sharing
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
-from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
+from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import padded_to_a_power_of_two, power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import bounds
+from rocm_ep._compiler.symbolic.polynomial import Dim, bounds
 
 _THREADS = 256
 _MOST_LANES_IN_A_VECTOR = 4
 _MOST_TERMS_FOR_ONE_THREAD = 16
 _MOST_SLICES = 32
-_TERMS_FOR_A_THREAD = 4
+_MOST_UNROLLED_TERMS = 32
 
 REDUCERS = {
     Reducer.SUM: "ValueReducer<{}, Add>",
@@ -62,22 +70,31 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
 
     reducer = REDUCERS[primitive.reducer].format(C_NAMES[dtype])
     state_bytes = _state_bytes(primitive.reducer, dtype)
-    sharing = power_of_two_at_least(-(-bounds(positions.steps)[1] // _TERMS_FOR_A_THREAD))
-    wave = environment.target.wave_size
+    target, wave = environment.target, environment.target.wave_size
     if along_rows:
-        sharing = _THREADS if sharing > 2 * wave else min(sharing, wave)
-        skeleton = f"ReduceRows<Problem, {reducer}, {_THREADS}, {sharing}>"
-        lds_bytes = _THREADS // wave * state_bytes if sharing > wave else 0
-        way = Sharing.BLOCK if sharing > wave else Sharing.WAVE
+        sharing = threads_for_a_row(target, outputs.steps, positions.steps, _THREADS)
+        most = _THREADS if bounds(sharing)[1] > wave else power_of_two_at_least(bounds(sharing)[1])
+        skeleton = f"ReduceRows<Problem, {reducer}, {_THREADS}, {most}>"
+        lds_bytes = _THREADS // wave * state_bytes if most > wave else 0
+        way = Sharing.BLOCK if most > wave else Sharing.WAVE
     else:
-        sharing = min(sharing, _MOST_SLICES) if most_terms > _MOST_TERMS_FOR_ONE_THREAD else 1
-        unroll = _TERMS_FOR_A_THREAD if sharing > 1 else max(most_terms, 1)
-        skeleton = f"ReduceColumns<Problem, {reducer}, {_THREADS}, {sharing}, {unroll}>"
-        lds_bytes = _THREADS * outputs.width * state_bytes if sharing > 1 else 0
-        way = Sharing.SLICES if sharing > 1 else Sharing.THREAD
-    blocks = striding_blocks(outputs.steps, _THREADS // sharing)
+        sharing = _slices(target, outputs.steps, positions.steps) if most_terms > _MOST_TERMS_FOR_ONE_THREAD else 1
+        most = min(power_of_two_at_least(bounds(sharing)[1]), _MOST_SLICES)
+        unroll = max(most_terms, 1) if most == 1 and most_terms <= _MOST_UNROLLED_TERMS else STEPS_FOR_A_THREAD
+        skeleton = f"ReduceColumns<Problem, {reducer}, {_THREADS}, {most}, {unroll}>"
+        lds_bytes = _THREADS * outputs.width * state_bytes if most > 1 else 0
+        way = Sharing.SLICES if most > 1 else Sharing.THREAD
+    problem.setting("sharing", sharing)
+    blocks = striding_blocks(outputs.steps * sharing, _THREADS)
     main_loop = ReductionLoop(way, finds_position=primitive.reducer not in COMBINERS)
     return [problem.launch(skeleton, main_loop, threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
+
+
+def _slices(target: Target, outputs: Dim, length: Dim) -> Dim:
+    """No more than fill the card, since each narrows what a wave loads at once."""
+    wanted = dims.ceil_div(threads_that_fill(target), dims.maximum(outputs, 1))
+    useful = dims.minimum(dims.ceil_div(length, STEPS_FOR_A_THREAD), _MOST_SLICES)
+    return padded_to_a_power_of_two(dims.minimum(wanted, useful))
 
 
 def _terms_are_neighbours(primitive: Reduction) -> bool:
