@@ -249,6 +249,10 @@ class Normalization(Skeleton):
     value: Expression
     epsilon: float
 
+    def is_strided(self, tensor: Tensor) -> bool:
+        """Whether neighbours in its tensor's memory belong to different rows."""
+        return tensor.innermost_axis is not None and self.loop[tensor.innermost_axis] in self.rows
+
     @property
     def absorbing(self) -> tuple[tuple[Expression, Loop], ...]:
         return ((self.value, self.loop),)

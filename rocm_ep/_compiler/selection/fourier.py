@@ -23,8 +23,8 @@ from rocm_ep._compiler.symbolic.indexing import Index
 from rocm_ep._compiler.symbolic.polynomial import Dim, Factor
 from rocm_ep._graph.model import Array
 
-_LARGEST_RADIX = 32
-_LONGEST_DIRECT_TRANSFORM = 64
+_RADICES = (*range(16, 1, -1), 17, 19, 23, 29, 31)  # the best first
+_LONGEST_DIRECT_TRANSFORM = 32
 _LONGEST_PLAIN_SUM = 512  # about what the convolution's three transforms take for each frequency
 
 _Complex = tuple[Expression, Expression]
@@ -63,7 +63,7 @@ def select_fourier(scope: Scope, tensor: Tensor, fourier: Fourier) -> Tensor:
 def _radix(length: Dim) -> int:
     if not isinstance(length, int) or length <= _LONGEST_DIRECT_TRANSFORM:
         return 0
-    return max((factor for factor in range(2, _LARGEST_RADIX + 1) if length % factor == 0), default=0)
+    return next((factor for factor in _RADICES if length % factor == 0), 0)
 
 
 def _circle(length: Dim, sign: int, real: DType) -> Tensor:

@@ -22,7 +22,7 @@ _LONGEST_SINGLE_SOFTMAX = 1 << 14
 
 _PREFIX_PART = 4096
 _FEWEST_PREFIX_PARTS = 4
-_STRIDED_PREFIX_PART = 32
+_STRIDED_PART = 32
 _NARROWEST_STRIDED_PART = 16
 _FEWEST_ELEMENTS_IN_STRIDED_PARTS = 1 << 20  # fewer stay in the cache, however they are walked
 _ROWS_THAT_FILL_A_UNIT = 256
@@ -67,10 +67,10 @@ def is_long_softmax(target: Target, tensor: Tensor) -> bool:
     whole = tensor.primitive
     if not isinstance(whole, Normalization) or whole.normalizer not in (Normalizer.SOFTMAX, Normalizer.LOG_SOFTMAX):
         return False
-    return (
-        bounds(count(whole.columns))[0] > _LONGEST_SINGLE_SOFTMAX
-        and bounds(count(whole.rows))[0] < target.compute_units
-    )
+    length, rows = (bounds(count(loop))[0] for loop in (whole.columns, whole.rows))
+    if whole.is_strided(tensor) and length * rows >= _FEWEST_ELEMENTS_IN_STRIDED_PARTS:
+        return length > _STRIDED_PART and rows < _ROWS_THAT_FILL_A_UNIT * target.compute_units
+    return length > _LONGEST_SINGLE_SOFTMAX and rows < target.compute_units
 
 
 def split_softmax(target: Target, tensor: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ def split_prefix(target: Target, tensor: Tensor, whole: Prefix) -> Tensor:
     beside = product(shape[other] for other in tensor.order[tensor.order.index(axis) + 1 :])
     is_little = bounds(tensor.size)[0] < _FEWEST_ELEMENTS_IN_STRIDED_PARTS
     if bounds(beside)[0] >= _NARROWEST_STRIDED_PART and not is_little:  # a thread walks each part
-        size, is_worth_it = _STRIDED_PREFIX_PART, bounds(rows)[0] < _ROWS_THAT_FILL_A_UNIT * target.compute_units
+        size, is_worth_it = _STRIDED_PART, bounds(rows)[0] < _ROWS_THAT_FILL_A_UNIT * target.compute_units
     else:
         size, is_worth_it = _PREFIX_PART, bounds(rows)[0] < target.compute_units
     if not is_worth_it or bounds(length)[1] <= _FEWEST_PREFIX_PARTS * size:

@@ -55,8 +55,8 @@ Gemm t5, fused with t6
 Reduction t7
     nodes: GlobalAveragePool #4
     reads: t6
-    let s0 = floor_div(x0.2*x0.3 + 256*max(floor_div(x0.2*x0.3 + 32767, 32768), 1) - 1, 256*max(floor_div(x0.2*x0.3 + 32767, 32768), 1))
-    writes: t7: float32[s0, 1, 16, 1, 1]
+    let s0 = max(floor_div(x0.2*x0.3 + 4095, 4096), min(max(floor_div(x0.2*x0.3 + 3, 4), 1), 64))
+    writes: t7: float32[floor_div(x0.2*x0.3 + 4*s0 - 1, 4*s0), 1, 16, 1, 1]
 Reduction t8, fused with t9, t10
     nodes: GlobalAveragePool #4
     reads: t7

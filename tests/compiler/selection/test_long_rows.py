@@ -35,6 +35,15 @@ def test_softmax_of_a_vocabulary(device):
     model.check(device, *outputs, also=[[rows[:1] + 1000]])
 
 
+@pytest.mark.full
+def test_softmax_down_columns(device):
+    model = Builder()
+    long, short = model.input(noise(1031, 1021)), model.input(noise(1, 21, 91, 93), free=[2, 3])
+    outputs = model.Softmax(long, axis=0), model.Softmax(short, axis=1), model.LogSoftmax(short, axis=1)
+    assert "Normalization" not in selected(model.proto(outputs[0]))
+    model.check(device, *outputs, also=[[model.feeds[long], noise(1, 21, 3, 5)]])
+
+
 def test_attention_over_many_keys_stays_fused():
     model = Builder()
     q, k, v = (model.input(noise(*shape)) for shape in ((2, 16), (16, 20_000), (20_000, 16)))

@@ -19,6 +19,7 @@ _THREADS_FOR_A_LONG_ROW = 256
 _MOST_HELD_IN_A_WAVE = 4
 _MOST_HELD_VALUES = 32
 _LONGEST_FREE_ROW_FOR_A_WAVE = 512  # vectors
+_FEWEST_STRIDED_ROWS_FOR_THREADS = 1 << 13
 
 
 @generates(Normalization)
@@ -39,8 +40,12 @@ def normalization(environment: Environment, group: Group, primitive: Normalizati
     longest = bounds(vectors.steps)[1]
     limit = wave * _MOST_HELD_IN_A_WAVE if isinstance(vectors.steps, int) else _LONGEST_FREE_ROW_FOR_A_WAVE
     short_rows = (min(power_of_two_at_least(longest), wave), dims.at_least(limit, vectors.steps))
+    side_by_side = (
+        1,
+        dims.at_least(rows.steps, _FEWEST_STRIDED_ROWS_FOR_THREADS) if primitive.is_strided(group.root) else 0,
+    )
     launches = []
-    for lanes, chosen in first_that_applies([short_rows, (_THREADS_FOR_A_LONG_ROW, 1)]):
+    for lanes, chosen in first_that_applies([side_by_side, short_rows, (_THREADS_FOR_A_LONG_ROW, 1)]):
         threads = max(lanes, _THREADS_FOR_SHORT_ROWS)
         held = -(-longest // lanes)
         length = RowLength.LONG if lanes > wave else RowLength.SHORT
