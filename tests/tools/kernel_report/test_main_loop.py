@@ -98,10 +98,10 @@ def test_hiprtcs_gemms_multiply_while_their_loads_are_in_flight(arch, dtype):
     assert [loop for loop in loops if loop.overlap < 0.75 or min(loop.lds_loads) < 4] == []
 
 
-def loop_of(model, y, arch):
+def loop_of(model, y, arch, **options):
     """Of the largest tile."""
     graph, target = load_model(model.proto(y).SerializeToString()).graph, require_target(arch)
-    kernels = draft_plan(graph, target, CompileOptions(), complete=False).tables.kernels
+    kernels = draft_plan(graph, target, CompileOptions(**options), complete=False).tables.kernels
     kernel = next(kernel for kernel in kernels if not kernel[0].symbol.startswith("gemv"))
     return report_on_kernels([kernel], target)[0].main_loop
 
@@ -127,3 +127,15 @@ def test_attention_multiplies_while_its_loads_are_in_flight(arch):
     loop = loop_of(model, model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 2, 1]))), v), arch)
     assert (loop.overlap >= 0.75, min(loop.lds_loads)) == (True, 8 if arch == "gfx942" else 16)
     assert loop.bound >= (0.42 if arch == "gfx942" else 0.65)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("arch", ["gfx1100", *(pytest.param(a, marks=pytest.mark.full) for a in ("gfx942", "gfx1201"))])
+def test_operands_that_are_converted_are_in_flight_too(arch):
+    """Float32 activations are narrowed, and 4-bit weights decoded, only as they are written to LDS."""
+    model = Builder()
+    x, codes, scales = model.input(noise(4, 512), free=[0]), noise(256, 16, 16, dtype=np.uint8), noise(256, 16)
+    y = model.MatMulNBits(x, codes, scales, K=512, N=256, block_size=32, domain="com.microsoft")
+    loop = loop_of(model, y, arch, fp16_enable=True)
+    assert loop.overlap >= 0.75
+    assert loop.global_loads.keys() == {4, 16}  # the scales, and all else

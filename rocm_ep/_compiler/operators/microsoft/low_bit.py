@@ -33,7 +33,7 @@ def _known_layout(node: Node) -> str | None:
     return _known_bits(node) or only("weight_prepacked", 0)(node)
 
 
-def _code(packed: Tensor, index: Index, bits: int, mask: Expression = scalar.TRUE) -> Expression:
+def packed_code(packed: Tensor, index: Index, bits: int, mask: Expression = scalar.TRUE) -> Expression:
     """From bytes that hold several along the last axis, the first in the lowest bits."""
     byte, place = dims.floor_div(index[-1], 8 // bits), dims.mod(index[-1], 8 // bits)
     return bit_field(read(packed, (*index[:-1], byte), mask), place * bits, bits)
@@ -92,10 +92,10 @@ def matmul_n_bits(
         if zero_points is None:
             zero = scalar.constant(1 << (bits - 1), INT32)
         elif zero_points.dtype == UINT8:
-            zero = _code(zero_points, (column, block), bits, valid)
+            zero = packed_code(zero_points, (column, block), bits, valid)
         else:
             zero = read(zero_points, (column, block), valid)
-        return dequantized(_code(b, (column, row), bits), read(scales, (column, block), valid), zero, bits)
+        return dequantized(packed_code(b, (column, row), bits), read(scales, (column, block), valid), zero, bits)
 
     if is_used != 1:
         ctx.require_equal(a.shape[-1], K, "the input has {} features, and K is {}")
@@ -165,7 +165,7 @@ def gather_block_quantized(
         group = replaced(place, blocked, dims.floor_div(place[blocked], block))
 
         def code(x: Tensor, at: Index) -> Expression:
-            return _code(x, at, bits, valid) if data.dtype == UINT8 else read(x, at, valid)
+            return packed_code(x, at, bits, valid) if data.dtype == UINT8 else read(x, at, valid)
 
         middle = scalar.constant(1 << (bits - 1) if data.dtype == UINT8 else 0, INT32)
         scale = read(scales, ctx.broadcast_index(scales.shape, blocks, group), valid)
