@@ -5,6 +5,7 @@
 //   NORMALIZES   if so, `a` gives floats, which lose their mean if CENTRES, and are divided by their root mean square.
 //                `epsilon()`, `rescaled_inputs(batch, row, chunk)` and `rescaled(inputs, batch, row, chunk, values)`
 //                then make the left operand of them.
+//   QUANTIZES    if so, the weights are Pieces of 32 codes of 4 bits, and the row is rounded to bytes with a scale for each
 #pragma once
 #include "gemm.cuh"
 #include "math.cuh"
@@ -35,17 +36,40 @@ struct Gemv {
   static ROCM_EP_INLINE Chunks* row_in_lds() { return reinterpret_cast<Chunks*>(shared_memory); }
 
   static ROCM_EP_INLINE void keep(u32 chunk, Chunks bits) {
-    if constexpr (CODE_BITS > 0 && LENGTH == 8) bits = bit_cast<Chunks>(as_centred<CODE_BITS>(bit_cast<Vec<T, 8>>(bits)));
-    row_in_lds()[chunk % SPAN * STRIDE + chunk / SPAN] = bits;
+    if constexpr (Problem::QUANTIZES) return keep_as_bytes(chunk, bit_cast<Vec<T, LENGTH>>(bits));
+    else if constexpr (CODE_BITS > 0 && LENGTH == 8) bits = bit_cast<Chunks>(as_centred<CODE_BITS>(bit_cast<Vec<T, 8>>(bits)));
+    if (has_room(chunk)) row_in_lds()[chunk % SPAN * STRIDE + chunk / SPAN] = bits;
+  }
+  static ROCM_EP_INLINE bool has_room(u32 chunk) { return PIECES * SPAN % THREADS == 0 || chunk < PIECES * SPAN; }
+
+  // A piece's first chunk gets its even elements, the second the odd ones, and the third their Tally.
+  struct Tally {
+    float scale;
+    i32 total;
+  };
+  static ROCM_EP_INLINE void keep_as_bytes(u32 chunk, const Vec<T, LENGTH>& values) {
+    const auto larger = [](u32 a, u32 b) { return greater(a, b); };
+    u32 peak_bits = 0;  // as an integer, NaN is the largest
+#pragma unroll
+    for (const T value : values.at) peak_bits = larger(peak_bits, bit_cast<u32>(widen(value)) & 0x7fffffff);
+    const float peak = bit_cast<float>(combine_over<SPAN>(peak_bits, larger)), gain = peak > 0 ? 127 / peak : 0;
+    Vec<i8, LENGTH / 2> bytes[2];
+    i32 total = 0;
+#pragma unroll
+    for (int i = 0; i < LENGTH; ++i) total += bytes[i % 2].at[i / 2] = to_integer_within(rintf(widen(values.at[i]) * gain), -127, 127);
+    total = combine_over<SPAN>(total, [](i32 a, i32 b) { return a + b; });
+    if (!has_room(chunk)) return;
+    Chunks* const piece = row_in_lds() + chunk / SPAN;
+#pragma unroll
+    for (int odd = 0; odd < 2; ++odd) store(reinterpret_cast<i8*>(piece + odd * STRIDE) + chunk % SPAN * (LENGTH / 2), bytes[odd]);
+    if (chunk % SPAN == 0) store(reinterpret_cast<Tally*>(piece + 2 * STRIDE), Vec<Tally, 1>{{{peak * (1.0f / 127), total}}});
   }
 
-  // Calls `visit(pass, chunk)` for this thread's share of a segment.
+  // Calls `visit(pass, chunk)` for this thread's share of a segment. The last may lie past its end.
   template <class Visit>
   static ROCM_EP_INLINE void for_each_chunk(Visit visit) {
 #pragma unroll
-    for (int pass = 0; pass < PASSES; ++pass)
-      if (const Index chunk = threadIdx.x + pass * THREADS; (pass + 1) * THREADS <= PIECES * SPAN || chunk < PIECES * SPAN)
-        visit(pass, chunk);
+    for (int pass = 0; pass < PASSES; ++pass) visit(pass, static_cast<Index>(threadIdx.x + pass * THREADS));
   }
 
   // Zeros follow the row's end, so that the main loop needs no branch.
@@ -107,6 +131,20 @@ struct Gemv {
   }
   static constexpr u32 ONES = 0x3c00 * BOTH;
 
+  template <class Piece>
+  static ROCM_EP_INLINE float add_codes_by_bytes(float sum, const Vec<Chunks, SPAN>& left, const Piece& piece) {
+    const Tally tally = bit_cast<Vec<Tally, 2>>(left.at[2]).at[0];
+    i32 steps = -static_cast<i32>(zero_of(piece)) * tally.total;
+#pragma unroll
+    for (int odd = 0; odd < 2; ++odd) {
+      Chunks codes;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) codes.words[i] = word_of(piece, i) >> 4 * odd & 0x0f0f0f0f;
+      steps = Dot::accumulate(steps, bit_cast<Vec<i8, 16>>(left.at[odd]), bit_cast<Vec<i8, 16>>(codes));
+    }
+    return fmaf(scale_of(piece), tally.scale * static_cast<float>(steps), sum);
+  }
+
   // This thread's columns of one right operand.
   template <class Line, class Fetched>
   struct Side {
@@ -118,7 +156,8 @@ struct Gemv {
 #pragma unroll
       for (int i = 0; i < COLUMNS; ++i) {
         using Values = Vec<T, LENGTH>;
-        if constexpr (CODE_BITS > 0) sums.at[i] = add_codes(sums.at[i], left, held[step][i].raw);
+        if constexpr (Problem::QUANTIZES) sums.at[i] = add_codes_by_bytes(sums.at[i], left, held[step][i].raw);
+        else if constexpr (CODE_BITS > 0) sums.at[i] = add_codes(sums.at[i], left, held[step][i].raw);
         else sums.at[i] = Dot::accumulate(sums.at[i], bit_cast<Values>(left), bit_cast<Values>(held[step][i].template chunk<T>(0)));
       }
     }

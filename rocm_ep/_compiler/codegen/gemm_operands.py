@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocm_ep._base.targets import Target
 from rocm_ep._compiler.codegen.indices import BlockWide
 from rocm_ep._compiler.codegen.launch import Environment
 from rocm_ep._compiler.codegen.loops import Flat
@@ -17,7 +18,7 @@ from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Loop
 from rocm_ep._compiler.selection.codes import Codes, find_codes
 from rocm_ep._compiler.selection.gemm import Gemm, can_pack
-from rocm_ep._compiler.selection.main_loops import Operands
+from rocm_ep._compiler.selection.main_loops import Operands, can_serve
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
 from rocm_ep._compiler.selection.tiles import GemmShape, Tile, Tiling, is_winograd
 from rocm_ep._compiler.symbolic import operations as dims
@@ -51,13 +52,15 @@ def new_problem(
     return problem
 
 
-def operands_of(primitive: Gemm, tiling: Tiling) -> Operands:
+def operands_of(primitive: Gemm, tiling: Tiling, target: Target) -> Operands:
     shape = primitive.shape
     if is_winograd(tiling):
         return Operands.TRANSFORMED
     if shape.transposed:
         return Operands.TRANSPOSED
     if codes := find_codes(primitive.right, primitive.depth, shape.unit.dtype):
+        if codes.suit_bytes and can_serve(tiling, shape.unit, Operands.BY_BYTES, target):
+            return Operands.BY_BYTES
         return Operands.FOUR_BITS if codes.bits == 4 else Operands.EIGHT_BITS
     return Operands.PATCHES if shape.gathers else Operands.PLAIN
 

@@ -78,4 +78,6 @@ DECODED = Function("decoded", "{0}", None, 0)
 # A weight from its code, its scale and its zero point, by the code's bits. A code is never negative, and neither is a
 # zero point that is an integer.
 DEQUANTIZED = {bits: Function(f"dequantized_{bits}", "({0} - {2}) * {1}", None, 3) for bits in (2, 4, 8)}
+# Marks a weight whose product may round the other operand to bytes.
+BY_BYTES = Function("by_bytes", "{0}", None, 0)
 BIT_FIELD = Function("bit_field", "{0} >> {1} & {2}", lambda word, shift, mask: word >> shift & mask)

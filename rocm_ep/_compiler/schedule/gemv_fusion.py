@@ -122,7 +122,7 @@ def _twinned(group: Group, earlier: Group) -> Group | None:
 
 def _kind_of_weights(gemm: Gemm) -> object:
     codes = find_codes(gemm.right, gemm.depth, gemm.shape.unit.dtype)
-    return codes and (codes.bits, codes.length)
+    return codes and (codes.bits, codes.length, codes.suit_bytes)
 
 
 def _is_same_load(a: Expression, b: Expression) -> bool:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import is_foldable
-from rocm_ep._compiler.primitives.dtypes import UINT8, DType
+from rocm_ep._compiler.primitives.dtypes import INT32, UINT8, DType
 from rocm_ep._compiler.primitives.expression import Expression, Form
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Loop
 from rocm_ep._compiler.symbolic.polynomial import Variable
 
 _BITS = {functions.DEQUANTIZED[bits]: bits for bits in (4, 8)}
+_MARKS = {functions.DECODED, functions.BY_BYTES}
 _RUNS = (32, 16)
 
 
@@ -24,11 +25,19 @@ class Codes:
     length: int  # of a run
     scale: Expression
     zero_point: Expression
+    allows_bytes: bool  # the other operand may be rounded to them
+
+    @property
+    def suit_bytes(self) -> bool:
+        """Codes of 8 bits take so few instructions for their size that bytes would gain nothing."""
+        return self.allows_bytes and (self.bits, self.length, self.zero_point.dtype) == (4, _RUNS[0], INT32)
 
 
 def find_codes(right: Expression, depth: Loop, dtype: DType) -> Codes | None:
     """`dtype` is what the product multiplies."""
-    while right.detail is functions.DECODED or (right.form is Form.CAST and right.detail == dtype):
+    allows_bytes = False
+    while right.detail in _MARKS or (right.form is Form.CAST and right.detail == dtype):
+        allows_bytes |= right.detail is functions.BY_BYTES
         right = right.operands[0]
     if right.form is not Form.CALL or right.detail not in _BITS or len(depth) != 1:
         return None
@@ -40,7 +49,7 @@ def find_codes(right: Expression, depth: Loop, dtype: DType) -> Codes | None:
         scale, zero_point = (rewrite(value, {position: run.dim * length + within.dim}) for value in shared)
         if within not in scale.variables | zero_point.variables:
             packed = _byte_of([rewrite(code, {position: byte.dim * (8 // bits) + i}) for i in range(8 // bits)], bits)
-            return None if packed is None else Codes(bits, byte, packed, run, length, scale, zero_point)
+            return None if packed is None else Codes(bits, byte, packed, run, length, scale, zero_point, allows_bytes)
     return None
 
 

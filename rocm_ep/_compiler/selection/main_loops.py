@@ -27,11 +27,13 @@ class Operands(enum.Enum):
     PATCHES = "as a convolution"
     FOUR_BITS = "with 4-bit weights"
     EIGHT_BITS = "with 8-bit weights"
+    BY_BYTES = "with 4-bit weights and a row rounded to bytes"
     TRANSPOSED = "across K"
     TRANSFORMED = "as a transformed convolution"
 
 
-CODE_BITS = {Operands.FOUR_BITS: 4, Operands.EIGHT_BITS: 8}
+_BYTE_DOT = "ByteDot"
+CODE_BITS = {Operands.FOUR_BITS: 4, Operands.EIGHT_BITS: 8, Operands.BY_BYTES: 4}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class GemmLoop:
     @property
     def dot(self) -> str:
         """A GEMV's."""
+        if self.operands is Operands.BY_BYTES:
+            return _BYTE_DOT
         return self.unit.atom.code_dot if self.operands in CODE_BITS else self.unit.atom.dot
 
     def __str__(self) -> str:
@@ -179,6 +183,8 @@ def _attention_loops(target: Target, unit: MatrixUnit) -> list[AttentionLoop]:
 def can_serve(tiling: Tiling, unit: MatrixUnit, operands: Operands, target: Target) -> bool:
     if operands in CODE_BITS and unit.dtype == INT8:
         return False
+    if operands is Operands.BY_BYTES:
+        return isinstance(tiling, Gemv) and target.byte_atom.dot == _BYTE_DOT
     if (operands is Operands.TRANSFORMED) != is_winograd(tiling):
         return False
     return fitted(tiling, _least_shape(unit, operands), target) is not None

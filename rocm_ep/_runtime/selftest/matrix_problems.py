@@ -135,6 +135,12 @@ def _weighted(graph: SolvedGraph, loop: GemmLoop, left: Value, columns: int) -> 
     scales = graph.noise(columns, depth // _BLOCK, dtype=dtype)
     stored = graph.noise(columns, depth // _BLOCK, _BLOCK * bits // 8, dtype=np.uint8)
     codes = np.stack([stored & 15, stored >> 4], -1).reshape(columns, -1, _BLOCK) if bits == 4 else stored
-    answer = _product(left.array, ((codes - 2.0 ** (bits - 1)) * scales[..., None]).reshape(columns, depth))
-    inputs, sizes = [left, graph.constant(stored), graph.constant(scales)], {"K": depth, "N": columns, "bits": bits}
+    rows, level = left.array, 4 * (loop.operands is Operands.BY_BYTES)
+    if level:
+        blocks = rows.reshape(-1, _BLOCK).astype(np.float64)
+        steps = abs(blocks).max(1, keepdims=True) / 127
+        rows = (np.rint(blocks / steps) * steps).astype(dtype).reshape(rows.shape)
+    answer = _product(rows, ((codes - 2.0 ** (bits - 1)) * scales[..., None]).reshape(columns, depth))
+    inputs = [left, graph.constant(stored), graph.constant(scales)]
+    sizes = {"K": depth, "N": columns, "bits": bits, "accuracy_level": level}
     return graph.node("MatMulNBits", inputs, answer, domain="com.microsoft", block_size=_BLOCK, **sizes)

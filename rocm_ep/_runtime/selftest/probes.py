@@ -105,7 +105,9 @@ def probe_for(loop: MainLoop, target: Target) -> Probe:
             pose = partial(matrix_problems.gemm, loop=loop, target=target)
             pinned = Pinned(loop.tiling, matrix_problems.SPLITS if loop.splits else 1)
             implies = frozenset(map(str, implied_by(loop))) - {name}
-            return Probe(name, _gemm_family(loop), pose, pinned, *_reaching(loop.unit, target), implies)
+            options, tolerance = _reaching(loop.unit, target)
+            tolerance = _ROUNDED_TOLERANCE if loop.operands is Operands.BY_BYTES else tolerance
+            return Probe(name, _gemm_family(loop), pose, pinned, options, tolerance, implies)
         case AttentionLoop():
             pinned = _ANY_PROBLEM_FILLS if loop.tile.waves[1] == 1 else _NO_PROBLEM_FILLS
             family = "attention" + ", float16" * (loop.unit.dtype == FLOAT16)

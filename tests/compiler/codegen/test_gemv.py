@@ -88,6 +88,20 @@ def test_large_activations_neither_overflow_nor_cancel(device, rows):
 
 
 @full
+@pytest.mark.parametrize(("dtype", "zeros"), [(np.float16, None), (np.float32, "packed")])
+def test_accuracy_level_4_rounds_a_few_rows_to_bytes(device, dtype, zeros):
+    """Each block has a size of its own. One is all zeros, and NaN stays NaN."""
+    blocks = (noise(3, 13, 32) * np.geomspace(1, 900, 13)[:, None]).astype(dtype)
+    blocks[0, 2], blocks[2, 0, 5] = 0, np.nan
+    model, wide = Builder(), blocks.astype(np.float32)
+    x = model.input(blocks.reshape(3, -1))
+    y, weights = quantized_product(model, x, 416, 43, dtype, zeros=zeros, accuracy_level=4)
+    peaks = np.maximum(abs(wide).max(-1, keepdims=True), np.float32(1e-30))
+    rounded = np.rint(wide * (127 / peaks)) * peaks / 127
+    model.check(device, y, reference=known((rounded.reshape(3, -1) @ weights).astype(dtype)))
+
+
+@full
 @pytest.mark.parametrize("quantized", [False, True])
 def test_a_row_that_is_longer_than_lds_holds(device, quantized):
     model, x = Builder(), noise(2, 2 * 8192 + 96, dtype=np.float16)

@@ -44,7 +44,9 @@ def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch
     launches = []
     for choice, chosen in primitive.tilings:
         tiling, form = choice.tiling, is_winograd(choice.tiling)
-        loop = GemmLoop(shape.unit, choice.listed, operands_of(primitive, tiling), splits=choice.splits != 1)
+        loop = GemmLoop(
+            shape.unit, choice.listed, operands_of(primitive, tiling, environment.target), splits=choice.splits != 1
+        )
         if isinstance(tiling, Gemv):
             if primitive.is_twin:
                 continue

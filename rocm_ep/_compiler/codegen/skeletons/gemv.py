@@ -15,7 +15,7 @@ from rocm_ep._compiler.primitives.tensor import Normalizer
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm
 from rocm_ep._compiler.selection.gemv import THREADS, lay_out
-from rocm_ep._compiler.selection.main_loops import GemmLoop
+from rocm_ep._compiler.selection.main_loops import GemmLoop, Operands
 from rocm_ep._compiler.selection.tiles import Gemv
 from rocm_ep._compiler.symbolic import operations as dims
 
@@ -30,6 +30,7 @@ def gemv_launch(environment: Environment, group: Group, primitive: Gemm, loop: G
     problem.constant("SIDES", len(rights))
     problem.constant("NORMALIZES", primitive.normalizer is not None)
     problem.constant("CENTRES", primitive.normalizer is Normalizer.STANDARDIZE)
+    problem.constant("QUANTIZES", loop.operands is Operands.BY_BYTES)
     if primitive.normalizer is None:
         fetch_rows(problem, primitive)
     else:

@@ -10,7 +10,7 @@ from rocm_ep._compiler.operators.microsoft.activations import biased
 from rocm_ep._compiler.operators.packed import bit_field, decoded_on_read, dequantized
 from rocm_ep._compiler.operators.quantization import from_code
 from rocm_ep._compiler.operators.slicing import narrowed
-from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute, from_array, reshaped
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT32, INT64, STORABLE, UINT8
 from rocm_ep._compiler.primitives.expression import Expression
@@ -22,6 +22,7 @@ from rocm_ep._compiler.symbolic.polynomial import Dim
 from rocm_ep._graph.model import Node
 
 _known_bits = only("bits", 4, 2, 8)
+_INT8_ACCURACY = 4  # the levels below it allow less precision than we use
 # What the codes of bitsandbytes stand for, by quant_type: 4-bit floats, and the quantiles of a normal distribution.
 _FP4_MAGNITUDES = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
 _NF4_BELOW_ZERO = (-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036)
@@ -63,7 +64,7 @@ def matmul_n_bits(
     K: int,
     N: int,
     block_size: int,
-    accuracy_level: int = 0,  # only allows less precision than we use
+    accuracy_level: int = 0,
     bits: int = 4,
     weight_prepacked: int = 0,
 ) -> Tensor:
@@ -95,7 +96,8 @@ def matmul_n_bits(
             zero = packed_code(zero_points, (column, block), bits, valid)
         else:
             zero = read(zero_points, (column, block), valid)
-        return dequantized(packed_code(b, (column, row), bits), read(scales, (column, block), valid), zero, bits)
+        value = dequantized(packed_code(b, (column, row), bits), read(scales, (column, block), valid), zero, bits)
+        return scalar.call(functions.BY_BYTES, value) if accuracy_level == _INT8_ACCURACY else value
 
     if is_used != 1:
         ctx.require_equal(a.shape[-1], K, "the input has {} features, and K is {}")
