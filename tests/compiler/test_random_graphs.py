@@ -61,6 +61,8 @@ def test_the_near_misses_are_near_patterns_that_are_recognised(seed):
         assert [node.op_type for node in draft(flawless(pattern, seed)).graph.nodes] == [op_type]
     assert selected(flawless(near_misses.sibling_products, seed)) == ["Gemm"]
     assert selected(flawless(near_misses.attention, seed)) == ["Attention"]
+    (gemv,) = draft(flawless(near_misses.gated_layer, seed)).sources
+    assert "twin" in gemv.body
 
 
 def test_a_compile_is_stopped_at_its_limit(monkeypatch):

@@ -12,6 +12,7 @@ from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.kernel_report.disassembly import disassemble
 from rocm_ep._tools.kernel_report.instructions import global_loads
 from rocm_ep._tools.kernel_report.loops import outer_loops
+from rocm_ep._tools.kernel_report.report import report_on_kernels
 from tests.support.compilers import require_target
 from tests.support.operators import Builder, in_float32, known, noise
 
@@ -173,6 +174,36 @@ def test_a_layer_is_right_for_tokens_and_for_prompts(device, dtype, options, qua
     y = decoder_layer(model, x, dtype, quantized=quantized, centred=centred)
     others = [[noise(rows, 64, dtype=dtype)] for rows in (4, 5, 0)]
     model.check(device, y, also=others, reference=in_float32, **options)
+
+
+@full
+def test_quantized_siblings_are_merged_where_they_have_one_form(device):
+    model, x = Builder(), noise(2, 64)
+    source, outputs, expected = model.input(x), [], []
+    for seed, (columns, zeros) in enumerate(((16, "packed"), (8, "packed"), (8, "real"))):
+        y, weights = quantized_product(model, source, 64, columns, np.float32, zeros=zeros, seed=seed)
+        bias = noise(columns, seed=seed)
+        if seed:
+            model.nodes[-1].input.extend(["", model._name(bias)])
+        outputs.append(model.Reshape(y if seed else model.Add(y, bias), [2, -1, 4]))
+        expected.append((x @ weights + bias).astype(np.float32).reshape(2, -1, 4))
+    model.check(device, *outputs, reference=known(*expected))
+    assert [node.attributes["N"] for node in drafted(model, *outputs).graph.nodes if node.domain] == [24, 8]
+
+
+@full
+@pytest.mark.parametrize("arch", ["gfx90c", "gfx942", "gfx1030", "gfx1100", "gfx1201"])
+def test_the_widest_gemvs_do_not_spill(arch):
+    model, outputs = Builder(), []
+    for dtype, level, zeros in ((np.float16, 0, np.uint8), (np.float32, 4, np.uint8), (np.float32, 0, np.float32)):
+        x = model.LayerNormalization(model.input(noise(1, 8192, dtype=dtype)), *[noise(8192, dtype=dtype)] * 2)
+        sizes = {"K": 8192, "N": 2048, "block_size": 32, "accuracy_level": level, "domain": MICROSOFT}
+        tables = np.zeros((2048, 256), dtype), np.zeros((2048, 128 if zeros == np.uint8 else 256), zeros)
+        outputs.append(
+            model.Mul(*(model.MatMulNBits(x, np.full((2048, 256, 16), i, np.uint8), *tables, **sizes) for i in (0, 1)))
+        )
+    rows = report_on_kernels(list(drafted(model, *outputs, target=arch).tables.kernels), require_target(arch))
+    assert [(row.skeleton[:4], row.vector_spills, row.scratch_bytes) for row in rows] == [("Gemv", 0, 0)] * 3
 
 
 @full

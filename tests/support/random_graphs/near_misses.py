@@ -160,6 +160,25 @@ def sibling_products(graph):
     return model.Concat(*results, axis=0)
 
 
+def gated_layer(graph):
+    """Four rows, so that a GEMV takes the norm and both products."""
+    model, flaw = graph.model, graph.flaw("axis", "source", "turned", "rows", "residual", "columns", "width", "after")
+    x = graph.feed(graph.spread(2, 2, 8) for _ in fixed(8))
+    x = model.LayerNormalization(x, graph.spread(8), graph.spread(8), axis=1 if flaw == "axis" else -1)
+    x = graph.shown(model.Transpose(x, perm=[1, 0, 2]) if flaw == "after" else x)
+    other = {"source": model.Neg, "rows": lambda x: model.Transpose(x, perm=[1, 0, 2])}.get(flaw, model.Identity)(x)
+    gate = graph.shown(model.MatMul(x, graph.spread(8, 1 if flaw == "width" else 8) / 8))
+    gate = graph.shown(model.Sigmoid(gate))
+    if flaw in ("turned", "columns"):
+        gate = (
+            model.Transpose(gate, perm=[1, 0, 2])
+            if flaw == "turned"
+            else model.Gather(gate, np.arange(8)[::-1], axis=2)
+        )
+    y = graph.either_way("Mul", gate, model.MatMul(other, graph.spread(8, 8)))
+    return model.Add(y, x) if flaw == "residual" else y
+
+
 def attention(graph):
     """Q and K are quarters, times a power of two that a scale takes off. After it they are exact in float16."""
     model, flaw = graph.model, graph.flaw("axis", "logarithm", "after", "transposed", "between", "narrowed", "both")
@@ -242,5 +261,5 @@ def rearranged(graph):
     return model.Add(x, 1.0)
 
 
-PATTERNS = [layer_norm, rms_norm, gelu, log_softmax, batch_norm, sibling_products, attention]
+PATTERNS = [layer_norm, rms_norm, gelu, log_softmax, batch_norm, sibling_products, attention, gated_layer]
 PLACEMENTS = [joined_in_place, rearranged, rearranged]
