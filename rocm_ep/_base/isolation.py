@@ -4,11 +4,13 @@ import os
 import pickle
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from threading import Thread
 from typing import Any, Self, TypeVar, cast
 
 from rocm_ep._base.child import EXIT_SECONDS, Message
 from rocm_ep._base.errors import Error
 from rocm_ep._base.process import HOW_TO_START, ChildDiedError, ChildProcess
+from rocm_ep._base.threads import try_to_start
 
 _Result = TypeVar("_Result")
 
@@ -72,6 +74,12 @@ class Worker:
         process, self._process, self._unread = self._process, None, 0
         if process is not None:
             process.stop(patience)
+
+    def dismiss(self) -> None:
+        """As `stop`, with no wait: a driver takes a while to let go of a GPU."""
+        if self._process and try_to_start(Thread(target=self._process.stop, args=[EXIT_SECONDS], daemon=False)):
+            self._process, self._unread = None, 0
+        self.stop()
 
     def _start(self) -> ChildProcess:
         try:

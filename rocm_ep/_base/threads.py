@@ -40,12 +40,8 @@ def start_or_run(work: Callable[[], None], name: str, count: int, started: list[
         work()
 
 
-@contextmanager
-def in_parallel(work: Callable[[_Item], object], items: Iterable[_Item], name: str) -> Iterator[Callable[[], None]]:
-    """Works on the items in the background, on as many cores as memory can keep busy.
-
-    Gives a function that waits for them all, and raises the first error. No thread outlives the block.
-    """
+def in_parallel(work: Callable[[_Item], object], items: Iterable[_Item], name: str) -> None:
+    """Works on the items with as many cores as memory can keep busy. It raises the first error."""
     pending = deque(items)
     errors: list[BaseException] = []
     threads: list[Thread] = []
@@ -58,19 +54,16 @@ def in_parallel(work: Callable[[_Item], object], items: Iterable[_Item], name: s
             errors.append(error)
             pending.clear()
 
-    def wait() -> None:
-        for thread in threads:
-            thread.join()
-        if errors:
-            raise errors[0]
-
     try:
         start_or_run(drain, name, min(len(os.sched_getaffinity(0)), _MOST_THREADS_FOR_MEMORY, len(pending)), threads)
-        yield wait
+        for thread in threads:
+            thread.join()
     finally:
         pending.clear()
         for thread in filter(Thread.is_alive, threads):  # they may be reading memory that the plugin only borrowed
             thread.join()
+    if errors:
+        raise errors[0]
 
 
 def _taken_from(pending: deque[_Item]) -> Iterator[_Item]:

@@ -12,7 +12,7 @@ from rocm_ep._compiler.version import lowering_key
 from rocm_ep._graph.model import Graph
 from rocm_ep._graph.unchanged import files_of, reading
 from rocm_ep._plan.encoding import encode_plan
-from rocm_ep._plan.stored import find_plan, store_plan
+from rocm_ep._plan.stored import find_plan, store_plan, store_weights_ahead
 from rocm_ep._toolchain.build import KernelBuilder, toolchain_identity
 from rocm_ep._toolchain.source import Progress
 
@@ -64,9 +64,13 @@ def compile_partition(
         if dumps is not None:  # before any kernel is waited for, which may be what fails
             dump_under(dumps, draft, keys[complete])
         announce(draft.main_loops)
-        plan, compiled = draft.build_with(builder, progress)
-        digests = draft.tables.weights.digests
+        builder.start(draft.sources)
+        constants, digests = draft.tables.weights.arrays, draft.tables.weights.digests
+        if graph.digest:
+            store_weights_ahead(constants, digests, confirm)
+        built = builder.build(draft.sources, progress)
+        plan = draft.plan(built.images, constants)
         blob = (
             store_plan(keys[complete], plan, draft.main_loops, digests, confirm) if graph.digest else encode_plan(plan)
         )
-    return CompiledPartition(blob, compiled)
+    return CompiledPartition(blob, built.compiled)

@@ -61,13 +61,10 @@ class Draft:
     def build(self, progress: Progress | None = None) -> tuple[Plan, int]:
         """The plan, and how many of its kernels were not in the cache."""
         with KernelBuilder(self.target) as builder:
-            return self.build_with(builder, progress)
-
-    def build_with(self, builder: KernelBuilder, progress: Progress | None = None) -> tuple[Plan, int]:
-        """As `build`, where `builder` may have started on some kernels."""
-        with self.tables.weights.laying_out() as arrays:
+            builder.start(self.sources)
+            constants = self.tables.weights.arrays
             built = builder.build(self.sources, progress)
-            return self.plan(built.images, arrays()), built.compiled
+        return self.plan(built.images, constants), built.compiled
 
     def plan(self, images: Sequence[bytes], constants: Sequence[Array]) -> Plan:
         """`images` has a code object for each of `sources`."""

@@ -1,22 +1,19 @@
 """Digests of graphs, weights included, for use as cache keys."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from dataclasses import replace
-from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from rocm_ep._base.threads import start_or_run
+from rocm_ep._base.threads import in_parallel
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.mapping import release_pages
 from rocm_ep._graph.model import Array, Graph, Node
 from rocm_ep._graph.raw import array_bytes
 
 _CHUNK_BYTES = 4 << 20
-_MAX_THREADS = 8
 
 
 class Digester:
@@ -83,19 +80,14 @@ def _chunks(data: memoryview) -> list[memoryview]:
 
 def _hash_chunks(chunks: list[memoryview]) -> list[bytes]:
     hashes: dict[int, bytes] = {}
-    numbers = iter(range(len(chunks)))
 
-    def work() -> None:
-        for number in numbers:
-            hashes[number] = hashlib.sha256(chunks[number]).digest()  # which releases the GIL
-            release_pages(chunks[number])  # a warm start never reads them again
+    def hash_chunk(number: int) -> None:
+        hashes[number] = hashlib.sha256(chunks[number]).digest()  # which releases the GIL
+        release_pages(chunks[number])  # a warm start never reads them again
 
-    count = min(_MAX_THREADS, len(os.sched_getaffinity(0)), sum(map(len, chunks)) // _CHUNK_BYTES)
-    helpers: list[Thread] = []
-    try:
-        start_or_run(work, "rocm-ep-digest", max(count - 1, 0), helpers)
-        work()
-    finally:
-        for thread in filter(Thread.is_alive, helpers):
-            thread.join()
+    if sum(map(len, chunks)) > _CHUNK_BYTES:
+        in_parallel(hash_chunk, range(len(chunks)), "rocm-ep-digest")
+    else:
+        for number in range(len(chunks)):
+            hash_chunk(number)
     return [hashes[number] for number in range(len(chunks))]

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocm_ep._graph.model import Array
 from rocm_ep._graph.raw import array_bytes
 from rocm_ep._plan.element_types import ELEMENT_TYPES
 from rocm_ep._plan.program import Plan, Program
@@ -76,11 +77,7 @@ def encode_plan(plan: Plan) -> bytes:
 
 def split_plan(plan: Plan) -> PlanParts:
     """Constants that are one object share their place."""
-    first: dict[int, int] = {}
-    order = [first.setdefault(id(array), position) for position, array in enumerate(plan.constants)]
-    constants = {position: array_bytes(plan.constants[position]) for position in first.values()}
-    small = {position: content for position, content in constants.items() if len(content) < _LARGE_BYTES}
-    large = {position: content for position, content in constants.items() if position not in small}
+    small, large, order = sort_constants(plan.constants)
     tables = _Tables()
     tables.add_text(plan.target)
     for ports in (plan.inputs, plan.outputs):
@@ -94,6 +91,15 @@ def split_plan(plan: Plan) -> PlanParts:
     for program in plan.variants:
         _add_program(tables, program)
     return PlanParts(tables, list(small.values()), large)
+
+
+def sort_constants(arrays: Sequence[Array]) -> tuple[dict[int, memoryview], dict[int, memoryview], list[int]]:
+    """The small and the large ones, each by the first position that has it. Then that position for every array."""
+    first: dict[int, int] = {}
+    order = [first.setdefault(id(array), position) for position, array in enumerate(arrays)]
+    constants = {position: array_bytes(arrays[position]) for position in first.values()}
+    small = {position: content for position, content in constants.items() if len(content) < _LARGE_BYTES}
+    return small, {position: content for position, content in constants.items() if position not in small}, order
 
 
 def join_plan(

@@ -72,8 +72,7 @@ def store_weights(
         for group in _grouped(missing)
     ]
     cache.reserve([len(table) + sum(size for _, size in _rows(table)) for table in new_tables])
-    with in_parallel(write, new_tables, "rocm-ep-packs") as wait:
-        wait()
+    in_parallel(write, new_tables, "rocm-ep-packs")
     for table in new_tables:
         if (pack := cache.open_entry(_KIND, _key(table))) is None:
             return None

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from rocm_ep._base import cache
 from rocm_ep._base.errors import CompileError
-from rocm_ep._plan.encoding import Bytes, Extent, WeightFile, join_plan, names_files, padded, split_plan
+from rocm_ep._graph.model import Array
+from rocm_ep._plan.encoding import Bytes, Extent, WeightFile, join_plan, names_files, padded, sort_constants, split_plan
 from rocm_ep._plan.packs import StoredWeights, open_weights, store_weights
 from rocm_ep._plan.program import Plan
 
@@ -36,6 +37,13 @@ def find_plan(key: str) -> tuple[bytes, list[str]] | None:
     keys, extents, main_loops = json.loads(bytes(index))
     weights = open_weights(keys, [Extent(*extent) for extent in extents])
     return None if weights is None else (_link(rest[:body_size], rest[body_size:], weights), main_loops)
+
+
+def store_weights_ahead(constants: Sequence[Array], digests: Sequence[bytes], confirm: Callable[[], None]) -> None:
+    """The slow part of `store_plan`, which need not wait for the kernels."""
+    _, large, _ = sort_constants(constants)
+    if sum(map(len, large.values())) >= _FEWEST_PACKED_BYTES and cache.is_storing(_KIND):
+        store_weights([digests[position] for position in large], list(large.values()), 0, confirm)
 
 
 def store_plan(

@@ -98,21 +98,27 @@ class KernelBuilder:
             # No unit is larger than a core's share of the kernels so far, or that core would finish last.
             share = min(len(self._missing) // self._cores, self._compiler.kernels_per_unit)
             if len(self._waiting) >= max(share, self._compiler.kernels_worth_a_unit):
-                self._start([self._waiting])
+                self._hand_out([self._waiting])
+
+    def start(self, sources: Sequence[KernelSource]) -> None:
+        """Starts on all that `build` will be given, and returns at once."""
+        for source in sources:
+            self._look_up(source)
+        wanted = set(sources)
+        if jobs := [job for job in self._waiting if job.source in wanted]:
+            ours = [job for job in jobs if not job.source.is_users]
+            groups = _share_out(ours, self._cores, self._compiler.kernels_per_unit)
+            self._hand_out(groups + [[job] for job in jobs if job.source.is_users])
 
     def build(self, sources: Sequence[KernelSource], progress: Progress | None = None) -> BuiltKernels:
         """Call it once. Kernels that share an image get the same bytes object.
 
         `progress` is called on this thread, if any is built.
         """
-        for source in sources:
-            self._look_up(source)
+        self.start(sources)
         if wanted := self._missing.intersection(sources):
-            jobs, report = [job for job in self._waiting if job.source in wanted], progress or (lambda *counts: None)
+            report = progress or (lambda done, total: None)
             report(0, len(wanted))
-            ours = [job for job in jobs if not job.source.is_users]
-            groups = _share_out(ours, self._cores, self._compiler.kernels_per_unit)
-            self._start(groups + [[job] for job in jobs if job.source.is_users])
             while not wanted <= self._images.keys():
                 if isinstance(outcome := self._finished.get(), BaseException):
                     raise outcome
@@ -146,7 +152,7 @@ class KernelBuilder:
             self._missing.add(source)
             self._waiting.append(_Job(source, headers, key))
 
-    def _start(self, groups: Sequence[Sequence[_Job]]) -> None:
+    def _hand_out(self, groups: Sequence[Sequence[_Job]]) -> None:
         """They take the place of the waiting jobs."""
         units = [(group, _assemble(group, self._translate)) for group in groups]
         self._waiting = []

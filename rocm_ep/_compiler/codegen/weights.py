@@ -1,8 +1,6 @@
 """A plan's constants. They are worked out last, on every core, and equal ones become one array."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -23,12 +21,7 @@ class Weights:
 
     @property
     def arrays(self) -> list[Array]:
-        with self.laying_out() as result:
-            return result()
-
-    @contextmanager
-    def laying_out(self) -> Iterator[Callable[[], list[Array]]]:
-        """Works in the background. Gives a function that waits for an array for each number."""
+        """One for each number."""
         digests: dict[Tensor, bytes] = {}
         by_digest: dict[bytes, Array] = {}
 
@@ -37,10 +30,6 @@ class Weights:
             digests[tensor] = hashlib.sha256(array_bytes(array)).digest()
             by_digest.setdefault(digests[tensor], array)
 
-        def result() -> list[Array]:
-            wait()
-            self.digests = [digests[tensor] for tensor in self._numbers]
-            return [by_digest[digest] for digest in self.digests]
-
-        with in_parallel(lay_out, self._numbers, "rocm-ep-weights") as wait:
-            yield result
+        in_parallel(lay_out, self._numbers, "rocm-ep-weights")
+        self.digests = [digests[tensor] for tensor in self._numbers]
+        return [by_digest[digest] for digest in self.digests]

@@ -58,12 +58,12 @@ def basic_loops(target: Target, options: CompileOptions) -> Iterator[MainLoop]:
 def likely_loops(graph: Graph, target: Target, options: CompileOptions) -> Iterator[MainLoop]:
     """A guess at those of a graph that has not been lowered. A wrong one only costs time."""
     target = as_staged(target, options)
-    yield SimpleLoop.POINTWISE
     convolutions, products = ([node for node in graph.nodes if node.op_type == name] for name in ("Conv", "MatMul"))
     nodes = max(convolutions, products, key=len)
     dtype = graph.types[nodes[len(nodes) // 2].outputs[0]].dtype if len(nodes) >= _FEWEST_OF_A_KIND else None
     if dtype is None or dtype not in (FLOAT16, FLOAT32):
         return
+    yield SimpleLoop.POINTWISE
     unit = matrix_unit(target, options, dtype)
     if nodes is convolutions:
         yield from (loop for loop in ruled_loops(target, unit, Operands.PATCHES) if not isinstance(loop.tiling, Gemv))

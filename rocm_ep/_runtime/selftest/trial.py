@@ -61,6 +61,7 @@ def _verdicts(probes: Sequence[Probe], target: Target, device_id: int, builder: 
                     yield from [verdict] * (len(probes) - position)
                     return
                 yield verdict
+        worker.dismiss()
 
 
 def _build_together(drafts: Sequence[Draft], target: Target, builder: KernelBuilder) -> dict[KernelSource, bytes]:

@@ -1,10 +1,10 @@
 """Decides which kernels a model can be trusted with. A warm start finds every verdict, and imports no probe."""
 
 import contextlib
-import functools
 import logging
+import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from typing import TypeVar
 
 from rocm_ep._base.errors import CompileError, ProviderError
@@ -16,8 +16,6 @@ from rocm_ep._runtime.selftest.verdict import Verdict, recall, remember, turn_to
 from rocm_ep._toolchain.build import KernelBuilder
 
 _REPORT = "Please report it, with the output of `rocm-ep doctor`."
-# To import the compiler and hand out the probes. Beside a thread that computes, each file would wait 5 ms for the GIL.
-_HEAD_START_SECONDS = 0.35
 # The verdict on `basic_loops` as a whole, for these options.
 _BASICS = "the basic loops, with use_tf32={0.use_tf32} and stage_tiles={0.stage_tiles}"
 
@@ -28,6 +26,9 @@ _log = logging.getLogger("rocm_ep")
 _lock = threading.Lock()
 _warned: set[str] = set()
 _background_builders: set[KernelBuilder] = set()
+_under_trial: dict[tuple[Target, str], threading.Event] = {}  # by a main loop's name; set once its trial has ended
+os.register_at_fork(after_in_child=_under_trial.clear)
+os.register_at_fork(after_in_child=_background_builders.clear)
 
 
 @contextlib.contextmanager
@@ -73,14 +74,12 @@ def trusted_target(graph: Graph, target: Target, options: CompileOptions, device
 
 def start_examining(graph: Graph, target: Target, options: CompileOptions, device_id: int) -> None:
     """On a device that has never been tested, tries the graph's likely main loops in the background."""
+    if _background_builders or recall(target):
+        return
+    from rocm_ep._runtime.selftest.scope import likely_loops
 
-    def examine(builder: KernelBuilder) -> None:
-        from rocm_ep._runtime.selftest.scope import likely_loops
-
-        _verdicts_on(set(map(str, likely_loops(graph, target, options))), target, device_id, builder)
-
-    if not _lock.locked() and not recall(target) and (examiner := _in_background(target, examine)):
-        examiner.join(_HEAD_START_SECONDS)
+    if names := set(map(str, likely_loops(graph, target, options))):
+        _try_in_background(names, target, device_id)
 
 
 def rejects_compiled_plans(target: Target, options: CompileOptions, device_id: int) -> bool:
@@ -110,7 +109,7 @@ def _build_and_check(
         nonlocal verdicts
         names.update(main_loops)
         if (verdicts := _settled(names, target)) is None:
-            _in_background(target, functools.partial(_verdicts_on, names, target, device_id))
+            _try_in_background(names, target, device_id)
 
     def find_fault() -> str | None:
         return _first_fault(verdicts or _verdicts_on(names, target, device_id), target)
@@ -131,22 +130,43 @@ def _settled(names: Collection[str], target: Target) -> list[Verdict] | None:
     return verdicts if len(verdicts) == len(names) or any(verdict.fault for verdict in verdicts) else None
 
 
-def _verdicts_on(
-    names: Collection[str], target: Target, device_id: int, builder: KernelBuilder | None = None
-) -> list[Verdict]:
-    """Tries the main loops that have no verdict yet."""
-    if not names:
-        return []
-    with _lock, turn_to_try(names):
-        if (verdicts := _settled(names, target)) is not None:
-            return verdicts
-        from rocm_ep._runtime.selftest import trial
-        from rocm_ep._runtime.selftest.probes import loops_by_name, probes_for
+def _verdicts_on(names: Collection[str], target: Target, device_id: int) -> list[Verdict]:
+    """Tries the main loops that have no verdict yet, and waits for those that another thread is trying."""
+    while (verdicts := _settled(names, target)) is None:  # again if that thread was interrupted
+        for ended in _try_unclaimed(names, target, device_id):
+            ended.wait()
+    return verdicts
 
-        loops = [loops_by_name(target)[name] for name in sorted({*names} - recall(target).keys())]
-        found = trial.try_probes(probes_for(loops, target), target, device_id, builder)
-        remember(target, found)
-        return _settled(names, target) or list(found.values())
+
+def _try_unclaimed(
+    names: Collection[str], target: Target, device_id: int, builder: KernelBuilder | None = None
+) -> Collection[threading.Event]:
+    """It does not wait for earlier trials, which may be of a wrong guess. It gives those that have any of `names`."""
+    ended, trials = threading.Event(), dict[str, threading.Event]()
+    try:
+        with _lock:
+            for name in {*names} - recall(target).keys():
+                trials[name] = _under_trial.setdefault((target, name), ended)
+        if own := {name for name in trials if trials[name] is ended}:
+            _try_loops(own, target, device_id, builder)
+    finally:
+        with _lock:
+            for key in [key for key, trial in _under_trial.items() if trial is ended]:
+                del _under_trial[key]
+        ended.set()
+    return trials.values()
+
+
+def _try_loops(names: Set[str], target: Target, device_id: int, builder: KernelBuilder | None) -> None:
+    from rocm_ep._runtime.selftest import trial
+    from rocm_ep._runtime.selftest.probes import loops_by_name, probes_for
+
+    with turn_to_try(names):
+        if _settled(names, target) is None:
+            loops = [loops_by_name(target)[name] for name in sorted(names - recall(target).keys())]
+            found = trial.try_probes(probes_for(loops, target), target, device_id, builder)
+            with _lock:
+                remember(target, found)
 
 
 def _first_fault(verdicts: Iterable[Verdict], target: Target) -> str | None:
@@ -158,18 +178,15 @@ def _first_fault(verdicts: Iterable[Verdict], target: Target) -> str | None:
     return None
 
 
-def _in_background(target: Target, work: Callable[[KernelBuilder], object]) -> threading.Thread | None:
+def _try_in_background(names: Collection[str], target: Target, device_id: int) -> None:
     def quietly() -> None:
         with contextlib.suppress(Exception):  # whoever asks next is told
-            work(builder)
+            _try_unclaimed(names, target, device_id, builder)
         _background_builders.remove(builder)
 
-    builder, thread = KernelBuilder(target), threading.Thread(target=quietly, daemon=True)
-    _background_builders.add(builder)
-    if try_to_start(thread):
-        return thread
-    _background_builders.remove(builder)
-    return None
+    _background_builders.add(builder := KernelBuilder(target))
+    if not try_to_start(threading.Thread(target=quietly, daemon=True)):
+        _background_builders.remove(builder)
 
 
 def _warn_once(message: str) -> None:

@@ -34,7 +34,7 @@ class CompileService:
     @interrupting_self_tests()
     def get_capability(self, graph: Graph, target: str, options: Mapping[str, str]) -> Capability:
         if self.has_device and len(graph.nodes) >= _NODES_THAT_TAKE_A_WHILE:
-            with suppress(CompileError):  # the compile that follows reports it
+            with suppress(Exception):  # it is only a guess, and the compile that follows reports what is wrong
                 start_examining(
                     graph, find_target(target), read_compile_options(options), int(options.get("device_id", 0))
                 )

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import sys
@@ -269,7 +270,7 @@ def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(dev
         return {probe.name: verdict.Verdict() for probe in probes}
 
     def noting(*arguments, **keywords):
-        started.wait(60)  # on a busy machine, the head start may not be enough
+        started.wait(60)
         events.append("lowering")
         lowered.set()
         return answer(*arguments, **keywords)
@@ -277,8 +278,26 @@ def test_a_large_model_starts_the_test_before_it_is_lowered_and_waits_for_it(dev
     monkeypatch.setattr(trial, "try_probes", slow_trial)
     monkeypatch.setattr(_compiler, "get_capability", noting)
     model = Builder()
-    value = model.input(noise(5))
-    for _ in range(100):
-        value = model.Neg(value)
+    value = model.input(noise(1, 8))
+    for layer in range(100):
+        value = model.Neg(value) if layer % 25 else model.MatMul(value, np.eye(8, dtype=np.float32))
     model.check(device, value)
     assert events == ["trial", "lowering", "verdict"]
+
+
+def test_a_trial_starts_beside_an_earlier_one_and_repeats_none_of_it(own_verdicts, monkeypatch):
+    target, tried, both = find_target("emulated-gfx1030"), [], threading.Barrier(2, timeout=60)
+    started = threading.Event()
+
+    def slow_trial(probes, *_):
+        tried.append([probe.name for probe in probes])
+        started.set()
+        both.wait()
+        return {probe.name: verdict.Verdict() for probe in probes}
+
+    monkeypatch.setattr(trial, "try_probes", slow_trial)
+    monkeypatch.setattr(trust, "turn_to_try", lambda names: contextlib.nullcontext())
+    trust._try_in_background(["elementwise"], target, 0)
+    started.wait(60)
+    assert trusted_for(target, "elementwise", "scan by a block") == target
+    assert tried == [["elementwise"], ["scan by a block"]]
