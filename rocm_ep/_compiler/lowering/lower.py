@@ -14,8 +14,9 @@ from rocm_ep._compiler.primitives.build import from_array, row_major, stored
 from rocm_ep._compiler.primitives.containers import Value
 from rocm_ep._compiler.primitives.dataflow import Dataflow, Region
 from rocm_ep._compiler.primitives.late_guards import guard_early_requirements
+from rocm_ep._compiler.primitives.linear_recurrence import LinearRecurrence
 from rocm_ep._compiler.primitives.origins import Origin, Origins
-from rocm_ep._compiler.primitives.tensor import Evaluation, Input, Map, Tensor, Update
+from rocm_ep._compiler.primitives.tensor import Evaluation, Input, Map, Output, Tensor, Update
 from rocm_ep._compiler.symbolic.checks import Checks, Guard, Requirement, UndecidedError
 from rocm_ep._graph.custom_operators import find_custom
 from rocm_ep._graph.model import Array, Graph, Node, ValueType
@@ -144,9 +145,15 @@ class Lowerer:
             tensor = self.namespace.tensor(name)
             with self.origins.working_on(producers.get(name)):
                 is_stored = _evaluation(tensor) is Evaluation.STORED and tensor.order == row_major(tensor.rank)
-                is_kept = (is_stored or isinstance(tensor.primitive, Update)) and tensor not in results
+                is_kept = (is_stored or _is_written_whole(tensor)) and tensor not in results
                 results[tensor if is_kept else stored(tensor)] = None
         return tuple(results)
+
+
+def _is_written_whole(tensor: Tensor) -> bool:
+    """Row-major, by a kernel that selection does not replace."""
+    primitive = tensor.primitive
+    return isinstance(primitive.producer if isinstance(primitive, Output) else primitive, Update | LinearRecurrence)
 
 
 def lower(graph: Graph, *, optimistic: bool) -> list[Dataflow]:

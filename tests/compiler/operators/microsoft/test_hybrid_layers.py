@@ -5,7 +5,7 @@ import pytest
 
 import rocm_ep
 from tests.support.microsoft import MicrosoftBuilder
-from tests.support.operators import assert_close, cpu_provider, gpu_session, in_float32, known, noise
+from tests.support.operators import assert_close, cpu_provider, gpu_session, in_float32, known, noise, onnx_reference
 
 BATCH, TOKENS = 2, 5
 FREE = (0, 1)
@@ -52,7 +52,7 @@ def test_a_gated_delta_layer_as_genai_builds_it(device):
     y, state = model.contrib("LinearAttention", q, k, v, state, *gates, outputs=2, scale=1.0, **heads)
     y = model.contrib("GatedRMSNorm", y, noise(size), model.random(BATCH, TOKENS, values * size, free=FREE))
     session = model.check(device, y, carried, state, also=[resized(model, 1), resized(model, 9)])
-    assert session.get_stats()["launches"] <= 7
+    assert session.get_stats()["launches"] <= 6
 
 
 @pytest.mark.full
@@ -72,6 +72,17 @@ def test_linear_attention(device):
 def test_linear_attention_in_float16(device):
     model = MicrosoftBuilder()
     model.check(device, *linear_attention(model, heads=(1, 1, 2), depth=32, dtype=np.float16), reference=in_float32)
+
+
+@pytest.mark.full
+def test_onnxs_own_linear_attention_is_one_launch_for_any_number_of_tokens(device):
+    model = MicrosoftBuilder(opset=29)
+    inputs = [model.random(BATCH, TOKENS, width, free=FREE) for width in (8, 8, 12)]
+    inputs.append(model.random(BATCH, 4, 4, 3, free=[0]))
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 4}
+    outputs = model.LinearAttention(*inputs, outputs=3, update_rule="linear", **heads)
+    session = model.check(device, *outputs, also=[resized(model, 0), resized(model, 20)], reference=onnx_reference)
+    assert session.get_stats()["launches"] <= 3  # with the copies of two outputs
 
 
 def windows(run, feeds, window, axis):
