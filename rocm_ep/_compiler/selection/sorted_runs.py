@@ -39,15 +39,20 @@ class SortedRuns(Skeleton):
     kept: Dim
 
 
-def keys_of(checks: Checks, x: Tensor, *, descending: bool) -> Keys | None:
-    """None if an element and a position do not fit in a key."""
+def has_keys(checks: Checks, x: Tensor) -> Dim:
+    """Whether an element and a position fit in a key."""
+    if compute_type(x.dtype).itemsize > 4:
+        return 0
+    fits = dims.less(x.shape[-1], _LONGEST_ROW)
+    return 1 if checks.assume(fits, of_data=True) else fits
 
+
+def keys_of(x: Tensor, *, descending: bool) -> Keys:
     def keys(row: Index, position: Dim, mask: Expression) -> Expression:
         value = as_stored(read(x, (*row, position), mask))
         return scalar.call(_KEYS[descending], value, scalar.integer(position), dtype=INT64)
 
-    fits = compute_type(x.dtype).itemsize <= 4 and checks.assume(dims.less(x.shape[-1], _LONGEST_ROW), of_data=True)
-    return keys if fits else None
+    return keys
 
 
 def keys_in(tensor: Tensor) -> Keys:

@@ -9,11 +9,11 @@ from rocm_ep._compiler.primitives.dtypes import INT64
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.ordered import search
 from rocm_ep._compiler.primitives.reduce import reduce
-from rocm_ep._compiler.primitives.regions import Scope, State, Turn, repeat
+from rocm_ep._compiler.primitives.regions import Scope, State, Turn, branch, repeat
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.primitives.whole import Sort
-from rocm_ep._compiler.selection.sorted_runs import kept_of_a_run, keys_of, named_by, sorted_runs
+from rocm_ep._compiler.selection.sorted_runs import has_keys, kept_of_a_run, keys_of, named_by, sorted_runs
 from rocm_ep._compiler.selection.top_k import MOST_SELECTED, largest_keys
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index
@@ -26,14 +26,20 @@ def select_sort(scope: Scope, sort: Sort) -> Sequence[Tensor]:
         return _largest(x)
     *rows, length = x.shape
     keep = length if sort.keep is None else sort.keep
-    if (keys := keys_of(scope.checks, x, descending=sort.descending)) is None:
+
+    def by_keys(inner: Scope) -> Sequence[Tensor]:
+        keys = keys_of(x, descending=sort.descending)
+        if bounds(keep)[1] <= MOST_SELECTED:
+            return named_by(largest_keys(inner, rows, keys, length, keep), x, keep)
+        runs, run = sorted_runs(rows, keys, length, keep), dims.maximum(kept_of_a_run(length, keep), 1)
+        return named_by(_merged(inner, [runs], run, descending=True, keep=sort.keep)[0], x, keep)
+
+    def by_elements(inner: Scope) -> Sequence[Tensor]:
         positions = compute(x.shape, INT64, lambda index: scalar.integer(index[-1]))
-        merged = _merged(scope, [x, positions], 1, descending=sort.descending, keep=sort.keep)
+        merged = _merged(inner, [x, positions], 1, descending=sort.descending, keep=sort.keep)
         return [compute((*rows, keep), t.dtype, functools.partial(read, t)) for t in merged]
-    if bounds(keep)[1] <= MOST_SELECTED:
-        return named_by(largest_keys(scope, rows, keys, length, keep), x, keep)
-    runs, run = sorted_runs(rows, keys, length, keep), dims.maximum(kept_of_a_run(length, keep), 1)
-    return named_by(_merged(scope, [runs], run, descending=True, keep=sort.keep)[0], x, keep)
+
+    return branch(scope, has_keys(scope.checks, x), [by_keys, by_elements])
 
 
 def _largest(x: Tensor) -> Sequence[Tensor]:

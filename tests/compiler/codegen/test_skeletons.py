@@ -30,6 +30,8 @@ FAMILIES = {
     "PrefixByThread": lambda m, x: [m.CumSum(x, 1)],
     "PrefixByBlock": lambda m, x: [m.CumSum(x, 2)],
     "LastWriter": lambda m, x: [m.ScatterND(x, m.input([[1, 2], [1, 2]], free=[0]), noise(2, 40))],
+    "Accumulate": lambda m, x: [m.ScatterND(x, m.input([[1, 2], [1, 2]], free=[0]), noise(2, 40), reduction="add")],
+    "SortRuns": lambda m, x: m.TopK(x, [5], outputs=2),
     "Search": lambda m, x: [m.NonZero(m.Relu(x))],
     "Segment": lambda m, x: [m.MaxRoiPool(m.Unsqueeze(x, [0]), np.float32([[0, 1, 1, 30, 6]]), pooled_shape=[2, 2])],
     "Suppress": lambda m, x: [m.NonMaxSuppression(m.input(noise(2, 40, 4), free=[1]), x, [5], 0.2)],

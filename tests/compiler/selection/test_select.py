@@ -75,7 +75,7 @@ def test_what_fills_a_small_gpu_is_split_for_a_large_one():
     assert [len(selected(totals, target)) for target in (IGPU, RADEON, INSTINCT)] == [1, 1, 2]
 
 
-@pytest.mark.parametrize(("target", "parts"), [("gfx1103", 128), ("gfx1100", 1024), ("gfx942", 2048), ("sm_90", 1024)])
+@pytest.mark.parametrize(("target", "parts"), [(IGPU, 128), (RADEON, 1024), (INSTINCT, 2048), ("sm_90", 1024)])
 def test_a_larger_gpu_gets_more_parts(target, parts):
     model = "g (float[1048576] x) => (float[1] y) { y = ReduceSum(x) }"
     first, _ = draft(model, target).variants[0].schedule.steps
