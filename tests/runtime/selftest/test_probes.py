@@ -32,7 +32,7 @@ FAULTS = {
         "gemv",
         "gemv.cuh",
         "keep(u32 chunk, Chunks bits) {",
-        "keep(u32 chunk, Chunks bits) { if (chunk == 9) bits = {};",
+        "keep(u32 chunk, Chunks bits) { if (chunk % 32 == 9) bits = {};",
     ),
     "Attention": ("attention", "attention.cuh", "column - own < left ?", "column - own < left - 1 ?"),
     "Decoding": ("decoding", "decoding.cuh", "split < sharers; split +=", "split < sharers - 1; split +="),

@@ -79,7 +79,7 @@ def test_the_report_describes_each_kernel(command, tmp_path):
     for kernel in kernels:
         is_tiled = kernel["symbol"].startswith("gemm")
         assert list(kernel["matrix_instructions"]) == ["v_wmma_f32_16x16x16_f16"] * is_tiled
-        assert (kernel["lds_bytes"] > 0) == ("16" in kernel["lds_loads"]) == is_tiled
+        assert kernel["lds_bytes"] > 0 < kernel["lds_loads"]["16"]
         assert next(iter(kernel["global_loads"])) == "16"
         assert kernel["scratch_bytes"] == 0 < kernel["vector_registers"]
         assert 0 < kernel["occupancy"]["waves"] <= kernel["occupancy"]["most_waves"]
