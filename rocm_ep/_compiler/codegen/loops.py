@@ -10,7 +10,7 @@ from rocm_ep._compiler.primitives.rewrite import masked
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.choosing import padded_to_a_power_of_two
 from rocm_ep._compiler.symbolic.indexing import bind_flat, count
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, common_divisor
 
 STEPS_FOR_A_THREAD = 4  # of a row that threads share: so many loads are in flight at once
 _MOST_TURNS_FOR_A_WAVE = 8
@@ -35,7 +35,11 @@ class Flat:
     def lanes(self, *outer: "Flat") -> list[Bindings]:
         """What the loops' variables are in each lane. The outer loops have one lane."""
         shared = {variable: value for flat in outer for variable, value in flat.lanes()[0].items()}
-        return [shared | bind_flat(self.loop, self.position(lane)) for lane in range(self.width)]
+        innermost = next((variable for variable in reversed(self.loop) if variable.extent != 1), None)
+        if innermost is None or common_divisor(innermost.extent) % self.width:
+            return [shared | bind_flat(self.loop, self.position(lane)) for lane in range(self.width)]
+        first = shared | bind_flat(self.loop, self.position(0))  # the others have the same quotients
+        return [first | {innermost: first[innermost] + lane} for lane in range(self.width)]
 
     def values(self, value: Expression, *outer: "Flat") -> list[Expression]:
         """The value in each lane, and zeros past the end of the loop."""

@@ -45,8 +45,16 @@ def bind_flat(loop: Sequence[Variable], flat: Dim) -> dict[Factor, Dim]:
 
 def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
     """The row-major position of `index`. It undoes `unflatten` wherever the two meet."""
+    assert len(index) == len(shape)
+    lane = constant_term(index[-1]) if index else 0  # a vector's lanes share the rest
+    return _flattened(*((*index[:-1], index[-1] - lane) if lane else index), *shape) + lane
+
+
+@remembered
+def _flattened(*index_and_shape: Dim) -> Dim:
+    rank = len(index_and_shape) // 2
     flat: Dim = 0
-    for position, extent in zip(index, shape, strict=True):
+    for position, extent in zip(index_and_shape[:rank], index_and_shape[rank:], strict=True):
         flat = flat * extent + position
     shift = constant_term(flat)
     return _with_mods_cancelled(flat - shift) + shift

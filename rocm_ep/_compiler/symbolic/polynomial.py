@@ -168,6 +168,10 @@ class Polynomial:
             if other in (0, 1):
                 return self if other else 0
             return self._latest.polynomial(tuple([(monomial, scale * other) for monomial, scale in self.terms]))
+        if len(self.terms) == len(other.terms) == 1:
+            ((m, a),), ((n, b),) = self.terms, other.terms
+            monomial = monomial_product(m, n)
+            return monomial[-1].polynomial(((monomial, a * b),))
         return from_terms([(monomial_product(m, n), a * b) for m, a in self.terms for n, b in other.terms])
 
     __rmul__ = __mul__
@@ -292,8 +296,10 @@ def coefficients(dim: Dim) -> dict[Monomial, Dim]:
 
 
 def constant_term(dim: Dim) -> int:
-    parts = terms(dim)
-    return parts[-1][1] if parts and not parts[-1][0] else 0
+    if isinstance(dim, int):
+        return dim
+    monomial, scale = dim.terms[-1]
+    return 0 if monomial else scale
 
 
 def common_divisor(dim: Dim) -> int:
