@@ -17,6 +17,8 @@ from rocm_ep._session.signature import Signature, check_feed
 from rocm_ep._session.standing_run import StandingRun
 from rocm_ep._session.value import OrtValue, check_writable, read_dtype, read_shape, unwrap
 
+_TENSORS = np.ndarray, DeviceArray
+
 
 class _Session(Protocol):
     """What a binding uses of its InferenceSession. `set_providers` replaces the engine, so each run looks it up."""
@@ -69,7 +71,7 @@ class IOBinding:
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         tensor = unwrap(ortvalue, self._gpus)
-        if not isinstance(tensor, np.ndarray | DeviceArray):
+        if not isinstance(tensor, _TENSORS):
             raise InputError(f"The output {name!r} must be bound to a tensor, not {type(tensor).__name__}.")
         check_writable(tensor, f"The array bound to the output {name!r}")
         self._bind_output(name, tensor)
@@ -124,20 +126,22 @@ class IOBinding:
         self._results = dict(zip(names, results, strict=True))
 
     def _bind_input(self, name: str, value: Any) -> None:
-        checked = check_feed(name, self._session._signature.input_type(name), value, self._gpus)
-        is_foreign = isinstance(checked, DeviceArray) and not isinstance(value, OrtValue)
-        self._inputs[name] = value if is_foreign else checked
+        session = self._session
+        own = value._value if type(value) is OrtValue else value
+        checked = check_feed(name, session._signature.input_type(name), own, session._engine.gpus)
+        self._inputs[name] = own if type(checked) is DeviceArray else checked
         if self._standing is not None:
             self._standing.stale_inputs[name] = None
 
     def _bind_output(self, name: str, destination: Array | DeviceArray | Provider | None) -> None:
         self._session._signature.check_output_name(name)
         self._destinations[name] = destination
-        self._results.pop(name, None)
         if self._standing is not None:
             self._standing.stale_outputs[name] = None
-        if isinstance(destination, np.ndarray | DeviceArray):
+        if isinstance(destination, _TENSORS):
             self._results[name] = destination
+        elif self._results:
+            self._results.pop(name, None)
 
     def _borrow(self, device_type: str, element_type: Any, shape: Sequence[int], address: int) -> Array | DeviceArray:
         shape, dtype = read_shape(shape), read_dtype(element_type)

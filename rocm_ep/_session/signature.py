@@ -73,7 +73,10 @@ class Signature:
 
 
 def check_feed(name: str, expected: ValueType, feed: Any, gpus: Sequence[Provider]) -> Any:
-    value = feed if type(feed) is np.ndarray else unwrap(feed, gpus)
+    is_tensor = type(feed) is DeviceArray or type(feed) is np.ndarray
+    if is_tensor and feed.dtype is expected.dtype and expected.shape and _fits(feed.shape, expected.shape):
+        return feed
+    value = feed if is_tensor else unwrap(feed, gpus)
     if expected.dtype is None and expected.description != STRING_TENSOR:
         return _check_container(name, expected, value)
     tensor = value if isinstance(value, DeviceArray) else _to_array(name, expected, value)

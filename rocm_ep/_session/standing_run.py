@@ -42,27 +42,27 @@ class StandingRun:
 
     def _set_inputs(self) -> bool:
         """Only our own device arrays cannot change between runs, so any other value stays stale."""
-        route, changeable = self.route, dict[str, None]()
-        library = route.executable.provider.library
+        route, changeable, arrays = self.route, dict[str, None](), []
+        library, declared, places = route.executable.provider.library, route.signature.inputs, route.inputs
         for name in self.stale_inputs:
-            value, declared = self._inputs[name], route.signature.inputs[name]
-            if type(value) is not DeviceArray:
-                value, changeable[name] = check_feed(name, declared, value, route.gpus), None
+            if type(value := self._inputs[name]) is not DeviceArray:
+                value, changeable[name] = check_feed(name, declared[name], value, route.gpus), None
             is_out_of_reach = type(value) is DeviceArray and value.provider.library is not library
-            if is_out_of_reach or (value.shape and declared.shape == ()):
+            if is_out_of_reach or (declared[name].shape == () and value.shape):
                 return False
-            if (index := route.inputs.get(name)) is not None:
-                self._frame.set_input(index, value)
+            if name in places:
+                arrays.append((places[name], value))
+        self._frame.set_inputs(arrays)
         self.stale_inputs = changeable
         return True
 
     def _set_outputs(self) -> bool:
-        route, changeable = self.route, dict[str, None]()
-        provider = route.executable.provider
+        route, changeable, requests = self.route, dict[str, None](), []
+        provider, on_host, on_device = route.executable.provider, Memory.HOST, Memory.DEVICE
         for name in self.stale_outputs:
             request = self._destinations[name]
             if request is None or request is provider:
-                request = Memory.HOST if request is None else Memory.DEVICE
+                request = on_host if request is None else on_device
             elif isinstance(request, Provider):
                 return False
             else:
@@ -70,6 +70,7 @@ class StandingRun:
                     request, changeable[name] = unwrap(request, route.gpus), None
                 if isinstance(request, DeviceArray) and not request.provider.shares_memory_with(provider):
                     return False
-            self._frame.set_output(route.outputs[name], request)
+            requests.append((route.outputs[name], request))
+        self._frame.set_outputs(requests)
         self.stale_outputs = changeable
         return True

@@ -102,10 +102,8 @@ class Executable:
         if len(outputs) != self._output_count:
             raise InputError(f"{len(outputs)} outputs were bound, and the model has {self._output_count}.")
         frame = self._take_frame(self._bound_frames, BoundFrame, len(inputs))
-        for index, array in enumerate(inputs):
-            frame.set_input(index, array)
-        for index, output in enumerate(outputs):
-            frame.set_output(index, output)
+        frame.set_inputs(enumerate(inputs))
+        frame.set_outputs(enumerate(outputs))
         results = self.run_frame(frame, stream, should_stop, timed)
         frame.forget()
         self._bound_frames.append(frame)

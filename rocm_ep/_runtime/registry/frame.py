@@ -6,7 +6,7 @@ import math
 import struct
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from ctypes import addressof
 from typing import Any
 
@@ -30,7 +30,8 @@ _WRITE_MEMORY = struct.Struct("i").pack_into
 _READ_TYPE_AND_RANK = struct.Struct("8xi4xq").unpack_from
 _READ_DIMS = {rank: struct.Struct(f"24x{rank}q").unpack_from for rank in range(abi.MAX_RANK + 1)}
 _SHOULD_STOP = ctypes.CFUNCTYPE(ctypes.c_int32)
-_HOST, _DEVICE, _MEMORY_FIELD = Memory.HOST, Memory.DEVICE, abi.Tensor.memory.offset
+_HOST, _DEVICE = Memory.HOST, Memory.DEVICE
+_TYPE_FIELD, _MEMORY_FIELD = abi.Tensor.element_type.offset, abi.Tensor.memory.offset
 
 
 class Frame:
@@ -117,21 +118,33 @@ class BoundFrame(Frame):
         frame = weakref.proxy(self)
         return ctypes.cast(_SHOULD_STOP(lambda: frame.should_stop()), ctypes.c_void_p)
 
-    def set_input(self, index: int, array: AnyArray) -> None:
-        """A host array may have been copied, so set it again before each run."""
-        self.inputs[index] = self._write_input(index * _TENSOR_BYTES, array)
-        self._note_stream(index, array)
+    def set_inputs(self, arrays: Iterable[tuple[int, AnyArray]]) -> None:
+        """Each with its index. A host array may have been copied, so set it again before each run."""
+        tensors, kept, library, on_streams = self._input_bytes, self.inputs, self.provider.library, self._on_streams
+        for index, array in arrays:
+            offset = index * _TENSOR_BYTES
+            if type(array) is DeviceArray and array.provider.library is library and len(array.shape) <= abi.MAX_RANK:
+                rank, kept[index] = len(array.shape), array
+                _WRITE_TENSOR[rank](tensors, offset, array.address, array.element_type, _DEVICE, rank, *array.shape)
+                if not array.stream and not on_streams:
+                    continue
+            else:
+                kept[index] = self._write_input(offset, array)
+            self._note_stream(index, array)
 
-    def set_output(self, index: int, request: AnyArray | Memory) -> None:
-        """An array to fill, or the memory in which each run allocates one."""
-        if request is self._requests[index]:
-            return
-        if isinstance(request, DeviceArray):
-            self._check_reach(request)
-        memory = request if isinstance(request, Memory) else _DEVICE if isinstance(request, DeviceArray) else _HOST
-        _WRITE_MEMORY(self._output_bytes, index * _TENSOR_BYTES + _MEMORY_FIELD, memory)
-        self._requests[index], self._placed = request, b""
-        self._note_stream(~index, request)
+    def set_outputs(self, requests: Iterable[tuple[int, AnyArray | Memory]]) -> None:
+        """Each with its index: an array to fill, or the memory in which each run allocates one."""
+        for index, request in requests:
+            if request is self._requests[index]:
+                continue
+            memory = request if type(request) is Memory else _HOST
+            if isinstance(request, DeviceArray):
+                self._check_reach(request)
+                memory = _DEVICE
+            _WRITE_MEMORY(self._output_bytes, index * _TENSOR_BYTES + _MEMORY_FIELD, memory)
+            self._requests[index], self._placed = request, b""
+            if self._on_streams or memory is not request:
+                self._note_stream(~index, request)
 
     def choose_stream(self, stream: int) -> int:
         """The run goes on the first stream that has pending work, and the host waits for any other."""
@@ -155,22 +168,24 @@ class BoundFrame(Frame):
 
     def _place(self, outputs: list[Any], indices: Sequence[int]) -> None:
         """Replaces each request by its array."""
-        tensors, wanted = self._output_bytes, defaultdict[_Layout, list[int]](list)
-        self._placed = b""
+        tensors, described, self._placed = self._output_bytes, bytes(self._outputs), b""
+        wanted = defaultdict[bytes, list[int]](list)  # on the device, by all that follows the address
         for index in indices:
-            output, layout = outputs[index], self._read_output(index * _TENSOR_BYTES)
-            if output is _HOST:
-                output = outputs[index] = _empty(*layout)
-            elif isinstance(output, Memory):
-                wanted[layout].append(index)
+            output, offset = outputs[index], index * _TENSOR_BYTES
+            if type(output) is Memory and output is not _HOST:
+                wanted[described[offset + _TYPE_FIELD : offset + _TENSOR_BYTES]].append(index)
                 continue
+            layout = self._read_output(offset)
+            if isinstance(output, Memory):
+                output = outputs[index] = _empty(*layout)
             elif (output.shape, output.dtype) != layout:
                 raise self._misfit(index, output, *layout)
             elif isinstance(output, np.ndarray) and not (output.flags.c_contiguous and output.flags.writeable):
                 raise InputError(f"The array bound to output {index} must be writable and C-contiguous.")
-            _WRITE_DATA(tensors, index * _TENSOR_BYTES, _address(output))
-        for layout, alike in wanted.items():
-            for index, array in zip(alike, DeviceArray.several(self.provider, len(alike), *layout), strict=True):
+            _WRITE_DATA(tensors, offset, _address(output))
+        for alike in wanted.values():
+            arrays = DeviceArray.several(self.provider, len(alike), *self._read_output(alike[0] * _TENSOR_BYTES))
+            for index, array in zip(alike, arrays, strict=True):
                 outputs[index] = array
                 _WRITE_DATA(tensors, index * _TENSOR_BYTES, array.address)
         self._placed = bytes(self._outputs)

@@ -120,7 +120,7 @@ class DeviceArray:
             attributes = vars(cls(provider, shape, dtype, block.address)) | {"owner": block, "_loan": block._loan}
             for address in range(block.address, block.address + block.nbytes, stride):
                 arrays.append(array := object.__new__(cls))
-                array.__dict__ = attributes | {"address": address}
+                array.__dict__, array.address = attributes.copy(), address
         return arrays + [cls(provider, shape, dtype) for _ in range(count - len(arrays))]
 
     def __repr__(self) -> str:
