@@ -11,6 +11,8 @@ namespace {
 
 // A copy from pinned memory costs a call of its own, where a small one could have shared it.
 constexpr size_t kMinDirectBytes = 64 << 10;
+// So that a mask which grows by a token seldom moves all that follows the inputs in the arena.
+constexpr size_t kArenaStep = 4 << 10;
 
 size_t check_tensor(const Port& port, const RocmEpTensor& tensor) {
   if (tensor.element_type != port.element_type) {
@@ -83,6 +85,7 @@ void Inputs::accept(std::span<const RocmEpTensor> tensors, Queue& queue, std::ve
       key.insert(key.end(), place.elements.begin(), place.elements.end());
     }
   }
+  arena_bytes_ = (arena_bytes_ + kArenaStep - 1) / kArenaStep * kArenaStep;
   choose_mapped(queue);
   if (mapped_.limits.input_bytes == 0) return;
   for (const Place& place : places_) key.push_back(place.mapped_offset.has_value());

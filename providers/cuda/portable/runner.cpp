@@ -69,6 +69,7 @@ void Runner::start(RocmEpRun& run) {
   for (const RocmEpTensor& output : outputs) destinations_.push_back(first_destination(output));
   key_.insert(key_.end(), destinations_.begin(), destinations_.end());
 
+  guessed_destinations_.clear();
   cached_ = cache_.find(key_);
   if (!cached_) choose_variant();
   awaits_outputs_ = cached_ && std::ranges::any_of(outputs, is_on_device);
@@ -108,19 +109,25 @@ void Runner::abandon() noexcept {
   arena_.release_chunks();
 }
 
+// The host places device outputs only once it knows their shapes, and mostly where it did the last time.
 void Runner::choose_variant() {
+  guessed_destinations_ = destinations_;
+  for (size_t i = 0; i < last_destinations_.size(); ++i) {
+    const std::int64_t last = last_destinations_[i];
+    if (destinations_[i] == kNotPlacedYet && last > 0) guessed_destinations_[i] = last;
+  }
   for (const Program& program : loaded_.plan.variants) {
-    const Stop stop = program.runs_live ? Stop::kRead : bind(program);
+    const Stop stop = program.runs_live ? Stop::kRead : bind(program, guessed_destinations_);
     if (stop == Stop::kFinished || (stop != Stop::kDeclined && run_live(program))) return;
   }
   fail(ROCM_EP_NEEDS_COMPLETE, "The model was compiled without the variant that these inputs need. Compile it again.");
 }
 
-Stop Runner::bind(const Program& program) {
+Stop Runner::bind(const Program& program, std::span<const std::int64_t> destinations) {
   while (true) {
     arena_.begin(Arena::Pass::kDry, inputs_.arena_bytes());
     mapped_.begin(inputs_.mapped_bytes());
-    interpreter_.start(program, destinations_, scratch_);
+    interpreter_.start(program, destinations, scratch_);
     if (const Stop stop = interpreter_.resume(); stop != Stop::kFinished) return stop;
     if (arena_.base() && arena_.needed() <= arena_.capacity() && mapped_.needed() <= mapped_.capacity()) break;
     reserve(arena_.needed(), mapped_.needed());
@@ -189,7 +196,13 @@ void Runner::bind_to_device_outputs(const RocmEpRun& run) {
     }
     destinations_[i] = usable ? requested[i] : kInArena;
   }
-  if (bind(*binding().program) != Stop::kFinished) refuse_plan("its course depends on an output's address");
+  last_destinations_ = destinations_;
+  if (destinations_ == guessed_destinations_) {
+    scratch_ = binding();
+    cached_ = &cache_.insert(key_, scratch_);
+  } else if (bind(*binding().program, destinations_) != Stop::kFinished) {
+    refuse_plan("its course depends on an output's address");
+  }
 }
 
 void Runner::launch_cached() {

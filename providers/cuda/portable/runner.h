@@ -21,7 +21,7 @@ class Runner {
 
  private:
   void choose_variant();
-  Interpreter::Stop bind(const Program& program);
+  Interpreter::Stop bind(const Program& program, std::span<const std::int64_t> destinations);
   bool run_live(const Program& program);
   void bind_to_device_outputs(const RocmEpRun& run);
   void launch_cached();
@@ -50,10 +50,12 @@ class Runner {
   BindingCache cache_;
   Binding scratch_;
   size_t wanted_bytes_ = 0, wanted_mapped_bytes_ = 0;  // what the last live run would have fitted in
+  std::vector<std::int64_t> last_destinations_;        // of the last new binding that had outputs on the device
 
   // Of the run in flight.
   std::vector<std::int64_t> key_;  // the inputs' part, then each output's requested address
   std::vector<std::int64_t> destinations_, live_destinations_;
+  std::vector<std::int64_t> guessed_destinations_;  // those of the binding that `start` made, if it made one
   CachedBinding* cached_ = nullptr;  // null for a live run
   bool awaits_outputs_ = false;      // the launches wait until the host has placed the outputs on the device
   size_t launches_ = 0;

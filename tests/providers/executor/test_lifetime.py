@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from rocm_ep._base.errors import InputError, ProviderError
 from rocm_ep._plan.encoding import encode_plan
 from rocm_ep._plan.program import Op
-from rocm_ep._runtime.registry import Compiled, Executable, Memory, open_provider
+from rocm_ep._runtime.registry import Compiled, DeviceArray, Executable, Memory, open_provider
 from tests.support.plans import Assembler, doublings, gathering, growing, positives
 
 MIB = 1 << 20
@@ -40,6 +40,18 @@ def test_one_input_may_grow_while_most_launches_stay_the_same(replaying_rig):
         doubled, backwards = executable.run([fixed, sequence])
         assert_array_equal(doubled, fixed * 8)
         assert_array_equal(backwards, sequence[::-1])
+
+
+def test_new_shapes_may_keep_change_or_misalign_a_device_output(replaying_rig):
+    executable, provider = replaying_rig.load(growing(), inputs=["i4"] * 2, outputs=["i4"] * 2), replaying_rig.provider
+    fixed, memory = provider.empty([7], np.int32), provider.to_device(np.zeros(256, np.int32))
+    expected = memory.numpy()
+    for length, first in enumerate([0] * 6 + [64, 64, 1, 1, 128, 0], 1):
+        fixed.copy_from(np.full(7, length, np.int32))
+        output = DeviceArray(provider, [7], np.int32, memory.address + 4 * first)
+        executable.run_bound([fixed, np.ones(length, np.int32)], [output, Memory.HOST])
+        expected[first : first + 7] = 8 * length
+        assert_array_equal(memory.numpy(), expected)
 
 
 def test_one_arena_serves_every_value_and_every_smaller_shape(rig):
