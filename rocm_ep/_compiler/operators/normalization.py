@@ -121,7 +121,10 @@ def per_channel(ctx: Context, x: Tensor, *parameters: Tensor) -> list[Tensor]:
 def instance_normalization(ctx: Context, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     ctx.require(x.rank >= 2, "the input has rank {}, and no channels", x.rank)
     y = _standardized_from(unmerged(x, 2), 2, epsilon)
-    return reshaped(scaled_and_shifted(ctx, y, *per_channel(ctx, y, scale, bias)), x.shape)
+    parameters = per_channel(ctx, y, scale, bias)
+    # In an exported GroupNorm these change nothing, and the real ones follow.
+    is_idle = all((known := ctx.constant(t)) is not None and (known == n).all() for t, n in ((scale, 1), (bias, 0)))
+    return reshaped(y if is_idle else scaled_and_shifted(ctx, y, *parameters), x.shape)
 
 
 @operator("GroupNormalization", since=18, types=FLOATS)

@@ -119,6 +119,7 @@ class SimpleLoop(enum.Enum):
     DEPTHWISE_PIXELS = "depthwise by single pixels"
     PREFIX_BY_THREAD = "scan by a thread"
     PREFIX_BY_BLOCK = "scan by a block"
+    MOMENTS = "pooling of moments"
     SEARCH = "binary search"
     SEGMENT = "ragged reduction"
     LAST_WRITER = "scatter"

@@ -3,92 +3,91 @@
 One block for each row would leave the card idle, or waste most of each line of memory. So the rows are cut into parts.
 """
 
-from collections.abc import Callable
+import math
+from dataclasses import dataclass
 
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute
+from rocm_ep._compiler.primitives.build import compute, row_major
 from rocm_ep._compiler.primitives.expression import Expression
-from rocm_ep._compiler.primitives.reduce import gain_for, reduce
+from rocm_ep._compiler.primitives.reduce import gain_for
 from rocm_ep._compiler.primitives.rewrite import masked, read, rewrite
-from rocm_ep._compiler.primitives.tensor import Loop, Normalization, Reducer, Reduction, Tensor
-from rocm_ep._compiler.selection.splitting import split_reduction
+from rocm_ep._compiler.primitives.tensor import Loop, Normalization, Reducer, Reduction, Skeleton, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
-from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, extents, index_of, new_variables
+from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, extents, flatten, index_of
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds
 
 _LONGEST_ROW_FOR_ONE_BLOCK = 1 << 15
 _LONGEST_STRIDED_ROW_FOR_ONE_BLOCK = 1 << 10
+_ROWS_THAT_FILL_A_UNIT = 16
+_SHORTEST_WHOLE_RUN = 128  # of a row's elements, which is as good as a row that lies in one piece
 _PART_UNIT = 128
 _MOST_PARTS = 256
-_MOST_PARTIAL_SUMS = 2048  # for one row, so that adding them up takes one kernel
+_MOST_PARTIAL_SUMS = 2048  # for one row, which one block adds up
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(Skeleton):
+    """Pools the statistics of `parts`. The loop's last variable is 0 for the mean, and 1 for the variance."""
+
+    parts: Loop
+    size: Expression
+    mean: Expression
+    spread: Expression  # the sum of a part's squared distances from its mean
 
 
 def split_standardization(target: Target, tensor: Tensor, whole: Normalization) -> Tensor:
-    varying = [whole.loop[axis] for axis in tensor.order if tensor.shape[axis] != 1]
-    last_kept = max((place for place, variable in enumerate(varying) if variable in whole.rows), default=-1)
-    outer = tuple(variable for variable in varying[: last_kept + 1] if variable in whole.columns)
-    inner = tuple(varying[last_kept + 1 :])
-    longest = _LONGEST_STRIDED_ROW_FOR_ONE_BLOCK if outer else _LONGEST_ROW_FOR_ONE_BLOCK
-    if bounds(count(whole.columns))[1] <= longest:
+    """Memory holds some columns outside some rows, and then those rows and the other columns side by side."""
+    varying = tuple(whole.loop[axis] for axis in tensor.order if tensor.shape[axis] != 1)
+    end = max((place + 1 for place, variable in enumerate(varying) if variable in whole.rows), default=0)
+    start = max((place + 1 for place, variable in enumerate(varying[:end]) if variable in whole.columns), default=0)
+    is_strided = start > 0 and bounds(count(varying[end:]))[1] < _SHORTEST_WHOLE_RUN
+    fewest_rows = math.prod(max(bounds(row.extent)[0], 1) for row in whole.rows)
+    longest = _LONGEST_STRIDED_ROW_FOR_ONE_BLOCK if is_strided else _LONGEST_ROW_FOR_ONE_BLOCK
+    is_full = not is_strided and fewest_rows >= _ROWS_THAT_FILL_A_UNIT * target.compute_units
+    if is_full or bounds(count(whole.columns))[1] <= longest:
         return tensor
-    mean, variance = _moments_in_one_pass(target, whole, *((outer, inner) if outer else (inner, ())))
-    gain = compute(mean.shape, mean.dtype, lambda row: gain_for(read(variance, row), whole.epsilon))
-    row = index_of(whole.rows)
-    result = scalar.multiply(scalar.subtract(whole.value, read(mean, row)), read(gain, row))
+
+    moments = _moments_in_one_pass(whole, varying[start:] if is_strided else ())
+
+    def mean_or_gain(index: Index) -> Expression:
+        moment = read(moments, index)
+        return scalar.where(scalar.condition(index[-1]), gain_for(moment, whole.epsilon), moment)
+
+    statistics = compute(moments.shape, moments.dtype, mean_or_gain)
+    mean, gain = (read(statistics, (*index_of(whole.rows), which)) for which in (0, 1))
+    result = scalar.multiply(scalar.subtract(whole.value, mean), gain)
     return compute(tensor.shape, tensor.dtype, lambda i: rewrite(result, dict(zip(whole.loop, i, strict=True))))
 
 
-def _moments_in_one_pass(target: Target, whole: Normalization, outer: Loop, inner: Loop) -> list[Tensor]:
-    """The mean and the variance. The `outer` columns are cut into parts, each with sums for every `inner` one.
+def _moments_in_one_pass(whole: Normalization, across: Loop) -> Tensor:
+    """The columns that are not `across` are cut into parts, each with its sums for every point of that loop.
 
     A part's sums are of the distances from one of its own elements. So a large mean cancels nothing, as it would in
     the mean square less the squared mean.
     """
-    rows, terms = extents(whole.rows), count(outer)
-    most_parts = max(min(_MOST_PARTS, _MOST_PARTIAL_SUMS // max(bounds(count(inner))[1], 1)), 16)
+    kept, cut = (tuple(v for v in loop if v not in across) for loop in (whole.rows, whole.columns))
+    inner, terms = tuple(v for v in across if v in whole.columns), count(cut)
+    most_parts = min(_MOST_PARTS, _MOST_PARTIAL_SUMS // max(bounds(count(inner))[1], 1))
     length = _PART_UNIT * dims.maximum(dims.ceil_div(terms, _PART_UNIT * most_parts), 1)
-    parts = dims.minimum(dims.ceil_div(terms, length), most_parts)
+    part = Variable(dims.minimum(dims.ceil_div(terms, length), most_parts))
+    first = part.dim * length
 
-    def at(row: Index, position: Dim, within: Index, mask: Expression = scalar.TRUE) -> Expression:
-        bindings = bind_flat(outer, position) | dict(zip((*whole.rows, *inner), (*row, *within), strict=True))
-        return masked(whole.value, bindings, mask)
+    def at(position: Dim, mask: Expression = scalar.TRUE) -> Expression:
+        return masked(whole.value, bind_flat(cut, position), mask)
 
-    def pivot(row: Index, part: Dim, within: Index) -> Expression:
-        return at(row, part * length, within)
-
-    kept, across = new_variables(rows), new_variables(extents(inner))
-    part, power, offset = map(Variable, (parts, 2, length))
-    exists = scalar.condition(dims.less(part.dim * length + offset.dim, terms))
-    value = at(index_of(kept), part.dim * length + offset.dim, index_of(across), exists)
-    distance = scalar.where(exists, scalar.subtract(value, pivot(index_of(kept), part.dim, index_of(across))), 0)
+    channel, power, offset = map(Variable, (count(across), 2, length))
+    exists = scalar.condition(dims.less(first + offset.dim, terms))
+    distance = scalar.where(exists, scalar.subtract(at(first + offset.dim, exists), at(first)), 0)
     term = scalar.multiply(distance, scalar.where(scalar.condition(power.dim), distance, 1))
-    loop = (part, *kept, *across, power)
-    sums = Tensor(extents(loop), term.dtype, Reduction(loop, Reducer.SUM, (offset,), term), tuple(range(len(loop))))
+    loop = (part, *kept, channel, power)
+    adding = Reduction(loop, Reducer.SUM, (offset,), rewrite(term, bind_flat(across, channel.dim)))
+    sums = Tensor(extents(loop), term.dtype, adding, row_major(len(loop)))
 
-    def of_part(row: Index, place: Index) -> tuple[Expression, ...]:
-        """Its count, its pivot, and its two sums."""
-        size = scalar.number(dims.minimum(terms - place[0] * length, length), sums.dtype)
-        first, second = (read(sums, (place[0], *row, *place[1:], power)) for power in (0, 1))
-        return size, pivot(row, place[0], place[1:]), first, second
-
-    def from_start(row: Index, place: Index) -> Expression:
-        size, centre, first, _ = of_part(row, place)
-        return scalar.add(first, scalar.multiply(size, scalar.subtract(centre, pivot(row, 0, (0,) * len(inner)))))
-
-    def squares(row: Index, place: Index) -> Expression:
-        size, centre, first, second = of_part(row, place)
-        shift = scalar.divide(first, size)
-        spread = scalar.maximum(scalar.subtract(second, scalar.multiply(first, shift)), 0)
-        apart = scalar.add(scalar.subtract(centre, read(mean, row)), shift)
-        return scalar.add(spread, scalar.multiply(size, scalar.multiply(apart, apart)))
-
-    def average(term: Callable[[Index, Index], Expression]) -> Callable[[Index], Expression]:
-        totals = reduce(Reducer.SUM, rows, (parts, *extents(inner)), term)
-        if isinstance(totals.primitive, Reduction):
-            totals = split_reduction(target, totals, totals.primitive)
-        return lambda row: scalar.divide(read(totals, row), scalar.number(count(whole.columns), sums.dtype))
-
-    offsets = average(from_start)
-    mean = compute(rows, sums.dtype, lambda row: scalar.add(pivot(row, 0, (0,) * len(inner)), offsets(row)))
-    return [mean, compute(rows, sums.dtype, average(squares))]
+    place = (part.dim, *index_of(kept), flatten(index_of(across), extents(across)))
+    distances, squares = (read(sums, (*place, exponent)) for exponent in (0, 1))
+    size = scalar.number(dims.minimum(terms - first, length), sums.dtype)
+    shift = scalar.divide(distances, size)
+    spread = scalar.maximum(scalar.subtract(squares, scalar.multiply(distances, shift)), 0)
+    pooling = Moments((*whole.rows, Variable(2)), (part, *inner), size, scalar.add(at(first), shift), spread)
+    return Tensor(extents(pooling.loop), sums.dtype, pooling, row_major(len(pooling.loop)))

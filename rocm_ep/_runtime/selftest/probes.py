@@ -72,6 +72,7 @@ _SIMPLE: Mapping[SimpleLoop, tuple[str, Callable[[SolvedGraph], None]]] = {
     SimpleLoop.DEPTHWISE_PIXELS: ("depthwise", problems.depthwise),
     SimpleLoop.PREFIX_BY_THREAD: ("scan, compaction", partial(problems.scan, rows=21, length=300, axis=0)),
     SimpleLoop.PREFIX_BY_BLOCK: ("scan, compaction", partial(problems.scan, rows=3, length=3000)),
+    SimpleLoop.MOMENTS: ("normalisation", problems.moments),
     SimpleLoop.SEARCH: ("scan, compaction", problems.compaction),
     SimpleLoop.SEGMENT: ("reduction", problems.region_pooling),
     SimpleLoop.ACCUMULATION: ("scatter", partial(problems.scatter, adds=True)),

@@ -36,6 +36,15 @@ def normalization(graph: SolvedGraph, loop: NormalizationLoop) -> None:
     graph.node("LayerNormalization" if is_centred else "RMSNormalization", [x, scale], answer)
 
 
+def moments(graph: SolvedGraph) -> None:
+    """The parts of each channel have different means."""
+    x = graph.input(graph.noise(1, 1300, 12) + np.linspace(0, 9, 1300, dtype=np.float32)[:, None])
+    planes, (scale, bias) = graph.transposed(x, 0, 2, 1), graph.noise(2, 12, 1)
+    centred = planes.array - planes.array.mean(-1, keepdims=True)
+    answer = centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + _EPSILON) * scale + bias
+    graph.node("InstanceNormalization", [planes, graph.constant(scale[:, 0]), graph.constant(bias[:, 0])], answer)
+
+
 def reduction(graph: SolvedGraph, loop: ReductionLoop) -> None:
     shape, axis = _REDUCTIONS[loop.sharing]
     x = graph.input(graph.noise(*shape))

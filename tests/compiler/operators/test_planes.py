@@ -38,7 +38,7 @@ def test_channels_stay_last_and_the_image_is_read_twice(device, normalise, dtype
     normal = normalise(model, model.Conv(x, noise(CHANNELS, 8, 1, 1, dtype=dtype)), dtype)
     y = model.Conv(model.Relu(normal), noise(8, CHANNELS, 1, 1, dtype=dtype))
     _, _, *groups, _ = draft(model.proto(y)).variants[0].schedule.groups()
-    assert [type(group.primitive).__name__ for group in groups] == ["Reduction"] * 3 + ["Map"]
+    assert [type(group.primitive).__name__ for group in groups] == ["Reduction", "Moments", "Map"]
     assert [tensor.order for tensor in groups[-1].written] == [groups[-1].root.order]
     sizes = [(1, 8, 2, 1), (1, 8, 190, 170)]
     model.check(device, y, also=[[noise(*size, dtype=dtype)] for size in sizes], reference=in_float32, use_tf32=0)

@@ -38,6 +38,7 @@ FAULTS = {
     "Decoding": ("decoding", "decoding.cuh", "split < sharers; split +=", "split < sharers - 1; split +="),
     "Depthwise": ("depthwise", "depthwise.cuh", "tap_row < Problem::TAP_ROWS;", "tap_row < Problem::TAP_ROWS - 1;"),
     "Normalize": (".* of rows", "normalize.cuh", "combine_over<LANES>", "combine_over<LANES / 2>"),
+    "Moments": ("pooling of", "moments.cuh", "combine_over<THREADS>", "combine_over<4>"),
     "ReduceRows": (".* along rows", "reduce.cuh", "position += lanes", "position += 2 * lanes"),
     "ReduceColumns": (".*reduction (down|by)", "reduce.cuh", "position += slices", "position += 2 * slices"),
     "PrefixByThread": ("scan by a thread", "prefix.cuh", "Index position = 0;", "Index position = 1;"),
