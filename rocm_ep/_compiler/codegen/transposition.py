@@ -33,19 +33,23 @@ def in_patches(loop: Sequence[Variable], stores: Sequence[Store], width: int) ->
     crossing = (pair for pair in itertools.combinations(axes, 2) if _cross(pair, offsets))
     if bounds(count(loop))[1] < _FEWEST_ELEMENTS or (pair := next(crossing, None)) is None:
         return None
-    # Only an axis that divides can be cut, and a free size does not.
     cut, other = sorted(pair, key=lambda axis: -widest(axis.extent, width * _PATCHES_IN_A_ROW))
     across, down = widest(cut.extent, width), widest(other.extent, min(width, _SHORTER_SIDE))
     in_a_row = widest(dims.floor_div(cut.extent, across), _PATCHES_IN_A_ROW)
+    if overhangs := across * in_a_row < width:
+        in_a_row, down = 2 * width // across, _SHORTER_SIDE
     if across * down * cost(store.value for store in stores) > _MOST_PATCH_COST:
         down = 1
 
-    sizes = (dims.floor_div(cut.extent, across * in_a_row), dims.floor_div(other.extent, down), in_a_row)
+    sizes = (dims.ceil_div(cut.extent, across * in_a_row), dims.ceil_div(other.extent, down), in_a_row)
     strip, row, column = map(Variable, sizes)
     threads = Flat([*(variable for variable in loop if variable not in pair), strip, row, column])
     (at,) = threads.lanes()
-    top, left = at[row] * down, (at[strip] * in_a_row + at[column]) * across
-    return threads, [{**at, other: top + i, cut: left + j} for i in range(down) for j in range(across)]
+    tops, vector = [at[row] * down + i for i in range(down)], at[strip] * in_a_row + at[column]
+    if overhangs:  # as with odd or free sizes. Patches past an edge repeat the work at that edge.
+        tops = [dims.minimum(top, other.extent - 1) for top in tops]
+        vector = dims.minimum(vector, dims.floor_div(cut.extent, across) - 1)
+    return threads, [{**at, other: top, cut: vector * across + j} for top in tops for j in range(across)]
 
 
 def _cross(pair: Sequence[Variable], offsets: Sequence[Dim]) -> bool:

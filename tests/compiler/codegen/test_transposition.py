@@ -26,3 +26,10 @@ def test_patches_cover_every_element_at_any_size(device):
     )
     others = list(model.feeds.values())[1:]
     model.check(device, *outputs, also=[[noise(*size), *others] for size in ((1, 24, 61, 53), (1, 24, 1, 1))])
+
+
+@pytest.mark.host_code
+def test_patches_overhang_two_free_sizes(device):
+    model = Builder()
+    y = model.Transpose(model.input(noise(37, 70), free=True))
+    model.check(device, y, also=[[noise(*size)] for size in ((1, 9), (9, 1), (0, 3), (64, 8))])
