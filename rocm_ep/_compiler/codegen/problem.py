@@ -194,15 +194,13 @@ class ProblemWriter:
     ) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
-        Each lane binds the variables that the stores use.
-        With several `sides` there is one lane, with that many results.
+        Each lane binds the variables that the stores use, and has `sides` results.
         """
         bound = []
         for lane, bindings in enumerate(lanes):
             substitute = Substitution(bindings)
-            lane_result = None if result is None or sides > 1 else scalar.result(result, lane)
             for store in stores:
-                value = rewrite(store.value, bindings, result=lane_result)
+                value = rewrite(store.value, bindings, first_lane=lane * sides)
                 mask = store.mask if store.mask is scalar.TRUE else rewrite(store.mask, bindings)
                 bound.append(Store(store.tensor, tuple(map(substitute, store.index)), value, mask))
         values = [value for store in bound for value in store.expressions]

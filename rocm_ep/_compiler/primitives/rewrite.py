@@ -63,8 +63,12 @@ def rewrite(
     on_load: LoadRule | None = None,
     on_operands: OperandRule | None = None,
     result: Expression | None = None,
+    first_lane: int = 0,
 ) -> Expression:
-    """Replaces variables and the skeleton's result, masks every access to memory, and lets `on_load` replace loads."""
+    """Replaces variables and the skeleton's result, masks every access to memory, and lets `on_load` replace loads.
+
+    With no `result`, the lanes of the skeleton's results are counted from `first_lane`.
+    """
     substitute = Substitution(bindings or {})
     done: dict[Expression, Expression] = {}
     for old in walk([root]):
@@ -96,5 +100,5 @@ def rewrite(
                 replacement = on_load(old, dims, load_mask) if on_load else None
                 done[old] = replacement or read(old.detail, dims, load_mask)
             case Form.RESULT:
-                done[old] = result or old
+                done[old] = result or scalar.result(old.dtype, first_lane + old.detail)
     return done[root]

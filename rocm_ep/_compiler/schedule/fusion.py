@@ -35,7 +35,7 @@ from rocm_ep._compiler.symbolic.typical import TypicalSizes
 
 # These bound the size of a kernel's source, its arguments and its registers.
 _MOST_ABSORBED_COST = 64
-_MOST_GROUP_COST = 200
+MOST_GROUP_COST = 200
 _MOST_REPEATED_COST = 12
 _MOST_PLACE_COST = 32
 # While a group waits for later steps, its operands stay in memory.
@@ -204,7 +204,7 @@ class _Fuser:
         if cost([place.exists, *map(scalar.integer, place.point)]) > _MOST_PLACE_COST:
             return None
         store = _joined_store(tensor, primitive, place, members)
-        return store if cost(item.value for item in (store, *members.values())) <= _MOST_GROUP_COST else None
+        return store if cost(item.value for item in (store, *members.values())) <= MOST_GROUP_COST else None
 
     def _place(self, member: Store, load: Expression, tensor: Tensor, loop: Loop) -> Reader | None:
         """An epilogue works on the elements that a crop leaves out too. That pays if they are few, and never stored."""

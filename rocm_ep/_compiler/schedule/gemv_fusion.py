@@ -99,7 +99,9 @@ def _normalizing(group: Group, earlier: Group) -> Group | None:
 
 def _twinned(group: Group, earlier: Group) -> Group | None:
     second, first, (store,) = _gemm(group), _gemm(earlier), earlier.stores
-    if first.twin or second.twin or first.shape != second.shape or first.takes_gemv != second.takes_gemv:
+    if any(gemm.twin or gemm.is_paired for gemm in (first, second)):
+        return None
+    if first.shape != second.shape or first.takes_gemv != second.takes_gemv:
         return None
     loops = [(gemm.batch, gemm.rows, gemm.columns, gemm.depth) for gemm in (first, second)]
     if [*map(extents, loops[0])] != [*map(extents, loops[1])] or _kind_of_weights(first) != _kind_of_weights(second):

@@ -7,6 +7,7 @@ from rocm_ep._compiler.primitives.tensor import Tensor
 from rocm_ep._compiler.schedule.bundles import bundle_before_attention
 from rocm_ep._compiler.schedule.concatenation import join_in_place
 from rocm_ep._compiler.schedule.fusion import fuse
+from rocm_ep._compiler.schedule.gating import fuse_gates
 from rocm_ep._compiler.schedule.gemv_fusion import fuse_into_gemvs
 from rocm_ep._compiler.schedule.narrowing import narrowed_operands
 from rocm_ep._compiler.schedule.steps import Control, Schedule
@@ -23,6 +24,7 @@ def _schedule(
 ) -> tuple[Schedule, list[Tensor]]:
     barriers = [b if isinstance(b, Readback) else _control(b, fp16_enable, is_timed) for b in region.barriers]
     steps, older = fuse(region, barriers)
+    steps = fuse_gates(steps, region.results, region.checks)
     if not is_timed:
         steps = fuse_into_gemvs(steps, region.results)
     steps, lodgers = place_updates(region, steps, outputs)

@@ -35,6 +35,7 @@ class Gemm(Contraction):
     shape: GemmShape = field(compare=False)
     tilings: Tilings = field(compare=False)
     offer: LibraryOffer | None = field(compare=False)
+    is_paired: bool = False  # the last of `columns` counts the two results that the epilogue takes at once
     # The rest is work of other kernels that the schedule has handed to its GEMV. The tiles still need those kernels.
     normalizer: Normalizer | None = None  # `left` is `rescaled`, of the result of normalising `source` over the depth
     epsilon: float = 0.0

@@ -1,8 +1,9 @@
 """Maps that join their producer, though they reorder or crop it, or need a later result."""
 
+import numpy as np
 import pytest
 
-from tests.support.operators import Builder, noise
+from tests.support.operators import Builder, in_float32, noise
 from tests.support.stages import draft
 
 END = 2**63 - 1
@@ -67,3 +68,38 @@ def test_a_producer_waits_for_a_bias_that_is_computed_after_it(device):
     assert kernels(model, y) == ["Normalization", "Gemm"]
     model.check(device, y, use_tf32=0)
     assert kernels(model, model.Mul(convolved, model.ReduceMax(convolved, [1]))) == ["Gemm", "Reduction", "Map"]
+
+
+def gated(model, x, dtype, split=(24, 24)):
+    both = model.Add(model.MatMul(x, noise(16, 48, dtype=dtype) / dtype(4)), noise(48, dtype=dtype))
+    return both, *model.Split(both, list(split), axis=-1, outputs=len(split))
+
+
+@pytest.mark.host_code
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float16, marks=pytest.mark.full)])
+def test_a_gate_is_its_products_epilogue(device, dtype):
+    model = Builder()
+    _, value, gate = gated(model, model.input(noise(37, 16, dtype=dtype), free=[0]), dtype)
+    y = model.Mul(value, model.Gelu(gate))
+    assert kernels(model, y) == ["Gemm"]
+    model.check(device, y, also=[[noise(rows, 16, dtype=dtype)] for rows in (1, 3)], reference=in_float32, use_tf32=0)
+
+
+@pytest.mark.full
+def test_other_gates_are_right_too(device):
+    model = Builder()
+    x = [model.input(noise(9, 16, seed=seed), free=[0]) for seed in range(5)]
+    _, gate, value = gated(model, model.LayerNormalization(x[0], noise(16)), np.float32)
+    swapped = model.Sub(model.Mul(model.Sigmoid(gate), value), model.Softmax(model.MatMul(x[0], noise(16, 24))))
+    channels = model.Conv(image(model), noise(6, 8, 1, 1))
+    planes = model.Sub(*model.Split(channels, axis=1, num_outputs=2, outputs=2)[::-1])
+    shown, value, gate = gated(model, x[2], np.float32)
+    also_shown = model.Sub(value, gate)
+    _, _, value, gate = gated(model, x[3], np.float32, split=(16, 16, 16))
+    thirds = model.Sub(value, gate)
+    _, value, gate = gated(model, x[4], np.float32)
+    reversed_ = model.Sub(value, model.Slice(gate, [-1], [-END], [0], [-1]))
+    both, value, _ = gated(model, x[1], np.float32)
+    overlapping = model.Sub(value, model.Slice(both, [8], [32], [1]))
+    few = [*(noise(2, 16, seed=seed) for seed in range(5)), noise(1, 1, 2, 8)]
+    model.check(device, swapped, planes, shown, also_shown, thirds, reversed_, overlapping, also=[few], use_tf32=0)

@@ -261,5 +261,19 @@ def rearranged(graph):
     return model.Add(x, 1.0)
 
 
+def gating_halves(graph):
+    """One half of a product's columns meets the other."""
+    model, flaw = graph.model, graph.flaw("overlap", "thirds", "rows", "reversed", "interleaved", None, None)
+    x = graph.feed(graph.spread(2 * n, 8) for n in graph.side)
+    both = graph.shown(model.Add(model.MatMul(x, graph.spread(8, 12) / 8), graph.spread(12)))
+    cuts = {"overlap": [(0, 6, 1), (5, 11, 1)], "thirds": [(0, 4, 1), (4, 8, 1)], "reversed": [(0, 6, 1), (11, 5, -1)]}
+    cuts["interleaved"] = [(0, 12, 2), (1, 12, 2)]
+    halves = [model.Slice(both, [a], [b], [1], [step]) for a, b, step in cuts.get(flaw, [(0, 6, 1), (6, 12, 1)])]
+    if flaw == "rows":
+        halves = model.Split(both, axis=0, num_outputs=2, outputs=2)
+    value, switch = graph.choices.sample(halves, 2)
+    return model.Mul(value, graph.shown(model.Sigmoid(switch)))
+
+
 PATTERNS = [layer_norm, rms_norm, gelu, log_softmax, batch_norm, sibling_products, attention, gated_layer]
-PLACEMENTS = [joined_in_place, rearranged, rearranged]
+PLACEMENTS = [joined_in_place, rearranged, rearranged, gating_halves]

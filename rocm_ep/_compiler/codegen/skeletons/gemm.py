@@ -107,9 +107,10 @@ def _winograd_problem(environment: Environment, group: Group, primitive: Gemm, t
 
 
 def _add_store(problem: ProblemWriter, group: Group, primitive: Gemm, width: int) -> None:
-    batch, rows, columns = Flat(primitive.batch), Flat(primitive.rows), Flat(primitive.columns, width)
+    outputs, sides = (primitive.columns[:-1], 2) if primitive.is_paired else (primitive.columns, 1)
+    batch, rows, columns = Flat(primitive.batch), Flat(primitive.rows), Flat(outputs, width // sides)
     names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
-    problem.store(names, group.stores, columns.lanes(batch, rows), primitive.shape.unit.sum_type)
+    problem.store(names, group.stores, columns.lanes(batch, rows), primitive.shape.unit.sum_type, sides=sides)
 
 
 def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -> None:

@@ -18,11 +18,13 @@ from rocm_ep._compiler.selection.gemv import THREADS, lay_out
 from rocm_ep._compiler.selection.main_loops import GemmLoop, Operands
 from rocm_ep._compiler.selection.tiles import Gemv
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.indexing import count
 
 _MOST_CHUNKS = 8  # of the row, for one load of weights
 
 
 def gemv_launch(environment: Environment, group: Group, primitive: Gemm, loop: GemmLoop, gemv: Gemv) -> Launch:
+    primitive = _as_twins(primitive) if primitive.is_paired else primitive
     target, shape, unit = environment.target, primitive.shape, primitive.shape.unit
     rights = {"b": primitive.right, **({"twin": primitive.twin} if primitive.twin else {})}
     is_constant_right = all(is_constant(load.detail) for load in loads(rights.values()))
@@ -50,6 +52,13 @@ def gemv_launch(environment: Environment, group: Group, primitive: Gemm, loop: G
         lds_bytes=layout.lds_bytes(shape, len(rights)),
         awaits_itself=True,
     )
+
+
+def _as_twins(gemm: Gemm) -> Gemm:
+    *columns, side = gemm.columns
+    right, twin = (rewrite(gemm.right, {side: which}) for which in (0, 1))
+    shape = replace(gemm.shape, columns=count(columns))
+    return replace(gemm, columns=tuple(columns), right=right, twin=twin, shape=shape, is_paired=False)
 
 
 def _fetch_normalized_rows(problem: ProblemWriter, primitive: Gemm) -> None:
