@@ -144,7 +144,7 @@ struct Accumulate {
       T total = p.initial(slot, lane);
       Index first = p.start(owner);
 #pragma unroll 1
-      for (; end - first > RUN * PLACES / 2; first += RUN * PLACES) take<RUN>(p, first, end, slot, lane, total);
+      for (; end - first > RUN * PLACES / 4; first += RUN * PLACES) take<RUN>(p, first, end, slot, lane, total);
 #pragma unroll 1
       for (; first < end; first += FEW * PLACES) take<FEW>(p, first, end, slot, lane, total);
       if (slot == wanted_slot && lane == wanted_lane) p.store(p.store_inputs(slot, lane), slot, lane, {total});

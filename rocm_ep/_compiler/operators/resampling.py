@@ -247,7 +247,7 @@ def resample(x: Tensor, axes: Mapping[int, Axis], method: Method) -> Tensor:
             lambda i: read(x, [method.nearest(axes[n], at) if n in axes else at for n, at in enumerate(i)]),
         )
     else:
-        y, pending, count = x, list(axes), 1 if method.antialias else _AXES_IN_ONE_PASS
+        y, pending, count = x, list(axes), 1 if method.antialias or method.mode == "cubic" else _AXES_IN_ONE_PASS
         for start in range(0, len(pending), count):
             chosen = {number: axes[number] for number in pending[start : start + count]}
             y = _filtered(y, *chosen.popitem(), method) if method.antialias else _interpolated(y, chosen, method)

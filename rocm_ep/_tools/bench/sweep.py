@@ -97,7 +97,7 @@ def _checked(provider: Provider, problem: Problem, stream: int) -> LoadedProblem
         return str(error)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the compilers need the cores
+    options.intra_op_num_threads = 1  # with more, its ScatterND loses updates of the same row
     reference = onnxruntime.InferenceSession(loaded.model.SerializeToString(), options, providers=[CPU])
     return wrong_outputs(relative_error(outputs, reference.run(None, loaded.feeds))) or loaded
 

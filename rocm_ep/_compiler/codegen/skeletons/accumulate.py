@@ -21,7 +21,7 @@ from rocm_ep._compiler.symbolic.polynomial import bounds
 
 _WORD_BYTES = 4
 _BITS_IN_A_WORD = 32
-_RECORDS_FOR_A_THREAD = 8
+_RECORDS_FOR_A_THREAD = 16
 
 
 @generates(Tally)
