@@ -180,13 +180,13 @@ def test_the_command_refuses_inputs_that_would_hide_an_error(device, tmp_path, c
 @pytest.mark.ci
 def test_the_plugin_tunes_fixed_shapes_and_uses_the_winners(device, monkeypatch, caplog):
     launched = []
-    build = Draft.build
+    build = Draft.plan
 
     def noting(draft, *arguments):
         launched[:] = (source.symbol.partition("_")[0] for source in draft.sources)
         return build(draft, *arguments)
 
-    monkeypatch.setattr(Draft, "build", noting)
+    monkeypatch.setattr(Draft, "plan", noting)
     (model, fixed), (_, free) = layer(free=()), layer()
     with registered(device) as plugin:
         plugin.open(free.SerializeToString(), **TUNING)
