@@ -39,9 +39,9 @@ def allowed(name):
 @pytest.mark.parametrize(
     ("arch", "part"),
     [
-        pytest.param("gfx1100", "all", marks=pytest.mark.ci),
-        pytest.param("gfx942", "sample", marks=pytest.mark.ci),
-        pytest.param("gfx942", "rest", marks=pytest.mark.full),
+        pytest.param(arch, part, marks=mark)
+        for arch in ("gfx1100", "gfx942")
+        for part, mark in (("sample", pytest.mark.ci), ("rest", pytest.mark.full))
     ],
 )
 def test_no_case_gets_worse(arch, part, monkeypatch):
