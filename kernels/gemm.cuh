@@ -173,8 +173,10 @@ struct Gemm {
       const auto depth = [&](int pass) {
         return TRANSPOSED ? step * DEPTH + CopyB::row(pass) : step * (DEPTH / LENGTH) + CopyB::chunk(pass);
       };
+      // Direct copies pass L1 by, so repeats of one column would queue for its line of L2.
+      const auto is_repeat = [&](int pass) { return CopyB::DIRECT && !TRANSPOSED && at.left + CopyB::row(pass) >= p.columns; };
       copy_b.issue(
-          stage + CopyA::SIZE, [&](int pass) { return depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth; },
+          stage + CopyA::SIZE, [&](int pass) { return depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth && !is_repeat(pass); },
           [&](int pass) { return p.b(b_lines[pass], depth(pass)); });
     };
     if constexpr (EARLY_WEIGHTS) {

@@ -22,6 +22,8 @@ _FEWEST_CHANNELS_WORTH_A_COPY = 8
 _FEWEST_READS_WORTH_PADDING = 8  # of each pixel
 _VECTOR_BYTES = 16
 _LARGEST_DEPTHWISE_GROUP = 8  # of filters, and of channels: so few would leave most of a GEMM's tile empty
+# A GEMM would gather a single channel element by element.
+_MOST_TAPS_OF_ONE_CHANNEL, _MOST_FILTERS_OF_ONE_CHANNEL = 32, 64
 
 # Takes the loop, the depth, the input's index, whether that is inside the input, and the weights' index.
 Multiply = Callable[[Loop, Loop, Index, Expression, Index], Tensor]
@@ -66,7 +68,7 @@ def conv(
     require_filters(ctx, x, w, kernel_shape, group)
     ctx.require_equal(x.shape[1], w.shape[1] * group, "the input has {} channels, where the weights take {}")
     windows = slide(ctx, x.shape[2:], w.shape[2:], auto_pad=auto_pad, strides=strides, dilations=dilations, pads=pads)
-    if group > 1 and x.dtype in MATRIX_TYPES and _has_small_groups(w, group):
+    if x.dtype in MATRIX_TYPES and _has_small_groups(w, group):
         return add_bias(ctx, _depthwise(channels_last(ctx, x), w, windows, group), bias)
     if group == 1 and x.dtype in MATRIX_TYPES and is_constant(w) and _is_worth_padding(w, windows):
         x, w = (_with_channels(t, _VECTOR_BYTES // x.dtype.itemsize) for t in (x, w))
@@ -93,7 +95,11 @@ def _named_as_convolution(y: Tensor, x: Tensor, w: Tensor, windows: Sequence[Win
 def _has_small_groups(w: Tensor, groups: int) -> bool:
     if (shape := static_shape(w.shape)) is None or 0 in shape:
         return False
-    return shape[1] == 1 or max(shape[0] // groups, shape[1]) <= _LARGEST_DEPTHWISE_GROUP
+    filters, channels, *window = shape
+    if groups > 1:
+        return channels == 1 or max(filters // groups, channels) <= _LARGEST_DEPTHWISE_GROUP
+    is_shallow = math.prod(window) <= _MOST_TAPS_OF_ONE_CHANNEL and filters <= _MOST_FILTERS_OF_ONE_CHANNEL
+    return channels == 1 and (is_shallow or filters <= _LARGEST_DEPTHWISE_GROUP)
 
 
 def _is_worth_padding(w: Tensor, windows: Sequence[Window]) -> bool:

@@ -22,7 +22,7 @@ from rocm_ep._compiler.symbolic.polynomial import bounds
 
 _MOST_COLUMNS = 2 * ATOM_SIZE
 _LEAST_GAIN = 2
-_FEWEST_CHANNELS = 48  # times the other axes' taps: with fewer, the second pass costs more than is saved
+_LEAST_DEPTH = 144  # with less, the second pass costs more than is saved
 _FEWEST_PIXELS = 4096
 
 
@@ -33,7 +33,7 @@ def with_taps_as_columns(
     filters = bounds(count(whole.columns))[1]
     if tensor.dtype not in MATRIX_TYPES or filters > _MOST_COLUMNS or bounds(count(whole.rows))[1] < _FEWEST_PIXELS:
         return None
-    if whole.batch or (slide := find_slide(whole)) is None or slide.channels < _FEWEST_CHANNELS:
+    if whole.batch or (slide := find_slide(whole)) is None or slide.channels * slide.taps < _LEAST_DEPTH:
         return None
     columns = filters * slide.taps
     if columns > _MOST_COLUMNS or slide.taps < _LEAST_GAIN * -(-columns // ATOM_SIZE):

@@ -63,7 +63,8 @@ def test_wide_and_dilated_depthwise_and_small_groups(device, wide):
         model.Conv(x, noise(16, 1, 1, 2), group=16, strides=[1, 20]),
         model.Conv(x, noise(24, 4, 3, 3), group=4, dilations=[1, 2], pads=[1] * 4),
     )
-    assert selected(model.proto(*outputs)) == ["DepthwiseConvolution"] * 4
+    outputs += (model.Conv(model.ReduceMax(x, [1]), noise(12, 1, 5, 5), pads=[2] * 4),)
+    assert selected(model.proto(*outputs)).count("DepthwiseConvolution") == 5
     model.check(device, *outputs, also=[[noise(5, 16, 40, wide)]] * (wide > 9))
 
 

@@ -21,7 +21,7 @@ _MOST_CHANNELS = 4
 _MOST_PIXELS = 8
 _MOST_SPAN = 16  # vectors in registers
 _LONGEST_PIECE = 9
-_FEWEST_TAPS_FOR_THE_MOST_PIXELS = 25  # with fewer, memory is the limit
+_FEWEST_TAPS_OF_A_LARGE_WINDOW = 25  # whose loads are the limit, so that long runs gain even on a part-filled card
 _THREADS_THAT_FILL_A_UNIT = 512
 
 
@@ -32,7 +32,8 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
     taps, stride, dilation = bounds(primitive.tap.extent)[1], primitive.stride, primitive.dilation
     rows = bounds(tap_rows.elements)[1]
     piece = -(-taps // -(-taps // _LONGEST_PIECE))
-    longest = _MOST_PIXELS if rows * taps >= _FEWEST_TAPS_FOR_THE_MOST_PIXELS else _MOST_PIXELS // 2
+    is_large = rows * taps >= _FEWEST_TAPS_OF_A_LARGE_WINDOW
+    longest = _MOST_PIXELS if is_large else _MOST_PIXELS // 2
     while (longest - 1) * stride + piece > _MOST_SPAN:
         longest //= 2
 
@@ -68,7 +69,8 @@ def depthwise(environment: Environment, group: Group, primitive: DepthwiseConvol
         run: lines.steps * dims.ceil_div(pixels.steps, run * dilation) * dilation * channels.steps
         for run in (longest, 1)
     }
-    enough = environment.criteria.units_to_fill * _THREADS_THAT_FILL_A_UNIT
+    threads = _THREADS if is_large else _THREADS_THAT_FILL_A_UNIT
+    enough = environment.criteria.units_to_fill * threads
     return [
         problem.launch(
             f"Depthwise<Problem, {_THREADS}, {run}, {piece}>",
