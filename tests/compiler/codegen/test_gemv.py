@@ -165,6 +165,13 @@ def test_a_token_takes_four_products_and_no_norm(quantized):
     assert sorted(launched) == ["gemv"] * 4 + ["pointwise"]
 
 
+def test_tiles_and_gemvs_share_their_packed_weights():
+    model = Builder()
+    x = model.input(noise(1, 64), free=[0])
+    y = model.Mul(*(model.MatMul(x, noise(64, 32, seed=seed)) for seed in range(2)))
+    assert len(drafted(model, y).tables.weights.arrays) == 2
+
+
 @full
 @pytest.mark.parametrize(("dtype", "options"), [(np.float16, {}), (np.float32, {}), (np.float32, {"fp16_enable": 1})])
 @pytest.mark.parametrize(("quantized", "centred"), [(False, True), (True, False)])
