@@ -18,6 +18,7 @@ struct Decoding {
   static constexpr int PARTS = ceil_div(greater(Problem::HEAD, Problem::VALUE_HEAD), LANES * LENGTH);
   static constexpr int FEATURES = PARTS * LENGTH;  // of a lane
   static constexpr int GROUPS = THREADS / LANES, STEP = GROUPS * DEPTH, WAVES = THREADS / WAVE;
+  static constexpr int WIDTH = Problem::WIDTH, VECTORS = Problem::VALUE_HEAD / WIDTH;
   // Handing sums in takes about as long as a step, so this many keys are left to one block.
   static constexpr int MOST_UNSPLIT_KEYS = 2 * STEP;
 
@@ -134,21 +135,27 @@ struct Decoding {
     }
   }
 
-  // Leaves in LDS what each wave's groups have found together.
-  static ROCM_EP_INLINE void publish(Rows& rows) {
-    const auto over_groups = [](float value, auto combine) {
+  // Merges the sums of the lanes that are STRIDE apart, within each run of SPAN.
+  template <int STRIDE, int SPAN, int N>
+  static ROCM_EP_INLINE void share(Sums<N>& own) {
+    const auto over_lanes = [](float value, auto combine) {
 #pragma unroll
-      for (int distance = LANES; distance < WAVE; distance *= 2) value = combine(value, shuffle_xor(value, distance));
+      for (int distance = STRIDE; distance < SPAN; distance *= 2) value = combine(value, shuffle_xor(value, distance));
       return value;
     };
     const auto plus = [](float a, float b) { return a + b; };
+    own.raise_peak(over_lanes(own.peak, [](float a, float b) { return fmaxf(a, b); }));
+    own.total = over_lanes(own.total, plus);
+#pragma unroll
+    for (float& sum : own.sums.at) sum = over_lanes(sum, plus);
+  }
+
+  // Leaves in LDS what each wave's groups have found together.
+  static ROCM_EP_INLINE void publish(Rows& rows) {
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
       Sums<FEATURES>& own = rows[row];
-      own.raise_peak(over_groups(own.peak, [](float a, float b) { return fmaxf(a, b); }));
-      own.total = over_groups(own.total, plus);
-#pragma unroll
-      for (float& sum : own.sums.at) sum = over_groups(sum, plus);
+      share<LANES, WAVE>(own);
       if (threadIdx.x % WAVE >= LANES) continue;
       float* const record = lds_record(threadIdx.x / WAVE, row);
 #pragma unroll
@@ -160,24 +167,24 @@ struct Decoding {
   }
 
   // One vector of a row, over all the block's waves.
-  template <int WIDTH>
-  static ROCM_EP_INLINE Sums<WIDTH> collect(int row, int vector) {
-    Sums<WIDTH> merged;
+  template <int N>
+  static ROCM_EP_INLINE Sums<N> collect(int row, int vector) {
+    Sums<N> merged;
 #pragma unroll
     for (int wave = 0; wave < WAVES; ++wave) merged.peak = fmaxf(merged.peak, lds_record(wave, row)[SUMS]);
 #pragma unroll
     for (int wave = 0; wave < WAVES; ++wave) {
       const float* const record = lds_record(wave, row);
-      merged.add({record[SUMS], record[SUMS + 1], load<WIDTH>(record + vector * WIDTH)});
+      merged.add({record[SUMS], record[SUMS + 1], load<N>(record + vector * N)});
     }
     return merged;
   }
 
   // Hands in this block's sums, and says whether it was the last of the `sharers` to do so.
   static ROCM_EP_INLINE bool hand_in(const Problem& p, u32 set, u32 sharers) {
-    constexpr u32 VECTORS = SUMS / QUAD;
-    for (u32 item = threadIdx.x; item < ROWS * VECTORS; item += THREADS) {
-      const int row = item / VECTORS, vector = item % VECTORS;
+    constexpr u32 QUADS = SUMS / QUAD;
+    for (u32 item = threadIdx.x; item < ROWS * QUADS; item += THREADS) {
+      const int row = item / QUADS, vector = item % QUADS;
       const Sums<QUAD> merged = collect<QUAD>(row, vector);
       float* const record = partial_record(p, blockIdx.x, row);
       store(record + vector * QUAD, merged.sums);
@@ -193,22 +200,35 @@ struct Decoding {
     return true;
   }
 
-  // Each group takes the sums of certain blocks, so the bits do not depend on which block came last.
-  static ROCM_EP_INLINE void take_over(const Problem& p, u32 set, u32 sharers, Rows& rows) {
-#pragma unroll
-    for (auto& own : rows) own = {};
+  // Stores what all the `sharers` have found. Each of MERGERS lanes takes the sums of certain blocks for one vector, so
+  // the bits do not depend on which block came last.
+  static ROCM_EP_INLINE void merge(const Problem& p, Index batch, Index top, u32 set, u32 sharers) {
+    constexpr u32 MERGERS = 8, IN_FLIGHT = 4, ITEMS = ROWS * VECTORS;
 #pragma unroll 1
-    for (u32 split = group(); split < sharers; split += GROUPS) {
+    for (u32 first_item = 0; first_item < ITEMS; first_item += THREADS / MERGERS) {
+      const u32 item = first_item + threadIdx.x / MERGERS, row = lesser(item, ITEMS - 1) / VECTORS, vector = item % VECTORS;
+      const Index query = lesser<Index>(top + row, p.queries - 1);
+      const auto inputs = p.store_inputs(batch, query, vector);
+      Sums<WIDTH> merged;
+#pragma unroll 1
+      for (u32 first = threadIdx.x % MERGERS; first < sharers; first += MERGERS * IN_FLIGHT) {
+        Sums<WIDTH> parts[IN_FLIGHT];
+        float peak = -infinity<float>();
 #pragma unroll
-      for (int row = 0; row < ROWS; ++row) {
-        const float* const record = partial_record(p, set * p.splits + split, row);
-        Vec<Vec<float, QUAD>, FEATURES / QUAD> quads;
+        for (u32 i = 0; i < IN_FLIGHT; ++i) {
+          const u32 split = first + i * MERGERS;
+          const float* const record = partial_record(p, set * p.splits + split, row);
+          if (split < sharers) parts[i] = {record[SUMS], record[SUMS + 1], load<WIDTH>(record + vector * WIDTH)};
+        }
 #pragma unroll
-        for (int i = 0; i < FEATURES; i += QUAD) quads.at[i / QUAD] = load<QUAD>(record + feature(i));
-        const Vec<float, 2> scale = load<2>(record + SUMS);
-        rows[row].raise_peak(scale.at[0]);
-        rows[row].add({scale.at[0], scale.at[1], bit_cast<Features>(quads)});
+        for (const auto& part : parts) peak = fmaxf(peak, part.peak);
+        merged.raise_peak(peak);
+#pragma unroll
+        for (const auto& part : parts) merged.add(part);
       }
+      share<1, MERGERS>(merged);
+      if (threadIdx.x % MERGERS == 0 && item < ITEMS && top + Index(row) < p.queries)
+        p.store(inputs, batch, query, vector, merged.finish(p, batch, query));
     }
   }
 
@@ -226,17 +246,14 @@ struct Decoding {
     attend(p, batch, top, first, lesser<Index>(first + share, visible.at[1]), rows);
     publish(rows);
     if (sharers > 1) {
-      if (!hand_in(p, set, sharers)) return;
-      take_over(p, set, sharers, rows);
-      publish(rows);
+      if (hand_in(p, set, sharers)) merge(p, batch, top, set, sharers);
+      return;
     }
-
-    constexpr u32 VECTORS = Problem::VALUE_HEAD / Problem::WIDTH;
     for (u32 item = threadIdx.x; item < ROWS * VECTORS && top + Index(item / VECTORS) < p.queries; item += THREADS) {
       const Index query = top + item / VECTORS;
       const int vector = item % VECTORS;
       const auto inputs = p.store_inputs(batch, query, vector);
-      p.store(inputs, batch, query, vector, collect<Problem::WIDTH>(item / VECTORS, vector).finish(p, batch, query));
+      p.store(inputs, batch, query, vector, collect<WIDTH>(item / VECTORS, vector).finish(p, batch, query));
     }
   }
 };

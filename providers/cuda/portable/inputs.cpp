@@ -5,6 +5,7 @@
 
 #include "error.h"
 #include "host_copy.h"
+#include "pool.h"
 
 namespace rocm_ep {
 namespace {
@@ -42,7 +43,9 @@ RocmEpLocation TensorLocator::locate(const char* role, const Port& port, const R
   const bool is_unchanged = tensor.data == data_ && bytes == bytes_ && is_on_device(tensor);
   if (is_unchanged && location_.memory == ROCM_EP_MEMORY_DEVICE) return location_;
   if (bytes > 0 && !tensor.data) fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' has a null address.");
-  const auto location = rocm_ep::locate(device.driver, tensor.data, bytes, static_cast<RocmEpMemory>(tensor.memory));
+  const bool is_ours = bytes > 0 && is_on_device(tensor) && device.device_pool->has_lent(tensor.data, bytes);
+  const auto location = is_ours ? RocmEpLocation{ROCM_EP_MEMORY_DEVICE, device.ordinal}
+                                : rocm_ep::locate(device.driver, tensor.data, bytes, RocmEpMemory(tensor.memory));
   if (!location) {
     fail(ROCM_EP_INVALID_INPUT, role, " '", port.name, "' is bound to ", bytes, " bytes at ", tensor.data,
          ", which are not in the memory of the host or of a GPU. Check its address and shape.");

@@ -51,6 +51,15 @@ bool Pool::take_back(void* address) {
   return true;
 }
 
+bool Pool::has_lent(const void* address, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto next = lent_.upper_bound(address);
+  if (next == lent_.begin()) return false;
+  const auto [start, length] = *std::prev(next);
+  const size_t offset = device_address(address) - device_address(start);
+  return offset < length && bytes <= length - offset;
+}
+
 void Pool::free_spares() {
   const std::lock_guard lock(mutex_);
   trim(0);

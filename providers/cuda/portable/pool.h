@@ -5,7 +5,6 @@
 #include <list>
 #include <map>
 #include <mutex>
-#include <unordered_map>
 
 namespace rocm_ep {
 
@@ -17,6 +16,8 @@ class Pool {
   void* lend(size_t bytes);
   // False for an address that it did not lend.
   bool take_back(void* address);
+  // Whether the range lies within one loan.
+  bool has_lent(const void* address, size_t bytes);
   void free_spares();
 
  private:
@@ -33,7 +34,7 @@ class Pool {
   const std::function<void(void*)> free_;
   const size_t max_spare_bytes_;
   std::mutex mutex_;
-  std::unordered_map<void*, size_t> lent_;
+  std::map<const void*, size_t> lent_;
   std::list<Spare> spares_;  // the longest unused first
   BySize by_size_;
   size_t spare_bytes_ = 0;

@@ -33,6 +33,11 @@ class DecodingBlock:
         return 4 if self.rows <= _MOST_ROWS_OF_A_DEEP_STEP else 2
 
     @property
+    def resident(self) -> int:
+        """The blocks that a compute unit has registers for."""
+        return _BLOCKS_A_UNIT if self.rows <= _MOST_ROWS_OF_A_DEEP_STEP else 1
+
+    @property
     def step(self) -> int:
         return THREADS // self.lanes * self.depth
 

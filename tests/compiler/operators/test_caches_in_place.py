@@ -78,7 +78,7 @@ class Generation:
         arrays = [np.full((*shape, capacity, SIZE), np.nan, np.float32) for shape in layer.cache_shapes]
         pasts = [model.input(array, free=[array.ndim - 2]) for array in arrays]
         (y, *presents), self.lengths = layer.build(model, self.packed, pasts)
-        self.session = gpu_session(model.proto(y, *presents), device)
+        self.session = gpu_session(model.proto(y, *presents), device, use_tf32=0)
         self.binding, self.seen = self.session.io_binding(), 0
         self.binding.bind_output(y)
         self.caches = [rocm_ep.OrtValue.ortvalue_from_numpy(array, "cuda", 0) for array in arrays]

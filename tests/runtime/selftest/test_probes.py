@@ -35,7 +35,7 @@ FAULTS = {
         "keep(u32 chunk, Chunks bits) { if (chunk % 32 == 9) bits = {};",
     ),
     "Attention": ("attention", "attention.cuh", "column - own < left ?", "column - own < left - 1 ?"),
-    "Decoding": ("decoding", "decoding.cuh", "split < sharers; split +=", "split < sharers - 1; split +="),
+    "Decoding": ("decoding", "decoding.cuh", "if (split < sharers) parts", "if (split < sharers - 1) parts"),
     "Depthwise": ("depthwise", "depthwise.cuh", "tap_row < Problem::TAP_ROWS;", "tap_row < Problem::TAP_ROWS - 1;"),
     "Normalize": (".* of rows", "normalize.cuh", "combine_over<LANES>", "combine_over<LANES / 2>"),
     "Moments": ("pooling of", "moments.cuh", "combine_over<THREADS>", "combine_over<4>"),
