@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rocm_ep._base.targets import Target
+from rocm_ep._base.threads import short_turns
+from rocm_ep._compiler.collector import collector_paused
 from rocm_ep._compiler.dump.variable import dump_root, dump_under
 from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.tuning_file import Record, read_records
@@ -57,14 +59,15 @@ def compile_partition(
     from rocm_ep._compiler.pipeline import draft_plan
 
     # The files are watched, or other weights could be stored under this digest.
-    with reading(files_of(graph)) as confirm, KernelBuilder(target) as builder:
-        draft = draft_plan(
-            graph, target, options, complete=complete, records=records, lowered=lowered, on_source=builder.offer
-        )
-        if dumps is not None:  # before any kernel is waited for, which may be what fails
-            dump_under(dumps, draft, keys[complete])
-        announce(draft.main_loops)
-        builder.start(draft.sources)
+    with reading(files_of(graph)) as confirm, KernelBuilder(target) as builder, short_turns():
+        with collector_paused():  # it has much to look through when it resumes, and the compilers need not wait
+            draft = draft_plan(
+                graph, target, options, complete=complete, records=records, lowered=lowered, on_source=builder.offer
+            )
+            if dumps is not None:  # before any kernel is waited for, which may be what fails
+                dump_under(dumps, draft, keys[complete])
+            announce(draft.main_loops)
+            builder.start(draft.sources)
         constants, digests = draft.tables.weights.arrays, draft.tables.weights.digests
         if graph.digest:
             store_weights_ahead(constants, digests, confirm)

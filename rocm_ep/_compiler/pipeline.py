@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from rocm_ep._base.errors import ModelError
 from rocm_ep._base.targets import Target
-from rocm_ep._base.threads import short_turns
 from rocm_ep._compiler.codegen.assemble import PlanTables, assemble
 from rocm_ep._compiler.codegen.checked_outputs import with_checked_outputs
 from rocm_ep._compiler.collector import collector_paused
@@ -79,7 +78,6 @@ class Draft:
 
 
 @collector_paused()
-@short_turns()
 def draft_plan(
     graph: Graph,
     target: Target,

@@ -138,21 +138,22 @@ class IndexWriter:
     def _operation(self, operation: Operation) -> str:
         for operand in operation.operands:
             self.parameters.must_fit(operand)
-        operands = [self.index(operand) for operand in operation.operands]
         dividend, divisor = operation.operands[0], operation.operands[-1]
         if operation.kind not in (Kind.FLOOR_DIV, Kind.MOD) or variables(divisor) or not never_negative(dividend):
-            return _FORMATS[operation.kind].format(*operands)
+            return _FORMATS[operation.kind].format(*map(self.index, operation.operands))
         is_block_wide = all(isinstance(leaf, BlockWide) for leaf in variables(dividend))
         if is_block_wide and isinstance(divisor, int) and bounds(dividend)[1] * divisor < _SHORT_RECIPROCAL_SCALE:
-            operands[1] = self.parameters.add("Index", divisor)
+            operands = [self.index(dividend), self.parameters.add("Index", divisor)]
             quotient = (
                 f"short_quotient({operands[0]}, {self.parameters.add('u32', _SHORT_RECIPROCAL_SCALE // divisor + 1)})"
             )
-        elif isinstance(divisor, int) and divisor <= LARGEST_LITERAL:
-            quotient = f"quotient<{divisor}>({operands[0]})"
         else:
-            reciprocal = self.index(dims.floor_div(_RECIPROCAL_SCALE, divisor) + 1, "u64")
-            quotient = f"quotient({operands[0]}, {operands[1]}, {reciprocal})"
+            operands = [self.index(dividend), self.index(divisor)]
+            if isinstance(divisor, int) and divisor <= LARGEST_LITERAL:
+                quotient = f"quotient<{divisor}>({operands[0]})"
+            else:
+                reciprocal = self.index(dims.floor_div(_RECIPROCAL_SCALE, divisor) + 1, "u64")
+                quotient = f"quotient({operands[0]}, {operands[1]}, {reciprocal})"
         return (
             quotient
             if operation.kind is Kind.FLOOR_DIV

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from rocm_ep._compiler.selection.criteria import Criteria
-from rocm_ep._compiler.selection.minor_products import MinorProducts
+from rocm_ep._compiler.selection.minor_products import MinorProducts, Share
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, find_rules
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted
 from rocm_ep._compiler.selection.tuning import Label, tuner_label
@@ -16,6 +16,7 @@ from rocm_ep._plan.program import COUNTER_COUNT
 
 _MOST_SPLITS = 16
 _MOST_ROWS_FOR_A_GEMV = 4
+_IMAGE_AXES = 3  # batch, height and width
 _MOST_ROWS_TO_TRY_A_GEMV = 16
 
 
@@ -55,7 +56,7 @@ def choose_tilings(criteria: Criteria, minor: MinorProducts, shape: GemmShape) -
 
     candidates = [
         (choice(tiling, fit, splits), applies)
-        for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape, is_minor=shape in minor))
+        for tiling, splits, applies in (*wanted, *_by_rule(criteria, shape, minor.share_of(shape)))
         if (fit := fitted(tiling, shape, target)) is not None
     ]
     return list(first_that_applies(candidates))
@@ -70,7 +71,7 @@ def _usable_splits(tiling: Tiling, shape: GemmShape, wanted: Dim) -> Dim:
     return dims.select(dims.at_least(COUNTER_COUNT, tiling.count(shape)), dims.ceil_div(steps, share), 1)
 
 
-def _by_rule(criteria: Criteria, shape: GemmShape, *, is_minor: bool) -> list[tuple[Tiling, Dim, Dim]]:
+def _by_rule(criteria: Criteria, shape: GemmShape, share: Share) -> list[tuple[Tiling, Dim, Dim]]:
     """The first that applies is taken. The last applies to whatever is left, and splits K to fill the GPU."""
     target = criteria.target
     units = criteria.units_to_fill
@@ -78,14 +79,16 @@ def _by_rule(criteria: Criteria, shape: GemmShape, *, is_minor: bool) -> list[tu
     wanted: list[tuple[Tiling, Dim, Dim]] = []
     # An image's pixels are never that few, whether its size is free or fixed, and one kernel less is compiled.
     is_free_image = any(isinstance(factor, Operation) for monomial, _ in terms(shape.rows) for factor in monomial)
-    may_be_few = not is_free_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV
+    is_image = is_free_image or any(len(monomial) >= _IMAGE_AXES for monomial, _ in terms(shape.rows))
+    may_be_few = not is_image and math.gcd(*(scale for _, scale in terms(shape.rows))) <= _MOST_ROWS_FOR_A_GEMV
     if may_be_few and not rules.smallest.winograd:  # or the weights would be kept in both forms
-        wanted.append((RULED_GEMV, 1, dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)))
+        suits = 1 if share is Share.NEGLIGIBLE else dims.at_least(_MOST_ROWS_FOR_A_GEMV, shape.rows)
+        wanted.append((RULED_GEMV, 1, suits))
     # The general variant finds each pixel in 64-bit arithmetic, which makes a large tile's code several times as long.
     is_cumbersome = is_free_image and shape.unit.is_staged and not criteria.is_optimistic
     # On AMD, so many divisions at once leave a large tile's sums no registers.
     is_cumbersome |= shape.scattered and target.vendor == "amd"
-    for rule in () if is_cumbersome or is_minor else rules.larger:
+    for rule in () if is_cumbersome or share is not Share.REAL else rules.larger:
         if isinstance(tile := fitted(rule.tile, shape, target), Tile):
             splits = _filling_splits(tile, shape, rules.filled * units, rule.split_chunks) if rule.split_chunks else 1
             blocks = 8 * tile.count(shape) * splits
