@@ -58,3 +58,15 @@ def test_layers_that_differ_in_each_groups_weights_share_their_launches(device, 
     draft(model.proto(*outputs))
     assert len(calls) == generated
     model.check(device, *outputs)
+
+
+def test_layers_that_share_their_launches_report_their_own_errors(device, monkeypatch):
+    model, calls = Builder(), []
+    outputs = [model.Gather(model.input(noise(5, 4)), model.input(np.int64([1, 4, 0]))) for _ in range(2)]
+    monkeypatch.setitem(GENERATORS, Map, counted(GENERATORS[Map], calls))
+    draft(model.proto(*outputs))
+    assert len(calls) == 1
+    session = model.check(device, *outputs)
+    for node in model.nodes:
+        with pytest.raises(rocm_ep.Error, match=f"Gather node '{node.name or node.output[0]}'"):
+            session.run(None, {**model.feeds, node.input[1]: np.int64([1, 5, 0])})

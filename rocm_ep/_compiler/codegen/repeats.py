@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
-from rocm_ep._compiler.codegen.launch import GENERATORS, Argument, Environment, Launch
+from rocm_ep._compiler.codegen.launch import GENERATORS, Argument, Environment, Fault, Launch
 from rocm_ep._compiler.primitives.build import is_constant
 from rocm_ep._compiler.primitives.expression import Expression, Form, Lookup, walk
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
@@ -26,7 +26,7 @@ _MOST_LANES = 16
 
 
 class _Outline:
-    """A group with numbers in place of its tensors, symbols and variables.
+    """A group with numbers in place of its tensors, symbols, variables and error messages.
 
     A large size stands for itself, since it may be made of all the sizes before it. So then do the symbols, which it
     may hold.
@@ -35,6 +35,7 @@ class _Outline:
     def __init__(self, environment: Environment, group: Group) -> None:
         self.tensors: dict[Tensor, int] = {}
         self.symbols: list[Symbol] = []
+        self.messages: dict[str, int] = {}
         self._environment = environment
         self._expressions: dict[Expression, int] = {}
         self._polynomials: dict[Polynomial, object] = {}
@@ -75,6 +76,8 @@ class _Outline:
         return len(self._parts)
 
     def _detail(self, part: Expression) -> object:
+        if part.form is Form.CHECK:
+            return self.messages.setdefault(part.detail, len(self.messages))
         if part.form is not Form.LOAD:
             return self._of(part.detail)
         # Where a vector's lanes fix the index, a constant's elements become arguments, so it must be the same one.
@@ -158,10 +161,13 @@ class LaunchCache:
 
 def _adapted(earlier: _Generated, outline: _Outline) -> list[Launch]:
     tensors = dict(zip(earlier.outline.tensors, outline.tensors, strict=True))
+    messages = dict(zip(earlier.outline.messages, outline.messages, strict=True))
     pairs = zip(earlier.outline.symbols, outline.symbols, strict=True)
     substitute = Substitution({old: new.dim for old, new in pairs if old is not new})
 
     def counterpart(argument: Argument) -> Argument:
+        if isinstance(argument, Fault) and argument.message in messages:
+            return Fault(messages[argument.message])
         if not isinstance(argument, Tensor):
             return substitute(argument) if isinstance(argument, Polynomial) else argument
         if argument not in tensors:  # the generator made it: packed weights, or scratch
