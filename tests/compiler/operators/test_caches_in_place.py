@@ -78,7 +78,7 @@ class Generation:
         arrays = [np.full((*shape, capacity, SIZE), np.nan, np.float32) for shape in layer.cache_shapes]
         pasts = [model.input(array, free=[array.ndim - 2]) for array in arrays]
         (y, *presents), self.lengths = layer.build(model, self.packed, pasts)
-        self.session = gpu_session(model.proto(y, *presents), device, use_tf32=0)
+        self.session = gpu_session(model.proto(y, *presents), device)
         self.binding, self.seen = self.session.io_binding(), 0
         self.binding.bind_output(y)
         self.caches = [rocm_ep.OrtValue.ortvalue_from_numpy(array, "cuda", 0) for array in arrays]
@@ -107,6 +107,7 @@ def causal_attention(packed):
     return (weights / weights.sum(2, keepdims=True) @ v).swapaxes(0, 1).reshape(1, -1, WIDTH)
 
 
+@pytest.mark.host_code
 @pytest.mark.parametrize("layer", LAYERS)
 def test_tokens_fill_the_cache_and_cannot_pass_its_end(device, layer):
     generation, text = Generation(device, layer, 12), noise(1, 13, 3 * WIDTH)
@@ -121,6 +122,7 @@ def test_tokens_fill_the_cache_and_cannot_pass_its_end(device, layer):
     assert_close(generation.step(text[:, 11:12]), causal_attention(text)[:, 11:12])
 
 
+@pytest.mark.host_code
 def test_a_length_on_the_device_cannot_pass_the_end_either(device):
     generation, text = Generation(device, LAYERS[0].values[0], 4), noise(1, 5, 3 * WIDTH)
     generation.step(text[:, :4])
@@ -133,6 +135,9 @@ def test_a_length_on_the_device_cannot_pass_the_end_either(device):
 @pytest.mark.host_code
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_large_cache_costs_a_token_no_more_than_a_small_one(device, layer):
+    if not device.emulate:
+        pytest.skip("needs the emulated device's counts")
+
     def cost(capacity):
         generation = Generation(device, layer, capacity)
         generation.step(noise(1, 9, 3 * WIDTH))

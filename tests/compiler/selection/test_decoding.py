@@ -98,6 +98,7 @@ def test_a_layers_rotation_and_cache_writes_share_a_launch():
     assert "Fetched_value = Source<" in decoding_kernels(model.proto(*outputs))[0]
 
 
+@pytest.mark.host_code
 @pytest.mark.parametrize("options", [{}, pytest.param({"fp16_enable": 1}, marks=pytest.mark.full)])
 def test_a_growing_cache_is_written_once_and_read_from_its_output(device, options):
     def step(cached):
