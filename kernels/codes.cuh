@@ -74,15 +74,24 @@ ROCM_EP_INLINE Vec<T, 8> as_centred(const Vec<T, 8>& values) {
   return result;
 }
 
+// Whether a multiplication in float16 gives the weights, as they would be rounded from float32.
+template <class Piece>
+constexpr bool SCALES_IN_PAIRS = sizeof(Piece().scale()) == sizeof(f16) && !Piece::SHIFTED;
+
+template <class Piece>
+ROCM_EP_INLINE Pairs scaled(Pairs pairs, const Piece& piece) {
+#pragma unroll
+  for (u32& pair : pairs.at) pair = multiply_pairs(pair, piece.scale().bits.word * BOTH);
+  return pairs;
+}
+
 // The `i`-th chunk of the weights. Each is rounded once.
 template <class T, class Piece>
 ROCM_EP_INLINE Bits<sizeof(Chunk)> decoded(const Piece& piece, int i) {
   constexpr int LENGTH = CHUNK_LENGTH<T>;
-  Pairs pairs = centred_in_order(piece, i * LENGTH / 8);
-  if constexpr (sizeof(T) == sizeof(f16) && sizeof(piece.scale()) == sizeof(f16) && !Piece::SHIFTED) {
-#pragma unroll
-    for (u32& pair : pairs.at) pair = multiply_pairs(pair, piece.scale().bits.word * BOTH);
-    return bit_cast<Bits<sizeof(Chunk)>>(pairs);
+  const Pairs pairs = centred_in_order(piece, i * LENGTH / 8);
+  if constexpr (sizeof(T) == sizeof(f16) && SCALES_IN_PAIRS<Piece>) {
+    return bit_cast<Bits<sizeof(Chunk)>>(scaled(pairs, piece));
   } else {
     Vec<T, LENGTH> weights;
 #pragma unroll

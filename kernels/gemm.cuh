@@ -191,9 +191,11 @@ struct Gemm {
       a_lines[pass] = p.a_line(at.batch, lesser<Index>(at.top + CopyA::row(pass), p.rows - 1));
     const auto issue = [&](Index step, T* stage, bool with_b) {
       const auto chunk = [&](int pass) { return step * (A_STEP / LENGTH) + CopyA::chunk(pass); };
+      // Direct copies pass the first cache by. Those of a repeated row would queue at one bank of the second.
+      const auto is_wanted = [&](int pass) { return !CopyA::DIRECT || ROWS > 64 || at.top + CopyA::row(pass) < p.rows; };
       if (step < end) {
         copy_a.issue(
-            stage, [&](int pass) { return chunk(pass) * LENGTH < Form::left_depth(p); },
+            stage, [&](int pass) { return (chunk(pass) * LENGTH < Form::left_depth(p)) & is_wanted(pass); },
             [&](int pass, auto... input) {
               constexpr u32 CHUNKS = A_STEP / LENGTH;
               const u32 own = CopyA::chunk(pass) + (CHUNKS < BAND ? static_cast<u32>(step) * CHUNKS % BAND : 0);

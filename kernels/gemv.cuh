@@ -13,6 +13,13 @@
 
 namespace rocm_ep {
 
+// A Dot may have lanes share their sums, for two columns at a time. The weights must then be scaled first.
+template <class Dot, class Fetched, class = int, class = bool>
+constexpr bool SHARES_SUMS = false;
+template <class Dot, class Fetched>
+constexpr bool SHARES_SUMS<Dot, Fetched, decltype(int(sizeof(typename Dot::Shared))), decltype(!Fetched::SHIFTED)> =
+    SCALES_IN_PAIRS<Fetched>;
+
 // A block multiplies one row, which it keeps in LDS, SEGMENT elements at a time. LANES threads share K for COLUMNS
 // columns. Each loads AHEAD pieces of each at once, and the first of them before the row, so that the two waits overlap.
 template <class Problem, class T, int THREADS, int LANES, int COLUMNS, int AHEAD, int SEGMENT, bool SEGMENTED, class Dot>
@@ -151,8 +158,24 @@ struct Gemv {
     Line lines[COLUMNS];
     Held<Fetched> held[AHEAD][COLUMNS];
     Vec<Sum, COLUMNS> sums = {};
+    Vec<float, 4> shared[ceil_div(COLUMNS, 2)] = {};
 
     ROCM_EP_INLINE void multiply(int step, const Vec<Chunks, SPAN>& left) {
+      if constexpr (SHARES_SUMS<Dot, Fetched>) multiply_together(step, left);
+      else multiply_alone(step, left);
+    }
+
+    ROCM_EP_INLINE void multiply_together(int step, const Vec<Chunks, SPAN>& left) {
+#pragma unroll
+      for (int k = 0; k < SPAN; ++k) {
+        const auto weights = [&](int i) { return scaled(centred(held[step][i].raw, k), held[step][i].raw); };
+#pragma unroll
+        for (int i = 0; i < COLUMNS; i += 2)
+          Dot::multiply(shared[i / 2], bit_cast<Pairs>(left.at[k]), weights(i), COLUMNS > 1 ? weights(i + 1) : Pairs{});
+      }
+    }
+
+    ROCM_EP_INLINE void multiply_alone(int step, const Vec<Chunks, SPAN>& left) {
 #pragma unroll
       for (int i = 0; i < COLUMNS; ++i) {
         using Values = Vec<T, LENGTH>;
@@ -164,6 +187,10 @@ struct Gemv {
 
     ROCM_EP_INLINE void hand_in(Sums* parts, int side) {
       constexpr int TOGETHER = lesser(LANES, WAVE);
+      if constexpr (SHARES_SUMS<Dot, Fetched>) {
+#pragma unroll
+        for (int i = 0; i < COLUMNS; ++i) sums.at[i] = Dot::share(shared[i / 2], i % 2);
+      }
       sums = combine_over<TOGETHER>(sums, [](Vec<Sum, COLUMNS> a, const Vec<Sum, COLUMNS>& b) { return added(a, b); });
       if (threadIdx.x % TOGETHER != 0) return;
 #pragma unroll

@@ -92,12 +92,13 @@ typedef float Floats2 __attribute__((vector_size(8)));
 typedef float Floats4 __attribute__((vector_size(16)));
 typedef float Floats8 __attribute__((vector_size(32)));
 
-// An element's address. A load adds an unsigned offset in bytes by itself, where any other takes a 64-bit sum.
+// A main loop's load. An instruction adds an unsigned offset in bytes by itself, where any other takes a 64-bit sum.
 // The compiler gives 32-bit offsets only to a tensor of at most 2^30 elements.
-template <class T, class Index>
-ROCM_EP_INLINE const T* element_at(const T* tensor, Index offset) {
-  if constexpr (sizeof(Index) > 4 || sizeof(T) > 4) return tensor + offset;
-  else return reinterpret_cast<const T*>(reinterpret_cast<const u8*>(tensor) + static_cast<u32>(offset) * u32(sizeof(T)));
+template <int N, class T, class Index>
+ROCM_EP_INLINE Loaded<T, N> start_stream(const T* tensor, Index offset, bool valid = true) {
+  if constexpr (sizeof(Index) > 4 || sizeof(T) > 4) return start_load<N>(tensor + offset, valid);
+  const u8* const bytes = reinterpret_cast<const u8*>(tensor) + static_cast<u32>(offset) * u32(sizeof(T));
+  return start_load<N>(reinterpret_cast<const T*>(bytes), valid);
 }
 
 // Of two float16 values in a word.

@@ -1,6 +1,7 @@
 // NVIDIA from sm_80: mma.sync atoms, and copies that go straight to shared memory.
 #pragma once
 #include "arch/nvidia.cuh"
+#include "fma_atom.cuh"
 
 // The same memory as shared_memory. The swizzle is of the address, so tiles must start at a multiple of its period.
 extern __shared__ __align__(1024) rocm_ep::Chunk aligned_shared_memory[];
@@ -93,6 +94,25 @@ struct MmaHalf : MmaLayout<f16> {
         : "+f"(totals[0]), "=f"(copies[0]), "+f"(totals[1]), "=f"(copies[1])
         : "r"(f.at[0]), "r"(f.at[1]), "r"(f.at[2]), "r"(f.at[3]), "r"(QUARTERS));
     return f;
+  }
+};
+
+// Multiplies each lane's eight values of a row by its eight of two columns. Only the diagonal of the matrix product is
+// of use, but that is still far fewer instructions than widening each weight. Four neighbouring lanes share their sums.
+struct MmaDot : ScalarDot {
+  using Shared = Vec<float, 4>;
+
+  static ROCM_EP_INLINE void multiply(Shared& sums, const Vec<u32, 4>& row, const Vec<u32, 4>& first, const Vec<u32, 4>& second) {
+#pragma unroll
+    for (int k = 0; k < 4; k += 2)
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+          : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])
+          : "r"(first.at[k]), "r"(second.at[k]), "r"(first.at[k + 1]), "r"(second.at[k + 1]), "r"(row.at[k]), "r"(row.at[k + 1]));
+  }
+  // One of the four lanes gets the column's sum, and the others zero.
+  static ROCM_EP_INLINE float share(const Shared& sums, int column) {
+    const u32 quad = threadIdx.x % WAVE / 4;
+    return threadIdx.x % 4 != quad / 2 ? 0 : quad % 2 ? sums.at[2 * column + 1] : sums.at[2 * column];
   }
 };
 

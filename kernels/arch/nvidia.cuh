@@ -43,9 +43,20 @@ ROCM_EP_INLINE void keep_order() {}
 template <class T, int N>
 ROCM_EP_INLINE void settle(Vec<T, N>&) {}
 
-template <class T, class Index>
-ROCM_EP_INLINE const T* element_at(const T* tensor, Index offset) {
-  return tensor + offset;
+// A main loop's load. It is only one step ahead, so it has the cache fetch what the next few steps will want.
+template <int N, class T, class Index>
+ROCM_EP_INLINE Loaded<T, N> start_stream(const T* tensor, Index offset, bool valid = true) {
+  if constexpr (__CUDA_ARCH__ >= 800 && sizeof(T) * N == sizeof(Chunk)) {
+    Loaded<T, N> loaded = {};
+    u32* const words = loaded.bits.words;
+    if (valid)
+      asm volatile("ld.global.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                   : "l"(tensor + offset));
+    return loaded;
+  } else {
+    return start_load<N>(tensor + offset, valid);
+  }
 }
 
 // Of two float16 values in a word.

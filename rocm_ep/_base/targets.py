@@ -88,7 +88,7 @@ _AMPERE = replace(
     _TURING,
     header="ampere.cuh",
     lds_bytes=99 * _KIB,
-    half_atom=Atom("MmaHalf", 16, reads_swizzled=True, chains=True),
+    half_atom=Atom("MmaHalf", 16, code_dot="MmaDot", reads_swizzled=True, chains=True),
     tf32_atom=Atom("MmaTf32", 8, reads_swizzled=True),
     byte_atom=Atom("MmaBytes", 32, "ByteDot", reads_swizzled=True),
     async_copy=True,

@@ -121,25 +121,25 @@ class Body(IndexWriter):
             return f"({'-' * (value < 0)}infinity<{type_name}>())"
         return self.parameters.add(type_name, int.from_bytes(expression.detail, "little", signed=True))
 
+    def _load(self, writer: Body, tensor: Tensor, vector: Vector, masks: Sequence[Expression]) -> str:
+        return f"start_load<{vector.length}>({', '.join([writer.address(tensor, vector), *map(writer.value, masks)])})"
+
     def _vector_type(self, load: Expression) -> str:
         return f"Loaded<{C_NAMES[self.parameters.environment.storage(load.detail)]}, {self.places[load][0].length}>"
 
     def loaded_vector(self, load: Expression) -> str:
         vector, mask, type_name = self.places[load][0], load.operands[0], self._vector_type(load)
         writer = self.early if self.early is not None and self.early.covers(load.variables) else self
-        address = writer.address(load.detail, vector)
-        if mask is scalar.TRUE:
-            text = f"start_load<{vector.length}>({address})"
-        else:
-            text = f"start_load<{vector.length}>({address}, {writer.value(mask)})"
+        text = self._load(writer, load.detail, vector, () if mask is scalar.TRUE else (mask,))
         return self.define(type_name, text) if writer is self else writer.export(type_name, text)
 
 
 class Start(Body):
     """A hook of a main loop that only loads."""
 
-    def address(self, tensor: Tensor, vector: Vector, *, written: bool = False) -> str:
-        return f"element_at({self.parameters.pointer(tensor, written=written)}, Index({self.index(vector.offset)}))"
+    def _load(self, writer: Body, tensor: Tensor, vector: Vector, masks: Sequence[Expression]) -> str:
+        place = self.parameters.pointer(tensor), f"Index({writer.index(vector.offset)})"
+        return f"start_stream<{vector.length}>({', '.join([*place, *map(writer.value, masks)])})"
 
 
 class Finish(Body):
