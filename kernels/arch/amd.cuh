@@ -63,7 +63,8 @@ ROCM_EP_INLINE u32 join_halves(u32 first, u32 second, int half) {
 // Leaves the SIMD to other waves for about half a microsecond.
 ROCM_EP_INLINE void doze() { __builtin_amdgcn_s_sleep(16); }
 
-// Gives zero in place of a subnormal result.
+// These give zero in place of a subnormal result.
+ROCM_EP_INLINE float quick_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 ROCM_EP_INLINE float quick_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 
 // The compiler moves no instruction past this, as it would loads to just before their use.

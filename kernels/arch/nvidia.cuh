@@ -32,7 +32,11 @@ ROCM_EP_INLINE u32 join_halves(u32 first, u32 second, int half) { return __byte_
 // Leaves the SIMD to other waves for about half a microsecond.
 ROCM_EP_INLINE void doze() { __nanosleep(500); }
 
-// Gives zero in place of a subnormal result.
+// These give zero in place of a subnormal result.
+ROCM_EP_INLINE float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 ROCM_EP_INLINE float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

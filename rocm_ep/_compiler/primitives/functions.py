@@ -66,7 +66,7 @@ ROUND = real_function("rint", np.rint, 1)
 POWER = Function("power", "real_power<{T}>({0}, {1})", np.power, 40, overflows=True)
 EXPM1 = real_function("expm1", np.expm1, overflows=True)
 LOG1P = real_function("log1p", np.log1p)
-SIGMOID = Function("sigmoid", "1 / (1 + exponential(-{0}))", lambda x: 1 / (1 + np.exp(-x)), 16)
+SIGMOID = Function("sigmoid", "sigmoid({0})", lambda x: 1 / (1 + np.exp(-x)), 16)
 
 COMPARISONS = frozenset({LESS, AT_LEAST, EQUAL})
 # The last bit of an operand can move their results by a whole step.
