@@ -9,6 +9,7 @@
 // a counter for each tile that is zero before and after.
 #pragma once
 #include "outer_tile.cuh"
+#include "tally.cuh"
 #include "unsigned_left.cuh"
 
 namespace rocm_ep {
@@ -62,7 +63,7 @@ struct Direct {
 // A block computes ROWS x COLUMNS. Its waves form a grid over that tile, and WAVES_DEEP such grids share each
 // step's DEPTH between them, which keeps a small tile's threads busy. LDS holds STAGES steps at a time.
 template <class Problem, class Atom, class Transport, int ROWS, int COLUMNS, int DEPTH, int WAVES_DOWN,
-          int WAVES_ACROSS, int WAVES_DEEP, int STAGES, bool MAY_SPLIT, class Form = Direct>
+          int WAVES_ACROSS, int WAVES_DEEP, int STAGES, bool MAY_SPLIT, class Form = Direct, bool TALLIES = false>
 struct Gemm {
   using T = typename Atom::Element;
   using Index = typename Problem::Index;
@@ -302,6 +303,9 @@ struct Gemm {
     // Passing through LDS adds up the layers, and gives the epilogue whole vectors whatever the atom's layout.
     Sum* const wave_sums =
         reinterpret_cast<Sum*>(shared_memory) + (layer() * SLICE_ROWS + wave_top() % SLICE_ROWS) * SUMS_STRIDE + wave_left();
+    Sum* const slice_sums = reinterpret_cast<Sum*>(shared_memory);
+    [[maybe_unused]] ColumnTally<COLUMNS, THREADS> tally;
+    static_assert(!TALLIES || (OUTPUTS == 1 && !MAY_SPLIT));
 #pragma unroll 1
     for (int slice = 0; slice < SLICES; ++slice) {
       __syncthreads();
@@ -322,12 +326,19 @@ struct Gemm {
           const int pass = first_pass + i;
           if (!has_output(p, at, pass)) continue;
           if (i % OUTPUTS == 0 && !is_split) layers = load_layers(pass);  // a run that has any output has its first
-          p.store(current.at[i], at.batch, output_row(p, at, pass), at.left / WIDTH + output_vector(pass),
-                  is_split ? tile_total(p, at, pass) : Form::total(layers, i % OUTPUTS));
+          const Index row = output_row(p, at, pass), vector = at.left / WIDTH + output_vector(pass);
+          const Sums sums = is_split ? tile_total(p, at, pass) : Form::total(layers, i % OUTPUTS);
+          if constexpr (TALLIES) store(slice_sums + sums_place(pass), p.store(current.at[i], at.batch, row, vector, sums));
+          else p.store(current.at[i], at.batch, row, vector, sums);
         }
         if constexpr (OUTPUTS > 1) load_next();  // until now, the layers took their registers
       }
+      if constexpr (TALLIES) {
+        __syncthreads();
+        tally.template add<SLICE_ROWS, SUMS_STRIDE>(slice_sums, p.rows - at.top - slice * SLICE_ROWS, slice == 0);
+      }
     }
+    if constexpr (TALLIES) tally.finish(p, at.top / ROWS, at.left);
   }
 };
 

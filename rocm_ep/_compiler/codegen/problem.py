@@ -191,10 +191,11 @@ class ProblemWriter:
         result: DType | None,
         name: str = "store",
         sides: int = 1,
+        returned: Expression | None = None,
     ) -> None:
         """The hooks `store_inputs(names...)` and `store(inputs, names..., results)`; with no result, `store(names...)`.
 
-        Each lane binds the variables that the stores use, and has `sides` results.
+        Each lane binds the variables that the stores use, and has `sides` results. `store` gives `returned` for each.
         """
         bound = []
         for lane, bindings in enumerate(lanes):
@@ -210,7 +211,13 @@ class ProblemWriter:
             self._add_function("void", name, _declare(names), body, None)
         else:
             results = f"Vec<{C_NAMES[compute_type(result)]}, {len(lanes) * sides}>"
-            self._add_epilogue(name, names, values, results, "void", lambda body: body.store(bound))
+            given = [rewrite(returned, at, first_lane=lane) for lane, at in enumerate(lanes)] if returned else []
+
+            def write(body: Body) -> str | None:
+                body.store(bound)
+                return body.vector(given, result) if given else None
+
+            self._add_epilogue(name, names, [*values, *given], results, results if given else "void", write)
 
     def end_to_end(self, name: str, hooks: Mapping[str, Dim]) -> None:
         """The hook `name(item)`, which runs through the items of these hooks, given how many each has."""

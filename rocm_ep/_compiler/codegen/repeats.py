@@ -68,7 +68,7 @@ class _Outline:
                 return self._of((item.tensor, item.index, item.value, item.mask))
             case Group(primitive=primitive):
                 attributes = tuple(getattr(primitive, part.name) for part in fields(primitive) if part.compare)
-                return type(primitive), self._of((item.root, attributes, item.stores))
+                return type(primitive), self._of((item.root, attributes, item.stores, item.tally))
         return item
 
     def _add(self, description: object) -> int:

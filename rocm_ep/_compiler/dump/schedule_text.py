@@ -42,6 +42,8 @@ def _write_group(out: Notation, schedule: Schedule, group: Group, label: str) ->
     with out.statement(f"{type(group.primitive).__name__} {out.tensor(group.root)}{fused}"):
         if label:
             out.add(f"nodes: {describe_nodes(read_label(label))}")
+        if group.tally is not None:
+            out.add(f"tallies: {out.tensor(group.tally.sums.tensor)}")
         if group.needed != 1:
             out.add(f"runs if: {out.dim(group.needed)}")
         if group.reads:

@@ -213,6 +213,8 @@ class _Joiner:
                 if not stores:
                     continue
                 step = replace(step, primitive=step.primitive.with_expressions(self._redirected), stores=stores)
+                if step.tally is not None:
+                    step = replace(step, tally=step.tally._replace(value=self._redirected(step.tally.value)))
             needed.update(reads_of(step))
             result.append(step)
         return tuple(reversed(result))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rocm_ep._compiler.primitives.dataflow import Branch, Readback, Region, Repeat
 from rocm_ep._compiler.primitives.dtypes import DType
@@ -10,7 +11,7 @@ from rocm_ep._compiler.primitives.origins import Origins
 from rocm_ep._compiler.primitives.scalar import TRUE
 from rocm_ep._compiler.primitives.tensor import Map, MultiOutput, Primitive, Tensor
 from rocm_ep._compiler.symbolic.indexing import Index
-from rocm_ep._compiler.symbolic.polynomial import Dim
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class Store:
         return self.value, self.mask, *(lookup.expression for dim in self.index for lookup in lookups_in(dim))
 
 
+class Tally(NamedTuple):
+    """Sums that a GEMM's tiles take of what they store. See tallies.py."""
+
+    value: Expression  # as memory holds it
+    tile_row: Variable
+    column: Variable  # two for each of the GEMM's
+    sums: Store
+
+
 @dataclass(frozen=True)
 class Group:
     """One primitive, with the elementwise work that precedes and follows it."""
@@ -36,6 +46,7 @@ class Group:
     stores: tuple[Store, ...]
     fused: tuple[Tensor, ...] = ()  # the maps that it computes besides its root, whether or not they are stored
     needed: Dim = 1  # where it is false, the readers do this work themselves
+    tally: Tally | None = None
 
     @property
     def written(self) -> tuple[Tensor, ...]:

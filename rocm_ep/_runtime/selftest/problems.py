@@ -8,7 +8,7 @@ from rocm_ep._compiler.primitives.tensor import Normalizer
 from rocm_ep._compiler.selection.main_loops import NormalizationLoop, ReductionLoop, RowLength, Sharing
 from rocm_ep._graph.model import Array
 from rocm_ep._runtime.selftest.matrix_problems import windows
-from rocm_ep._runtime.selftest.solved_graph import SolvedGraph
+from rocm_ep._runtime.selftest.solved_graph import SolvedGraph, Value
 
 _ROW_LENGTHS = {RowLength.SHORT: 388, RowLength.LONG: 1500, RowLength.ANY: 9000}
 # The input's shape, and the axis that is reduced.
@@ -37,9 +37,21 @@ def normalization(graph: SolvedGraph, loop: NormalizationLoop) -> None:
 
 
 def moments(graph: SolvedGraph) -> None:
+    _standardize_channels(graph, graph.input(_drifting(graph, 12)))
+
+
+def tallied_moments(graph: SolvedGraph) -> None:
+    x, weights = graph.input(_drifting(graph, 32)), graph.constant(graph.noise(32, 72))
+    _standardize_channels(graph, graph.node("MatMul", [x, weights], np.einsum("npk,kc->npc", x.array, weights.array)))
+
+
+def _drifting(graph: SolvedGraph, channels: int) -> Array:
     """The parts of each channel have different means."""
-    x = graph.input(graph.noise(1, 1300, 12) + np.linspace(0, 9, 1300, dtype=np.float32)[:, None])
-    planes, (scale, bias) = graph.transposed(x, 0, 2, 1), graph.noise(2, 12, 1)
+    return graph.noise(1, 1300, channels) + np.linspace(0, 9, 1300, dtype=np.float32)[:, None]
+
+
+def _standardize_channels(graph: SolvedGraph, pixels: Value) -> None:
+    planes, (scale, bias) = graph.transposed(pixels, 0, 2, 1), graph.noise(2, pixels.array.shape[2], 1)
     centred = planes.array - planes.array.mean(-1, keepdims=True)
     answer = centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + _EPSILON) * scale + bias
     graph.node("InstanceNormalization", [planes, graph.constant(scale[:, 0]), graph.constant(bias[:, 0])], answer)

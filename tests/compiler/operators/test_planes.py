@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from rocm_ep._compiler.selection.criteria import Criteria
 from tests.support.operators import Builder, in_float32, known, noise
 from tests.support.stages import draft
 
@@ -38,7 +39,7 @@ def test_channels_stay_last_and_the_image_is_read_twice(device, normalise, dtype
     normal = normalise(model, model.Conv(x, noise(CHANNELS, 8, 1, 1, dtype=dtype)), dtype)
     y = model.Conv(model.Relu(normal), noise(8, CHANNELS, 1, 1, dtype=dtype))
     _, _, *groups, _ = draft(model.proto(y)).variants[0].schedule.groups()
-    assert [type(group.primitive).__name__ for group in groups] == ["Reduction", "Moments", "Map"]
+    assert [type(group.primitive).__name__ for group in groups] == ["PartSums", "Moments", "Map"]
     assert [tensor.order for tensor in groups[-1].written] == [groups[-1].root.order]
     sizes = [(1, 8, 2, 1), (1, 8, 190, 170)]
     model.check(device, y, also=[[noise(*size, dtype=dtype)] for size in sizes], reference=in_float32, use_tf32=0)
@@ -55,3 +56,21 @@ def test_a_large_mean_or_a_spike_cancels_nothing(device):
     # float32 holds the first mean only to 3e-5, which moves all of its channel alike.
     spread = model.Sub(y, model.Slice(y, [9, 9], [10, 10], [2, 3]))
     model.check(device, spread, reference=known((expected - expected[..., 9:10, 9:10]).astype(np.float32)))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("dtype", "channels"), [(np.float16, 136), (np.float32, 72)])
+def test_a_convolution_takes_the_sums_where_its_tiles_are_whole_parts(device, monkeypatch, dtype, channels):
+    monkeypatch.setattr(Criteria, "units_to_fill", 0)  # so that a small image gets large tiles
+    model = Builder()
+    x = model.Transpose(model.input(noise(2, 16, 16, 32, dtype=dtype), free=[0, 1, 2]), perm=[0, 3, 1, 2])
+    weights, bias = noise(channels, 32, 1, 1, dtype=dtype) / dtype(6), noise(channels, dtype=dtype) * dtype(3)
+    y = model.GroupNormalization(model.Conv(x, weights, bias), *noise(2, channels, dtype=dtype), num_groups=GROUPS)
+    sizes = [(1, 23, 19, 32), (1, 3, 43, 32), (3, 23, 19, 32), (1, 2, 1, 32)]
+    feeds = [[noise(*size, dtype=dtype)] for size in sizes]
+    session = model.check(device, y, also=feeds, reference=in_float32, use_tf32=0)
+    launches = []
+    for [array] in feeds:
+        session.run(None, {"x0": array})
+        launches.append(session.get_stats()["launches"])
+    assert launches == [3, 3, 4, 4]

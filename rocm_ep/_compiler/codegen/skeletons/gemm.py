@@ -26,6 +26,8 @@ from rocm_ep._compiler.primitives.tensor import Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings
 from rocm_ep._compiler.selection.main_loops import GemmLoop
+from rocm_ep._compiler.selection.moments import TALLY_WIDTH, can_tally
+from rocm_ep._compiler.selection.tile_choice import TileChoice
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, group_atom, is_winograd
 from rocm_ep._compiler.selection.winograd import POINTS, transformed
 from rocm_ep._compiler.symbolic import operations as dims
@@ -40,10 +42,14 @@ _WINOGRAD_WIDTH = 4  # a thread holds that many sums of every point
 def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch]:
     shape = primitive.shape
     width = widest(shape.columns, store_width(environment, group.stores))
-    problems: dict[bool, ProblemWriter] = {}  # the tilings of one form share their hooks and their weights
-    launches = []
+    problems: dict[tuple[bool, bool], ProblemWriter] = {}  # the tilings of one form share their hooks and their weights
+    launches, untallied = [], replace(group, tally=None)
+
+    def form_of(choice: TileChoice) -> tuple[bool, bool]:
+        return is_winograd(choice.tiling), group.tally is not None and can_tally(choice)
+
     for choice, chosen in primitive.tilings:
-        tiling, form = choice.tiling, is_winograd(choice.tiling)
+        tiling, form = choice.tiling, form_of(choice)
         loop = GemmLoop(
             shape.unit, choice.listed, operands_of(primitive, tiling, environment.target), splits=choice.splits != 1
         )
@@ -53,15 +59,15 @@ def gemm(environment: Environment, group: Group, primitive: Gemm) -> list[Launch
             launch = gemv_launch(environment, group, primitive, loop, tiling)
         else:
             if form not in problems:
-                sharing = [(other, when) for other, when in primitive.tilings if is_winograd(other.tiling) == form]
-                if form:
+                sharing = [(other, when) for other, when in primitive.tilings if form_of(other) == form]
+                if tiling.winograd:
                     problems[form] = _winograd_problem(
-                        environment, group, primitive, tiling, min(width, _WINOGRAD_WIDTH)
+                        environment, untallied, primitive, tiling, min(width, _WINOGRAD_WIDTH)
                     )
                 else:
-                    problems[form] = _direct_problem(environment, group, primitive, width)
+                    problems[form] = _direct_problem(environment, group if form[1] else untallied, primitive, width)
                 _add_splitting(problems[form], shape, sharing)
-            launch = _tiled(problems[form], loop, shape, tiling, choice.splits)
+            launch = _tiled(problems[form], loop, shape, tiling, choice.splits, tallies=form[1])
         launches.append(replace(launch, blocks=dims.select(chosen, launch.blocks, 0), label=choice.label))
     return with_library(environment, group, primitive, launches)
 
@@ -110,7 +116,15 @@ def _add_store(problem: ProblemWriter, group: Group, primitive: Gemm, width: int
     outputs, sides = (primitive.columns[:-1], 2) if primitive.is_paired else (primitive.columns, 1)
     batch, rows, columns = Flat(primitive.batch), Flat(primitive.rows), Flat(outputs, width // sides)
     names = {batch.variable: "batch", rows.variable: "row", columns.variable: "vector"}
-    problem.store(names, group.stores, columns.lanes(batch, rows), primitive.shape.unit.sum_type, sides=sides)
+    sum_type, tally = primitive.shape.unit.sum_type, group.tally
+    problem.store(
+        names, group.stores, columns.lanes(batch, rows), sum_type, sides=sides, returned=tally and tally.value
+    )
+    if tally is not None:
+        totals = Flat([tally.column], 2 * TALLY_WIDTH)
+        problem.store(
+            {tally.tile_row: "row", totals.variable: "vector"}, [tally.sums], totals.lanes(), sum_type, "tally"
+        )
 
 
 def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -> None:
@@ -128,7 +142,9 @@ def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -
     problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
 
 
-def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile, splits: Dim) -> Launch:
+def _tiled(
+    problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile, splits: Dim, *, tallies: bool
+) -> Launch:
     target, unit = problem.environment.target, tile.seen(shape).unit
     atom = (tile.grouped and group_atom(target, shape)) or unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
@@ -144,7 +160,8 @@ def _tiled(problem: ProblemWriter, loop: GemmLoop, shape: GemmShape, tile: Tile,
         tile.stages,
         int(splits != 1 or always_splits),
     )
-    arguments = (multiplier, unit.transport.value, *map(str, sizes), *["Winograd"] * tile.winograd)
+    form = ("Direct", "true") if tallies else ("Winograd",) * tile.winograd
+    arguments = (multiplier, unit.transport.value, *map(str, sizes), *form)
     return problem.launch(
         f"Gemm<Problem, {', '.join(arguments)}>",
         loop,

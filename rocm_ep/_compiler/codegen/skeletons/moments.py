@@ -3,13 +3,16 @@
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat, striding_blocks
 from rocm_ep._compiler.codegen.problem import ProblemWriter
+from rocm_ep._compiler.codegen.skeletons.reduce import reduction
 from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.main_loops import SimpleLoop
-from rocm_ep._compiler.selection.moments import Moments
+from rocm_ep._compiler.selection.moments import Moments, PartSums
 
 _THREADS = 256
+
+generates(PartSums)(reduction)
 
 
 @generates(Moments)
