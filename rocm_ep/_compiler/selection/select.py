@@ -71,8 +71,8 @@ def select(dataflow: Dataflow, target: Target, options: CompileOptions, tuning: 
     tilings_for = functools.cache(functools.partial(choose_tilings, criteria, minor))  # a network repeats its layers
     dataflow = rebuild(dataflow, lambda _, tensors: [_choose_kernel(criteria, t, tilings_for) for t in tensors])
     # A softmax that attention has taken in is gone by now.
-    if any(isinstance(t, Tensor) and is_long_softmax(criteria.target, t) for t in timeline(dataflow.region)):
-        dataflow = rebuild(dataflow, lambda _, tensors: [split_softmax(criteria.target, t) for t in tensors])
+    if any(isinstance(t, Tensor) and is_long_softmax(criteria.target, t) != 0 for t in timeline(dataflow.region)):
+        dataflow = rebuild(dataflow, lambda scope, tensors: [split_softmax(criteria.target, scope, t) for t in tensors])
     return Selection(dataflow, criteria)
 
 

@@ -1,13 +1,24 @@
 """A few long reductions, softmaxes or running totals would leave most of a GPU idle, so they are cut into parts."""
 
+from dataclasses import replace
+
 from rocm_ep._base.targets import Target
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.build import compute
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.ordered import prefix
 from rocm_ep._compiler.primitives.reduce import COMBINERS, identity, reduction
+from rocm_ep._compiler.primitives.regions import Scope, branch
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
-from rocm_ep._compiler.primitives.tensor import Normalization, Normalizer, Prefix, Reducer, Reduction, Tensor
+from rocm_ep._compiler.primitives.tensor import (
+    Normalization,
+    Normalizer,
+    Prefix,
+    Reducer,
+    Reduction,
+    Tensor,
+    next_serial,
+)
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import Index, bind_flat, count, index_of, replaced
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, product
@@ -62,21 +73,28 @@ def split_reduction(target: Target, tensor: Tensor, whole: Reduction) -> Tensor:
     )
 
 
-def is_long_softmax(target: Target, tensor: Tensor) -> bool:
-    """Only with a fixed length: a free one is usually a sequence's, which is short."""
+def is_long_softmax(target: Target, tensor: Tensor) -> Dim:
+    """A free length is usually a sequence's, which is short. So the plan asks only about a lone row."""
     whole = tensor.primitive
     if not isinstance(whole, Normalization) or whole.normalizer not in (Normalizer.SOFTMAX, Normalizer.LOG_SOFTMAX):
-        return False
+        return 0
     length, rows = (bounds(count(loop))[0] for loop in (whole.columns, whole.rows))
     if whole.is_strided(tensor) and length * rows >= _FEWEST_ELEMENTS_IN_STRIDED_PARTS:
-        return length > _STRIDED_PART and rows < _ROWS_THAT_FILL_A_UNIT * target.compute_units
-    return length > _LONGEST_SINGLE_SOFTMAX and rows < target.compute_units
+        return int(length > _STRIDED_PART and rows < _ROWS_THAT_FILL_A_UNIT * target.compute_units)
+    if bounds(count(whole.rows))[1] == 1:
+        return dims.less(_LONGEST_SINGLE_SOFTMAX, count(whole.columns))
+    return int(length > _LONGEST_SINGLE_SOFTMAX and rows < target.compute_units)
 
 
-def split_softmax(target: Target, tensor: Tensor) -> Tensor:
-    """A long one becomes reductions, which are split in their turn, and then elementwise work."""
-    if not is_long_softmax(target, tensor):
+def split_softmax(target: Target, scope: Scope, tensor: Tensor) -> Tensor:
+    if (is_long := is_long_softmax(target, tensor)) == 0:
         return tensor
+    sides = [lambda _: [_by_reductions(target, tensor)], lambda _: [replace(tensor, serial=next_serial())]]
+    return branch(scope, is_long, sides)[0]
+
+
+def _by_reductions(target: Target, tensor: Tensor) -> Tensor:
+    """They are split in their turn."""
     whole = tensor.primitive
     assert isinstance(whole, Normalization)
 

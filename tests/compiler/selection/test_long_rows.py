@@ -44,6 +44,14 @@ def test_softmax_down_columns(device):
     model.check(device, *outputs, also=[[model.feeds[long], noise(1, 21, 3, 5)]])
 
 
+@pytest.mark.full
+def test_softmax_of_one_free_row(device):
+    model = Builder()
+    y = model.Relu(model.Softmax(model.Neg(model.input(noise(1, 7), free=[1]))))
+    assert {"Reduction", "Normalization"} <= set(selected(model.proto(y)))
+    model.check(device, y, also=[[noise(1, length)] for length in (16_384, 16_385, 50_001)])
+
+
 def test_attention_over_many_keys_stays_fused():
     model = Builder()
     q, k, v = (model.input(noise(*shape)) for shape in ((2, 16), (16, 20_000), (20_000, 16)))
