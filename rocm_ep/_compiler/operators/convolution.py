@@ -71,7 +71,8 @@ def conv(
     if x.dtype in MATRIX_TYPES and _has_small_groups(w, group):
         return add_bias(ctx, _depthwise(channels_last(ctx, x), w, windows, group), bias)
     if group == 1 and x.dtype in MATRIX_TYPES and is_constant(w) and _is_worth_padding(w, windows):
-        x, w = (_with_channels(t, _VECTOR_BYTES // x.dtype.itemsize) for t in (x, w))
+        channels = bounds(w.shape[1])[1]
+        x, w = (_with_channels(t, channels + -channels % (_VECTOR_BYTES // x.dtype.itemsize)) for t in (x, w))
         x = stored(x, (0, *range(2, x.rank), 1))
     x = channels_last(ctx, x)
 
@@ -103,9 +104,9 @@ def _has_small_groups(w: Tensor, groups: int) -> bool:
 
 
 def _is_worth_padding(w: Tensor, windows: Sequence[Window]) -> bool:
-    """An image's few channels, gathered one by one for every tap, cost more than a copy that pads each pixel."""
+    """Channels that fill no whole vectors are gathered one by one for every tap, which costs more than a copy."""
     channels, reads = bounds(w.shape[1])[1], math.prod(bounds(window.taps)[1] / window.stride for window in windows)
-    return 1 < channels < _VECTOR_BYTES // w.dtype.itemsize and reads >= _FEWEST_READS_WORTH_PADDING
+    return channels > 1 and channels * w.dtype.itemsize % _VECTOR_BYTES != 0 and reads >= _FEWEST_READS_WORTH_PADDING
 
 
 def _with_channels(x: Tensor, channels: int) -> Tensor:

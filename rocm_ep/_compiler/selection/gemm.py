@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import is_foldable, natural_order, static_shape
+from rocm_ep._compiler.primitives.build import is_foldable, natural_order, retyped, static_shape
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT8, INT32
 from rocm_ep._compiler.primitives.expression import Expression, loads
@@ -16,6 +16,7 @@ from rocm_ep._compiler.selection.dnn_library import LibraryOffer, offer_to_libra
 from rocm_ep._compiler.selection.few_filters import with_taps_as_columns
 from rocm_ep._compiler.selection.matrix_unit import matrix_unit
 from rocm_ep._compiler.selection.sliding import find_slide
+from rocm_ep._compiler.selection.splitting import split_reduction
 from rocm_ep._compiler.selection.tile_choice import TileChoice
 from rocm_ep._compiler.selection.tiles import GemmShape, Gemv
 from rocm_ep._compiler.symbolic import operations as dims
@@ -24,6 +25,8 @@ from rocm_ep._compiler.symbolic.operations import Kind, Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, factors, walk_factors
 
 _MOST_PACKING_GROWTH = 4
+_MOST_RESULTS_OF_A_TINY_PRODUCT = 16
+_FEWEST_TINY_STEPS = 1 << 14
 
 Tilings = Sequence[tuple[TileChoice, Dim]]  # each with the condition that it is the one
 
@@ -56,8 +59,11 @@ def select_gemm(
 ) -> Tensor:
     left, right = contraction.factors
     if tensor.dtype not in MATRIX_TYPES and (tensor.dtype, left.dtype) != (INT32, INT8):
-        term = scalar.multiply(left, right)
-        return replace(tensor, primitive=Reduction(contraction.loop, Reducer.SUM, contraction.depth, term))
+        return replace(tensor, primitive=_as_reduction(contraction))
+    if tensor.dtype in MATRIX_TYPES and _leaves_tiles_empty(contraction):
+        sums = _as_reduction(contraction)
+        wide = replace(tensor, dtype=FLOAT32, primitive=sums)
+        return retyped(split_reduction(criteria.target, wide, sums), tensor.dtype)
     unsigned_left = left.detail is functions.LESS_128 and not is_foldable(left)
     has_weights = can_pack(right, contraction.batch + contraction.columns, contraction.depth)
     unit = replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left)
@@ -80,6 +86,17 @@ def select_gemm(
         return summed
     given = {item.name: getattr(contraction, item.name) for item in fields(contraction)}
     return replace(tensor, primitive=Gemm(**given, shape=shape, tilings=tilings_for(shape), offer=offer))
+
+
+def _as_reduction(contraction: Contraction) -> Reduction:
+    return Reduction(contraction.loop, Reducer.SUM, contraction.depth, scalar.multiply(*contraction.factors))
+
+
+def _leaves_tiles_empty(contraction: Contraction) -> bool:
+    """Many tiny products, or a long one, of two computed operands."""
+    results, work = count(contraction.rows + contraction.columns), count(contraction.batch + contraction.depth)
+    is_tiny = bounds(results)[1] <= _MOST_RESULTS_OF_A_TINY_PRODUCT
+    return is_tiny and bounds(work)[1] >= _FEWEST_TINY_STEPS and not any(map(is_foldable, contraction.factors))
 
 
 def can_pack(value: Expression, outer: Loop, depth: Loop) -> bool:

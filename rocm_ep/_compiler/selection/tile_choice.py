@@ -14,7 +14,7 @@ from rocm_ep._compiler.symbolic.operations import Operation
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, terms
 from rocm_ep._plan.program import COUNTER_COUNT
 
-_MOST_SPLITS = 16
+_USUAL_SPLITS, _MOST_SPLITS, _LONGER = 16, 128, 8
 _MOST_ROWS_FOR_A_GEMV = 4
 _IMAGE_AXES = 3  # batch, height and width
 _MOST_ROWS_TO_TRY_A_GEMV = 16
@@ -105,4 +105,6 @@ def _filling_splits(tile: Tile, shape: GemmShape, eighths: Dim, fewest_chunks: i
     """Up to that many eighths of a block in all, as long as each block keeps that much of K."""
     filling = dims.floor_div(eighths, 8 * dims.maximum(tile.count(shape), 1))
     deep_enough = dims.floor_div(tile.seen(shape).depth, fewest_chunks * shape.unit.chunk)
-    return 1 if bounds(deep_enough)[1] < 2 else dims.clamp(dims.minimum(filling, deep_enough), 1, _MOST_SPLITS)
+    # One block adds up all the parts, so many of them must each be longer.
+    most = dims.clamp(dims.floor_div(deep_enough, _LONGER), _USUAL_SPLITS, _MOST_SPLITS)
+    return 1 if bounds(deep_enough)[1] < 2 else dims.maximum(dims.minimum(dims.minimum(filling, deep_enough), most), 1)

@@ -68,6 +68,14 @@ def test_wide_and_dilated_depthwise_and_small_groups(device, wide):
     model.check(device, *outputs, also=[[noise(5, 16, 40, wide)]] * (wide > 9))
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_channels_that_fill_no_whole_vectors(device, dtype):
+    model = Builder()
+    x = model.Relu(model.input(noise(1, 19, 6, 7, dtype=dtype), free=[2, 3]))
+    model.check(device, model.Conv(x, noise(21, 19, 3, 3, dtype=dtype), pads=[1] * 4))
+
+
 def test_layers_of_one_shape_keep_their_own_weights(device):
     model = Builder()
     first = model.Conv(model.input(noise(1, 8, 4, 4)), noise(8, 8, 1, 1, seed=1))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import rocm_ep
-from tests.support.operators import Builder, gpu_session, noise, onnx_reference
+from tests.support.operators import Builder, gpu_session, in_float32, noise, onnx_reference
+from tests.support.stages import selected
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -70,3 +71,21 @@ def test_mismatched_inner_sizes_are_named(device):
     y = model.MatMul(model.input(noise(2, 4), free=True), noise(4, 3))
     with pytest.raises(rocm_ep.Error, match="inner sizes 5 and 4 differ"):
         gpu_session(model.proto(y), device).run(None, {"x0": noise(2, 5)})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, pytest.param(np.float32, marks=pytest.mark.full)])
+def test_many_tiny_products_and_a_long_one_are_reductions(device, dtype):
+    model = Builder()
+    a, b = (model.input(noise(5, 3, 3, dtype=dtype, seed=seed), free=[0]) for seed in range(2))
+    halves = np.repeat(dtype([[200, -200]]), 20000, 1)  # any part's sum is beyond float16
+    long = model.MatMul(model.input(halves), model.input(np.full((40000, 1), 2, dtype)))
+    outputs = model.MatMul(a, b), long
+    assert set(selected(model.proto(*outputs))) == {"Reduction"}
+    model.check(device, *outputs, reference=in_float32)
+
+
+@pytest.mark.full
+def test_a_very_deep_product_is_split_many_ways(device):
+    model = Builder()
+    left, right = (noise(*shape, dtype=np.int8).astype(np.float32) for shape in ((9, 100001), (100001, 7)))
+    model.check(device, model.MatMul(model.input(left), right), use_tf32=0)
