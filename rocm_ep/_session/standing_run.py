@@ -1,10 +1,12 @@
 """Runs an IOBinding straight on its provider, and looks only at what has been bound since the last run."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rocm_ep._runtime.registry import DeviceArray, Executable, Memory, Provider
+from rocm_ep._runtime.registry.frame import BoundFrame
 from rocm_ep._session.signature import Signature, check_feed
 from rocm_ep._session.value import unwrap
 
@@ -25,8 +27,11 @@ class StandingRun:
     def __init__(self, route: DirectRoute, inputs: Mapping[str, Any], destinations: Mapping[str, Any]) -> None:
         """The binding adds a name to `stale_inputs` or `stale_outputs` whenever it binds that."""
         self.route, self._inputs, self._destinations = route, inputs, destinations
-        self._frame = route.executable.new_frame(len(route.inputs))
         self.stale_inputs, self.stale_outputs = dict.fromkeys(inputs), dict.fromkeys(destinations)
+
+    @functools.cached_property
+    def _frame(self) -> BoundFrame:
+        return self.route.executable.new_frame(len(self.route.inputs))
 
     def run(self, should_stop: Callable[[], bool] | None) -> list[Any] | None:
         """The outputs, in the model's order. None if the binding needs the session's general way."""

@@ -18,7 +18,8 @@ _MOST_ROWS_OF_A_DEEP_STEP = 4
 _MOST_READINGS = 4  # of one head's keys, where a block has no room for all its queries
 _FEWEST_KEYS = 128  # where their number is fixed
 _MOST_SPLITS = 64
-_BLOCKS_A_UNIT = 2
+# For a compute unit to have registers for two blocks. Squeezing a larger one into those makes it slower.
+_MOST_ROWS_OF_A_PAIR = {"amd": _MOST_ROWS, "nvidia": 2}
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,6 @@ class DecodingBlock:
     def depth(self) -> int:
         """The keys that each thread has in flight."""
         return 4 if self.rows <= _MOST_ROWS_OF_A_DEEP_STEP else 2
-
-    @property
-    def resident(self) -> int:
-        """The blocks that a compute unit has registers for."""
-        return _BLOCKS_A_UNIT if self.rows <= _MOST_ROWS_OF_A_DEEP_STEP else 1
 
     @property
     def step(self) -> int:
@@ -79,5 +75,6 @@ def choose_decoding(
     if (condition := dims.at_least(most_readings, readings)) == 0:
         return None
     most_splits = min(_MOST_SPLITS, -(-bounds(keys)[1] // block.step))
-    splits = dims.clamp(dims.floor_div(_BLOCKS_A_UNIT * units, dims.maximum(sets, 1)), 1, most_splits)
+    resident = 2 if rows <= _MOST_ROWS_OF_A_PAIR[criteria.target.vendor] else 1
+    splits = dims.clamp(dims.floor_div(resident * units, dims.maximum(sets, 1)), 1, most_splits)
     return Decoding(block, condition, sets, dims.select(dims.at_least(COUNTER_COUNT, sets), splits, 1))

@@ -7,7 +7,8 @@ import onnxruntime
 import pytest
 
 import rocm_ep
-from rocm_ep._tools.bench.contenders import CPU, Contender
+from rocm_ep._tools.bench.benchmark import Benchmark, BenchSettings
+from rocm_ep._tools.bench.contenders import CPU, Contender, find_contenders
 from rocm_ep._tools.bench.networks import export
 from rocm_ep._tools.bench.reference import compute_reference
 from rocm_ep._tools.bench.sessions import SessionRuntime
@@ -53,6 +54,16 @@ def test_whispers_steps_give_the_logits_of_few_passes(tmp_path):
 def test_the_gpu_gives_them_too(device, tmp_path, workload):
     for case in exported_cases(workload, tmp_path):
         check(rocm_ep, Contender("", "rocm_ep", device.provider, device.options), case)
+
+
+@pytest.mark.full
+def test_the_benchmark_times_each_row(tmp_path):
+    contenders = [*find_contenders(CPU, {}, [CPU])[:2], Contender("tuned", "onnxruntime", CPU, fixed_shapes=True)]
+    report = Benchmark(CPU, contenders, BenchSettings(timeout=120), print).run(exported_cases(LLAMA, tmp_path), {})
+    assert [(result.batch, result.runtime, result.failure) for result in report.results] == [
+        *(("decode@520", name, None) for name in ("rocm-ep", "ort-cpu", "tuned")),
+        *(("prompt@9", name, None) for name in ("rocm-ep", "ort-cpu")),
+    ]
 
 
 def test_decode_stands_for_every_length():

@@ -103,5 +103,4 @@ def _decoding(environment: Environment, group: Group, primitive: Attention, deco
         threads=THREADS,
         blocks=blocks,
         lds_bytes=block.lds_bytes(environment.target.wave_size),
-        resident=block.resident,
     )
