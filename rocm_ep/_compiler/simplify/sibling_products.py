@@ -46,7 +46,7 @@ def merge_sibling_products(editor: Editor, node: Node) -> None:
     for product in products:
         for old in product.nodes:
             editor.replace(old)
-    attributes = {} if is_a(node, "MatMul") else {**node.attributes, "N": len(bias)}
+    attributes = {} if _is_plain(node) else {**node.attributes, "N": len(bias)}
     editor.replace(
         node,
         like(node, node.op_type, (x, *names), outputs=(merged,), attributes=attributes),
@@ -62,19 +62,24 @@ def merge_sibling_products(editor: Editor, node: Node) -> None:
     )
 
 
+def _is_plain(node: Node) -> bool:
+    return is_a(node, "MatMul") or is_a(node, "Gemm")
+
+
 def _joined(node: Node, parts: Sequence[Array | None]) -> Array | None:
     arrays = [part for part in parts if part is not None]
     if not arrays:
         return None
-    return np.concatenate([array.T for array in arrays], axis=1) if is_a(node, "MatMul") else np.concatenate(arrays)
+    return np.concatenate([array.T for array in arrays], axis=1) if _is_plain(node) else np.concatenate(arrays)
 
 
 def _product(editor: Editor, node: Node) -> _Product | None:
     """Only a product that is next split into heads: elementwise work after a merged one would need its own kernel."""
-    product = _plain(editor, node) if is_a(node, "MatMul") else _quantized(editor, node)
+    product = _plain(editor, node) if _is_plain(node) else _quantized(editor, node)
     if product is None or len(product.bias) % _COLUMN_ALIGNMENT:
         return None
-    addition = editor.sole_reader(node.outputs[0]) if len(node.inputs) <= _BIAS_INPUT else None
+    has_bias = len(node.inputs) > (2 if _is_plain(node) else _BIAS_INPUT)
+    addition = None if has_bias else editor.sole_reader(node.outputs[0])
     for _, name in either_way(addition) if addition and is_a(addition, "Add") else ():
         if addition and (bias := editor.constant(name)) is not None and bias.shape == product.bias.shape:
             product = _Product((node, addition), product.weights, bias)
@@ -92,10 +97,13 @@ def _past_a_scale(editor: Editor, name: str) -> str:
 
 
 def _plain(editor: Editor, node: Node) -> _Product | None:
-    weights = editor.constant(node.inputs[1])
-    if weights is None or weights.ndim != 2:
+    weights, given = editor.constant(node.inputs[1]), node.attributes
+    is_scaled = (given.get("alpha", 1), given.get("beta", 1)) != (1, 1)
+    if weights is None or weights.ndim != 2 or is_scaled or given.get("transA"):
         return None
-    return _Product((node,), (weights.T,), np.zeros(weights.shape[1], weights.dtype))
+    weights = weights if given.get("transB") else weights.T
+    bias = editor.constant(node.inputs[2]) if any(node.inputs[2:]) else np.zeros(len(weights), weights.dtype)
+    return None if bias is None or bias.shape != (len(weights),) else _Product((node,), (weights,), bias)
 
 
 def _quantized(editor: Editor, node: Node) -> _Product | None:

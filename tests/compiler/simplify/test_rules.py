@@ -64,6 +64,20 @@ def test_sibling_products_of_different_widths(device):
 
 
 @pytest.mark.host_code
+def test_sibling_gemms_merge_as_a_diffusion_models_time_embeddings_do(device):
+    model = Builder()
+    x = model.input(noise(8, 8))
+    merging = [model.Gemm(x, noise(8, 8, seed=1), noise(8), transB=1), model.Gemm(x, noise(16, 8), transB=1)]
+    merging.append(model.Add(model.Gemm(x, noise(24, 8), transB=1), noise(24)))
+    changes = ({"alpha": 2.0}, {"beta": 0.5}, {"transA": 1})
+    apart = [model.Gemm(x, noise(8, 8, seed=seed), noise(8), **change) for change in changes for seed in (2, 3)]
+    apart += (model.Gemm(x, noise(8, 8, seed=seed), noise(8, 1)) for seed in (4, 5))
+    outputs = [model.Unsqueeze(y, [2]) for y in (*merging, *apart)]
+    assert remaining(model, outputs, "Gemm") == 1 + len(apart)
+    model.check(device, *outputs[:3], use_tf32=0)
+
+
+@pytest.mark.host_code
 def test_queries_that_are_scaled_first_still_join_their_siblings(device):
     model = Builder()
     x = model.input(noise(1, 5, 8))

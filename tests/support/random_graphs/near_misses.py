@@ -139,7 +139,7 @@ def batch_norm(graph):
 
 def sibling_products(graph):
     model, x = graph.model, graph.feed(graph.spread(n, 8) for n in graph.side)
-    results, first_weights = [], model._name(graph.spread(8, 8))
+    results, first_weights, as_gemms = [], model._name(graph.spread(8, 8)), graph.chance(0.3)
     for number in range(graph.pick([2, 3])):
         flaw = graph.flaw(
             "source", "side", "width", "batch", "same weights", "scalar", "bias's rank", "minus", None, None
@@ -150,7 +150,8 @@ def sibling_products(graph):
         weights = graph.spread(*[2] * (flaw == "batch"), 8, columns)
         weights = first_weights if flaw == "same weights" or (not number and flaw is None) else weights
         source = model.Neg(x) if flaw == "source" else x
-        y = model.MatMul(weights, model.Transpose(x)) if flaw == "side" else graph.shown(model.MatMul(source, weights))
+        product = model.Gemm if as_gemms and flaw != "batch" else model.MatMul
+        y = model.MatMul(weights, model.Transpose(x)) if flaw == "side" else graph.shown(product(source, weights))
         bias = graph.spread(*{"scalar": (1,), "side": (8, 1), "bias's rank": (1, 1, columns)}.get(flaw, (columns,)))
         if flaw == "minus":
             y = model.Sub(bias, y)
