@@ -102,7 +102,8 @@ struct LinearRecurrence {
 #pragma unroll 1
     for (Index token = 0; token < p.tokens; ++token) {
       const Token now = next;
-      if (token + 1 < p.tokens) next = fetch(token + 1);  // on its way during this token's arithmetic
+      // On its way during this token's arithmetic. Under a branch, it would be awaited at once.
+      next = fetch(lesser(token + 1, p.tokens - 1));
       advance(state, now);
       const Index row = ((chain / p.heads * p.tokens + token) * p.heads + chain % p.heads) * Problem::READERS;
 #pragma unroll 1

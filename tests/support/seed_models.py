@@ -9,7 +9,7 @@ import onnx.parser
 from rocm_ep._graph.model import Array
 from rocm_ep._graph.value_types import read_type
 
-_HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]> family '
+_HEADER = '<ir_version: 10, opset_import: ["": 21]> family '
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,6 @@ FAMILIES = (
             first = Constant<value_ints = [0]>()  y = ReduceSum(x, first)
             z = ReduceL2(x)
             i = ArgMax<axis = 1>(x)
-        }""",
-    ),
-    Family(
-        "linear attention",
-        """(float16[1, 3, 128] q, float16[1, 3, 128] k, float16[1, 3, 24] v, float16[1, 2, 128, 12] s,
-            float16[1, 3, 2] g) => (float16[1, 3, 24] y, float16[1, 2, 128, 12] z) {
-            y, z = com.microsoft.LinearAttention<q_num_heads = 1, kv_num_heads = 2>(q, k, v, s, g, g)
         }""",
     ),
     Family(

@@ -57,7 +57,7 @@ FAULTS = {
     "Accumulate": ("accumulating", "accumulate.cuh", "first + record < end ?", "first + record < end - 1 ?"),
     "SortRuns": ("sorting", "sort_runs.cuh", "(own << levels) + rank", "(own << levels) + (rank & ~1)"),
     "Steps": ("recurrence", "steps.cuh", "state(p, step, 0, chain) +", "state(p, 0, 0, chain) +"),
-    "LinearRecurrence": ("linear attention", "linear_recurrence.cuh", "fetch(token + 1);", "fetch(token);"),
+    "LinearRecurrence": ("linear attention", "linear_recurrence.cuh", "lesser(token + 1,", "lesser(token,"),
     "Suppress": ("box", "suppress.cuh", "alive && i < count;", "alive && i < 0;"),
 }
 

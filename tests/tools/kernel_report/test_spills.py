@@ -163,6 +163,19 @@ def test_winograd_and_the_largest_recurrence(arch):
     assert check_for_spills(sources, target) >= {"winograd" if winograd_tiles(target) else "gemm", "steps"}
 
 
+@pytest.mark.parametrize("arch", share(KNOWN, ci=(), full=TYPICAL))
+def test_linear_attention(arch):
+    """Qwen3.5's heads, and the deepest, with a decay for each key."""
+    target, model, outputs = require_target(arch), Builder(opset=29), []
+    for depth, decays, dtype in ((128, 1, np.float16), (512, 512, np.float32)):
+        query, key, value, decay, rate = (
+            model.input(noise(1, 3, width, dtype=dtype), free=[1]) for width in (depth, depth, 128, decays, 1)
+        )
+        outputs += model.LinearAttention(query, key, value, None, decay, rate, outputs=3, q_num_heads=1, kv_num_heads=1)
+    sources = kernels_of_model(model.proto(*outputs).SerializeToString(), target)
+    assert any(name.startswith("linear") for name in check_for_spills(sources, target))
+
+
 def share_of_the_zoo():
     """In `full`, every model goes to one typical architecture, and every other architecture gets one model."""
     typical, others = [arch for arch in TYPICAL if arch in KNOWN], [arch for arch in KNOWN if arch not in TYPICAL]

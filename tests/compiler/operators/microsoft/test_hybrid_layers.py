@@ -38,6 +38,7 @@ def linear_attention(
     return model.contrib("LinearAttention", *inputs, outputs=2, **attributes)
 
 
+@pytest.mark.host_code  # for CI's time; the slow tests below have both wave sizes
 def test_a_gated_delta_layer_as_genai_builds_it(device):
     """A convolution, gates, the recurrence and a gated norm, for a prompt and for one token."""
     model, (keys, values, size) = MicrosoftBuilder(), (1, 2, 32)
@@ -185,6 +186,7 @@ def test_states_may_be_bound_to_their_own_outputs(device):
         assert_close(actual, expected)
 
 
+@pytest.mark.full
 def test_gates_and_multimodal_positions(device):
     model, angles = MicrosoftBuilder(), noise(12, 8) * 3
     x, y = (model.random(BATCH, TOKENS, 32, free=FREE) for _ in range(2))
