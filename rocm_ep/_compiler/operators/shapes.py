@@ -7,7 +7,7 @@ import numpy as np
 from rocm_ep._compiler.operators.context import Context
 from rocm_ep._compiler.operators.declaration import operator
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, from_dims, from_elements, is_constant, static_shape
+from rocm_ep._compiler.primitives.build import compute, every_index, from_dims, from_elements, is_constant, static_shape
 from rocm_ep._compiler.primitives.dtypes import FLOAT64, FLOATS, INT32, INT64, NUMBERS, STORABLE
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
@@ -32,7 +32,7 @@ def as_plain_sizes(ctx: Context, x: Tensor) -> Tensor:
         return x
     if not isinstance(primitive, Map) or primitive.loads:
         return x
-    found = [scalar.as_dim(read(x, index)) for index in np.ndindex(*shape)]
+    found = [scalar.as_dim(read(x, index)) for index in every_index(shape)]
     sizes = [size for size in found if size is not None]
     if len(sizes) < len(found) or (plain := [assuming_no_wrap(size, ctx.checks) for size in sizes]) == sizes:
         return x

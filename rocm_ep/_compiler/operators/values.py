@@ -9,7 +9,7 @@ import numpy as np
 
 from rocm_ep._base.errors import DeclinedError, NeedsInputShapesError
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.build import compute, is_constant, row_major, stored
+from rocm_ep._compiler.primitives.build import compute, every_index, is_constant, row_major, stored
 from rocm_ep._compiler.primitives.dataflow import Barrier, Draw, InputElements, InputSize, Readback
 from rocm_ep._compiler.primitives.dtypes import BOOL, INT32, INT64, INTEGERS
 from rocm_ep._compiler.primitives.expression import Expression, cost, loads
@@ -90,7 +90,7 @@ class RunTimeValues:
         if is_constant(tensor):
             return tuple(int(value) for value in fold(tensor).reshape(-1))
         if tensor not in self._elements:
-            known = self._traced([_inlined(read(tensor, index)) for index in np.ndindex(*shape)])
+            known = self._traced([_inlined(read(tensor, index)) for index in every_index(shape)])
             fetched = self.read_back(tensor, len(known)) if None in known else known
             merged = (fetched[i] if value is None else value for i, value in enumerate(known))
             self._elements[tensor] = tuple(value for value in merged if value is not None)

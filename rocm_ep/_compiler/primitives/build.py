@@ -142,13 +142,18 @@ def natural_order(loop: Loop, values: Iterable[Expression]) -> tuple[int, ...]:
     return best[1]
 
 
+def every_index(shape: Sequence[int]) -> Iterable[tuple[int, ...]]:
+    """NumPy's lists each axis first, however long it is, and even beside an empty one."""
+    return () if 0 in shape else np.ndindex(*shape)
+
+
 def _tracked(loop: Loop, value: Expression, dtype: DType) -> Tensor | None:
     shape = static_shape(extents(loop))
     if shape is None or math.prod(shape) > _MOST_TRACKED_ELEMENTS:
         return None
     if 0 not in shape and not all(isinstance(load.detail.primitive, Constant) for load in loads([value])):
         return None
-    elements = [rewrite(value, dict(zip(loop, index, strict=True))) for index in np.ndindex(*shape)]
+    elements = [rewrite(value, dict(zip(loop, index, strict=True))) for index in every_index(shape)]
     return _if_settled(elements, shape, dtype)
 
 

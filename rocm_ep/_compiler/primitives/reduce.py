@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-import numpy as np
-
 from rocm_ep._compiler.primitives import functions, scalar
-from rocm_ep._compiler.primitives.build import compute, natural_order, static_shape
+from rocm_ep._compiler.primitives.build import compute, every_index, natural_order, static_shape
 from rocm_ep._compiler.primitives.dtypes import FLOATS, INT64, DType, compute_type, highest, lowest
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read, rewrite
@@ -59,7 +57,7 @@ def _unrolled(reducer: Reducer, loop: Loop, terms: Loop, term: Expression, shape
 
     def element(index: Index) -> Expression:
         total = None
-        for position in np.ndindex(*shape):
+        for position in every_index(shape):
             value = rewrite(term, dict(zip(loop + terms, index + position, strict=True)))
             total = value if total is None else scalar.call(COMBINERS[reducer], total, value)
         return total or identity(reducer, term.dtype)

@@ -60,6 +60,13 @@ def test_a_batch_of_no_images(device, free):
 
 
 @pytest.mark.host_code
+def test_a_huge_axis_beside_an_empty_one(device):
+    model = Builder()
+    y = model.Relu(model.Expand(model.input(zeros(0, 1)), [1, 1 << 40]))
+    model.check(device, model.Shape(y), reference=known(np.int64([0, 1 << 40])))
+
+
+@pytest.mark.host_code
 def test_scalars(device):
     model = Builder()
     x, nothing = model.input(np.float32(-2.5)), zeros(0, dtype=np.int64)
