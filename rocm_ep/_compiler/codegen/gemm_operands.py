@@ -25,7 +25,7 @@ from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 from rocm_ep._graph.model import Array
 
-_BAND = 8  # as in kernels/gemm.cuh
+BAND = 8  # as in kernels/gemm.cuh
 
 
 def _to_tf32(weights: Array) -> Array:
@@ -141,8 +141,8 @@ def fetch_left(
     *point: Variable,
 ) -> None:
     chunks = Flat(depth, CHUNK_BYTES // dtype.itemsize)
-    band, chunk = BlockWide(dims.ceil_div(chunks.steps, _BAND)), Variable(_BAND)
-    position = band.dim * _BAND + chunk.dim
+    band, chunk = BlockWide(dims.ceil_div(chunks.steps, BAND)), Variable(BAND)
+    position = band.dim * BAND + chunk.dim
     values = [rewrite(lane, {chunks.variable: position}) for lane in chunks.values(value, batch, rows)]
     place = {band: "band", chunk: "chunk", **dict.fromkeys(point, "input")}
     problem.fetch("a", {batch.variable: "batch", rows.variable: "line"}, place, values, dtype, may_copy=True)

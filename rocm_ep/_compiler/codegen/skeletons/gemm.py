@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from rocm_ep._compiler.codegen.gemm_operands import (
+    BAND,
     fetch_across_depth,
     fetch_along_depth,
     fetch_columns,
@@ -32,7 +33,7 @@ from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, group_atom,
 from rocm_ep._compiler.selection.winograd import POINTS, transformed
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import bind_flat, count
-from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Variable
+from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Variable, bounds
 
 _FEWEST_CHUNKS = 4  # in a step of any tile
 _WINOGRAD_WIDTH = 4  # a thread holds that many sums of every point
@@ -149,7 +150,9 @@ def _tiled(
     atom = (tile.grouped and group_atom(target, shape)) or unit.atom
     multiplier = f"UnsignedLeftAtom<{atom.name}>" if unit.unsigned_left else atom.name
     down, across = tile.waves(target.wave_size)
-    always_splits = unit.atom.outer_products and tile.may_split and tile.layers > 1  # too slow to compile twice
+    # These are too slow to compile twice. A depth of one band has hooks of its own, and shares with no deeper GEMM.
+    always_splits = unit.atom.outer_products and tile.may_split and tile.layers > 1
+    always_splits &= bounds(shape.depth)[1] > BAND * unit.chunk
     sizes = (
         tile.rows,
         tile.columns,
