@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from rocm_ep._compiler.primitives import functions
-from rocm_ep._compiler.primitives.dataflow import Region
+from rocm_ep._compiler.primitives.dataflow import Readback, Region
 from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32, DType
 from rocm_ep._compiler.primitives.expression import SKELETON_RESULT, Expression, Form, loads, walk
 from rocm_ep._compiler.primitives.reduce import COMBINERS
@@ -25,6 +25,7 @@ def narrowed_operands(region: Region, steps: Sequence[Step]) -> dict[Tensor, DTy
     readers.exact.update(region.results)
     readers.exact.update(tensor for step in steps if isinstance(step, Control) for tensor in step.reads)
     narrowed: dict[Tensor, DType] = {}
+    readers.exact.update((*region.results, *(step.tensor for step in steps if isinstance(step, Readback))))
     for group in reversed([step for step in steps if isinstance(step, Group)]):
         for tensor in (store.tensor for store in group.stores):
             if tensor.dtype == FLOAT32 and takes_a_kernel(tensor, region.first_serial) and readers.allow(tensor):
@@ -40,11 +41,14 @@ class _Readers:
         self.exact: set[Tensor] = set()  # these must stay as they are
         self._decisive: set[Tensor] = set()  # these reach a step function, with no matrix product on the way
         self._as_operand: defaultdict[Tensor, list[Expression]] = defaultdict(list)
+        self._moved: set[Tensor] = set()  # into tensors that are narrowed
         self._read_otherwise: set[Tensor] = set()
 
     def allow(self, tensor: Tensor) -> bool:
-        if tensor not in self._as_operand or tensor in self.exact or tensor in self._decisive:
+        if tensor in self.exact or tensor in self._decisive:
             return False
+        if tensor not in self._as_operand:
+            return tensor in self._moved and tensor not in self._read_otherwise
         # What is no part of an operand may be out of float16's range.
         return tensor not in self._read_otherwise or _may_cover(tensor, self._as_operand[tensor])
 
@@ -61,7 +65,9 @@ class _Readers:
             values += (value for value in primitive.expressions if value not in primitive.factors)
         whole = primitive.sources if isinstance(primitive, MultiOutput) else ()
         others = {*whole, *(load.detail for load in loads(values))}
-        if not (is_narrowed and isinstance(primitive, Map) and _only_moves(values)):
+        if is_narrowed and isinstance(primitive, Map) and _only_moves(values):
+            self._moved |= others
+        else:
             self._read_otherwise |= others
         picks = isinstance(primitive, Reduction) and primitive.reducer not in COMBINERS
         steps = steps_in(values)

@@ -125,3 +125,12 @@ def test_a_piece_outlives_an_update_of_the_whole_and_a_loop_that_carries_it(devi
     carried = model.Loop(model.input(3), np.True_, model.Concat(c, b, axis=1), body=graph)
     late = [model.Add(model.ReduceSum(model.Add(updated, carried)), piece) for piece in (a, b, c)]
     model.check(device, updated, carried, *late)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("build", [split_and_joined, chain, dense_block])
+def test_pieces_and_whole_may_differ_in_what_fp16_enable_narrows(device, build):
+    model = Builder()
+    y = conv(model, *build(model, image(model), np.float32))
+    assert pointwise_groups(model, y, fp16_enable=True) == []
+    model.check(device, y, fp16_enable=1)
