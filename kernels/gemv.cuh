@@ -163,6 +163,8 @@ struct Gemv {
     ROCM_EP_INLINE void multiply(int step, const Vec<Chunks, SPAN>& left) {
       if constexpr (SHARES_SUMS<Dot, Fetched>) multiply_together(step, left);
       else multiply_alone(step, left);
+      // Or the compiler would put the work off until after the next loads, and copy what they overwrite.
+      if constexpr (COLUMNS > 1) settle(sums);
     }
 
     ROCM_EP_INLINE void multiply_together(int step, const Vec<Chunks, SPAN>& left) {

@@ -122,11 +122,12 @@ class ProblemWriter:
         dtype: DType,
         *,
         may_copy: bool = False,
+        may_hold: bool = True,
     ) -> None:
         """The hooks `name_line(line...)` and `name(line, names...)`, which gives a vector of values.
 
-        With `may_copy`, a vector that lies in memory as it is wanted is given by its address, and any other as its
-        loads, if those are few. The kernel can then put off waiting for them.
+        With `may_copy`, a vector that lies in memory as it is wanted is given by its address. If the kernel also
+        `may_hold` them, any other is given as its loads, if those are few, so that nothing waits for them yet.
         """
         places = plan_loads(values)
         early = Body(self.parameters, line, places)
@@ -140,7 +141,7 @@ class ProblemWriter:
         elif may_copy and (padded := _padded_loads(values)) and is_one_vector(padded, dtype, self.environment):
             fetched, (inside, load, padding) = f"PaddedSource<{C_NAMES[dtype]}, Index>", values[0].operands
             result = f"{{{self._source(body, load, inside)}, {body.value(padding)}}}"
-        elif may_copy and 0 < _held_words(values, places, self.environment) <= _MOST_HELD_WORDS:
+        elif may_copy and may_hold and 0 < _held_words(values, places, self.environment) <= _MOST_HELD_WORDS:
             keeps_zeros = all(value.form is Form.LOAD for value in values)
             traits = {"LENGTH": len(values), "KEEPS_ZEROS": keeps_zeros}
             self.fetch_raw(name, line, names, {"values": (values, dtype)}, traits)

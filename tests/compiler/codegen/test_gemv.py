@@ -165,6 +165,15 @@ def test_a_token_takes_four_products_and_no_norm(quantized):
     assert sorted(launched) == ["gemv"] * 4 + ["pointwise"]
 
 
+@full
+def test_the_general_variant_of_a_layer(device):
+    """Its offsets have 64 bits. The two inputs broadcast, which the first variant does not expect."""
+    model, dtype = Builder(), np.float16
+    x = model.Add(*(model.input(noise(rows, 64, dtype=dtype), free=[0]) for rows in (1, 2)))
+    y = decoder_layer(model, x, dtype, quantized=True)
+    model.check(device, y, also=[[noise(rows, 64, dtype=dtype) for rows in (1, 9)]], reference=in_float32)
+
+
 def test_tiles_and_gemvs_share_their_packed_weights():
     model = Builder()
     x = model.input(noise(1, 64), free=[0])

@@ -16,6 +16,8 @@ from rocm_ep._compiler.selection.visible_keys import visible_keys
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import count
 
+_LARGEST_HEAD_TO_HOLD_LOADS = 64  # before they are converted. Larger ones leave no registers for that.
+
 
 @generates(Attention)
 def attention(environment: Environment, group: Group, primitive: Attention) -> list[Launch]:
@@ -36,6 +38,7 @@ def _problem(environment: Environment, group: Group, primitive: Attention, heade
     problem.constant("KEYS_TRANSPOSED", heads.keys_transposed)
     problem.constant("WIDTH", columns.width)
     problem.constant("ZERO_UNDEFINED_ROWS", primitive.zero_undefined_rows)
+    is_small = max(primitive.depth.high, primitive.column.high) < _LARGEST_HEAD_TO_HOLD_LOADS
     key_axes = (Flat([primitive.depth]), primitive.key_index) if heads.keys_transposed else (keys, primitive.depth)
     for name, value, rows, inner in (
         ("query", primitive.query, queries, primitive.depth),
@@ -44,9 +47,8 @@ def _problem(environment: Environment, group: Group, primitive: Attention, heade
     ):
         chunks = Flat([inner], unit.chunk)
         names = {rows.variable: "row", chunks.variable: "chunk"}
-        problem.fetch(
-            name, {batch.variable: "batch"}, names, chunks.values(value, batch, rows), unit.dtype, may_copy=True
-        )
+        values = chunks.values(value, batch, rows)
+        problem.fetch(name, {batch.variable: "batch"}, names, values, unit.dtype, may_copy=True, may_hold=is_small)
     outer = {batch.variable: "batch", queries.variable: "row"}
     bindings = keys.lanes(batch, queries)[0]
     binary = in_base_two(primitive.score, unit.dtype)

@@ -6,6 +6,8 @@ from rocm_ep._compiler.options import CompileOptions
 from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._compiler.selection.gemm import Gemm
 from rocm_ep._graph.load import load_model
+from rocm_ep._runtime.registry import open_provider
+from tests.support.emulated_hip import EmulatedHip
 from tests.support.operators import Builder, cpu_provider, gpu_session, known, noise
 
 MICROSOFT = "com.microsoft"
@@ -144,6 +146,24 @@ def test_forms_that_the_cpu_provider_lacks(device, form, tokens):
         for row, scores in zip(x, logits, strict=True)
     ]
     model.check(device, y, reference=known(np.array(expected, np.float32)))
+
+
+@full
+@pytest.mark.host_code
+def test_a_token_costs_no_more_for_experts_that_it_does_not_choose(device):
+    def cost(experts):
+        model = Builder()
+        layers = noise(experts, 512, 256), None, noise(experts, 256, 512)
+        y = model.MoE(model.input(noise(1, 256)), model.input(noise(1, experts)), *layers, k=2, domain=MICROSOFT)
+        session = model.check(device, y)
+        hip.take_counts()
+        session.run(None, model.feeds)
+        return hip.take_counts().wave_steps
+
+    if not device.emulate:
+        pytest.skip("needs the emulated device's counts")
+    hip = EmulatedHip.under(open_provider(device.provider))
+    assert 0 < cost(32) < 1.1 * cost(2)
 
 
 @full
