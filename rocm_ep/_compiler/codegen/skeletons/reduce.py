@@ -1,7 +1,6 @@
 """Reductions and pooling."""
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.codegen.body import plan_loads
 from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import (
     STEPS_FOR_A_THREAD,
@@ -28,7 +27,6 @@ _THREADS = 256
 _MOST_LANES_IN_A_VECTOR = 4
 _MOST_TERMS_FOR_ONE_THREAD = 16
 _MOST_SLICES = 32
-_MOST_TERMS_FOR_STRIDED_LOADS = 4
 _MOST_UNROLLED_TERMS = 32
 
 REDUCERS = {
@@ -59,8 +57,6 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
         limit *= 2  # each load serves two outputs
     outputs = Flat(loop, 1 if along_rows else widest(count(loop), limit))
     positions = Flat(primitive.terms, widest(count(primitive.terms), limit) if along_rows else 1)
-    if most_terms > _MOST_TERMS_FOR_STRIDED_LOADS and _shares_no_load(primitive, outputs, positions):
-        outputs = Flat(loop)
     vector, other = (positions, outputs) if along_rows else (outputs, positions)
 
     problem = ProblemWriter(environment, "reduce.cuh")
@@ -92,16 +88,6 @@ def reduction(environment: Environment, group: Group, primitive: Reduction) -> l
     blocks = striding_blocks(outputs.steps * sharing, _THREADS)
     main_loop = ReductionLoop(way, finds_position=primitive.reducer not in COMBINERS)
     return [problem.launch(skeleton, main_loop, threads=_THREADS, blocks=blocks, lds_bytes=lds_bytes)]
-
-
-def _shares_no_load(primitive: Reduction, outputs: Flat, positions: Flat) -> bool:
-    """As when pooling rows of odd length. A vector of outputs then only spreads a wave's loads over more lines."""
-    if outputs.width == 1 or widest(outputs.loop[-1].extent, outputs.width) == outputs.width:
-        return False
-    vectors = {
-        (load.detail, vector) for load, (vector, _) in plan_loads(outputs.values(primitive.term, positions)).items()
-    }
-    return len(vectors) >= outputs.width * len(primitive.loads)
 
 
 def _slices(target: Target, outputs: Dim, length: Dim) -> Dim:
