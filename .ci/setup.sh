@@ -4,6 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 work=$PWD/.ci/work
 mkdir -p "$work"
 export ORT_DISABLE_TELEMETRY=1
+unset PYTHONDONTWRITEBYTECODE # or each of the tests' many child processes compiles the package again
 
 step() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
