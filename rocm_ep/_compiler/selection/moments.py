@@ -51,8 +51,9 @@ class Moments(Skeleton):
 
     parts: Loop
     size: Expression
-    mean: Expression
-    spread: Expression  # the sum of a part's squared distances from its mean
+    pivot: Expression
+    distances: Expression  # from the pivot, added up
+    squares: Expression
 
 
 def can_tally(choice: TileChoice) -> bool:
@@ -121,7 +122,5 @@ def _moments_in_one_pass(whole: Normalization, dtype: DType, across: Loop) -> Te
     place = (part.dim, *index_of(kept), flatten(index_of(across), extents(across)))
     distances, squares = (read(sums, (*place, exponent)) for exponent in (0, 1))
     size = scalar.number(dims.minimum(terms - first, length), sums.dtype)
-    shift = scalar.divide(distances, size)
-    spread = scalar.maximum(scalar.subtract(squares, scalar.multiply(distances, shift)), 0)
-    pooling = Moments((*whole.rows, Variable(2)), (part, *inner), size, scalar.add(at(first), shift), spread)
+    pooling = Moments((*whole.rows, Variable(2)), (part, *inner), size, at(first), distances, squares)
     return Tensor(extents(pooling.loop), sums.dtype, pooling, row_major(len(pooling.loop)))

@@ -11,6 +11,7 @@ from rocm_ep._compiler.selection.main_loops import SimpleLoop
 from rocm_ep._compiler.selection.moments import Moments, PartSums
 
 _THREADS = 256
+_SUMMARY_LENGTH = 3  # as in kernels/moments.cuh
 
 generates(PartSums)(reduction)
 
@@ -21,14 +22,16 @@ def moments(environment: Environment, group: Group, primitive: Moments) -> list[
     problem, row = ProblemWriter(environment, "moments.cuh"), {rows.variable: "row"}
     problem.size("rows", rows.steps)
     problem.size("parts", parts.steps)
-    summary = [rewrite(value, parts.lanes(rows)[0]) for value in (primitive.size, primitive.mean, primitive.spread)]
-    problem.fetch("part", row, {parts.variable: "part"}, summary, real)
+    given = (primitive.size, primitive.pivot, primitive.distances, primitive.squares)
+    problem.fetch(
+        "part", row, {parts.variable: "part"}, [rewrite(value, parts.lanes(rows)[0]) for value in given], real
+    )
     problem.store(row, group.stores, [{**rows.lanes()[0], primitive.loop[-1]: which} for which in (0, 1)], real)
     launch = problem.launch(
         f"Moments<Problem, {C_NAMES[real]}, {_THREADS}>",
         SimpleLoop.MOMENTS,
         threads=_THREADS,
         blocks=striding_blocks(rows.steps, 1),
-        lds_bytes=_THREADS // environment.target.wave_size * len(summary) * real.itemsize,
+        lds_bytes=_THREADS // environment.target.wave_size * _SUMMARY_LENGTH * real.itemsize,
     )
     return [launch]
