@@ -20,7 +20,7 @@ from rocm_ep._compiler.primitives.dataflow import (
     Repeat,
     Stack,
 )
-from rocm_ep._compiler.primitives.tensor import Input, Tensor
+from rocm_ep._compiler.primitives.tensor import Input, Provided, Tensor
 from rocm_ep._compiler.primitives.timeline import Arrivals
 from rocm_ep._compiler.schedule.steps import Schedule
 from rocm_ep._compiler.selection.select import Selection
@@ -115,6 +115,9 @@ class _Assembler:
         last_use = {tensor: position for position, step in enumerate(steps) for tensor in self._tensors(step)}
         last_use |= dict.fromkeys(results, len(steps))
         self._check()
+        for host in self._code.schedule.lodgers.values():
+            if isinstance(host.primitive, Provided) and host in last_use:  # scratch that lives long lies lowest
+                self._address(host)
         for position, step in enumerate(steps):
             if isinstance(step, Launch):
                 self._launch(step)

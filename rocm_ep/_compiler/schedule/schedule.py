@@ -11,7 +11,7 @@ from rocm_ep._compiler.schedule.gating import fuse_gates
 from rocm_ep._compiler.schedule.gemv_fusion import fuse_into_gemvs
 from rocm_ep._compiler.schedule.narrowing import narrowed_operands
 from rocm_ep._compiler.schedule.steps import Control, Schedule
-from rocm_ep._compiler.schedule.tallies import tally_in_gemms
+from rocm_ep._compiler.schedule.tallies import shared_sums, tally_in_gemms
 from rocm_ep._compiler.schedule.updates import place_updates
 
 
@@ -32,6 +32,7 @@ def _schedule(
     narrowed = narrowed_operands(region, steps) if fp16_enable else {}
     if not is_timed:
         steps = tally_in_gemms(steps, narrowed)
+        lodgers |= shared_sums(steps)
     steps = bundle_before_attention(join_in_place(region, steps, narrowed))
     return Schedule(region, steps, narrowed, lodgers), older
 

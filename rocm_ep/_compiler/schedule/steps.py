@@ -109,7 +109,7 @@ class Schedule:
     region: Region
     steps: tuple[Step, ...]
     narrowed: Mapping[Tensor, DType]  # tensors that memory holds in a shorter type than their own
-    lodgers: Mapping[Tensor, Tensor]  # tensors that are made in the memory of an update, which then changes them there
+    lodgers: Mapping[Tensor, Tensor]  # tensors that are made in the memory of an update, or in scratch they share
 
     def labels(self, origins: Origins) -> dict[Tensor, str]:
         """For the root of each group, the label that names the nodes whose work the group does."""

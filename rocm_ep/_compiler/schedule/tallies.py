@@ -3,19 +3,21 @@
 That needs each tile to be one part of one image, which may depend on the sizes. So the sums' own kernel stays.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rocm_ep._compiler.primitives import scalar
+from rocm_ep._compiler.primitives.dataflow import Readback
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, DType
 from rocm_ep._compiler.primitives.expression import Form
-from rocm_ep._compiler.primitives.tensor import Tensor
-from rocm_ep._compiler.schedule.steps import Group, Step, Store, Tally
+from rocm_ep._compiler.primitives.tensor import Provided, Tensor
+from rocm_ep._compiler.schedule.steps import Control, Group, Step, Store, Tally
 from rocm_ep._compiler.selection.gemm import Gemm
 from rocm_ep._compiler.selection.moments import PART_UNIT, TALLY_WIDTH, PartSums, can_tally
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import bind_flat, count, extents, flatten, index_of, unflatten
-from rocm_ep._compiler.symbolic.polynomial import Substitution, Variable, common_divisor
+from rocm_ep._compiler.symbolic.polynomial import Dim, Substitution, Variable, common_divisor
 
 
 def tally_in_gemms(steps: Sequence[Step], narrowed: Mapping[Tensor, DType]) -> tuple[Step, ...]:
@@ -33,6 +35,30 @@ def tally_in_gemms(steps: Sequence[Step], narrowed: Mapping[Tensor, DType]) -> t
             if pair := _tallying(result[earlier], replace(store, value=rounded), step, sums):
                 result[earlier], result[position] = pair
     return tuple(result)
+
+
+def shared_sums(steps: Sequence[Step]) -> dict[Tensor, Tensor]:
+    """Lodges partial sums in one tensor, each after the last is spent. Apart, they would split the arena's gaps.
+
+    That tensor is allocated first of all, so only the steps before any barrier can use it.
+    """
+    early = itertools.takewhile(lambda step: not isinstance(step, Readback | Control), steps)
+    groups = [step for step in early if isinstance(step, Group)]
+    first = {group.tally.sums.tensor: position for position, group in enumerate(groups) if group.tally}
+    if not first:
+        return {}
+    last = {tensor: position for position, group in enumerate(groups) for tensor in group.reads}
+    sharing, busy_until = list[Tensor](), -1
+    for position, group in enumerate(groups):
+        sums = group.root
+        is_plain = isinstance(group.primitive, PartSums) and group.written == (sums,) and sums.dtype == FLOAT32
+        if is_plain and sums in last and first.get(sums, position) > busy_until:
+            sharing.append(sums)
+            busy_until = last[sums]
+    size: Dim = 0
+    for own in dict.fromkeys(sums.size for sums in sharing):
+        size = dims.maximum(size, own)
+    return dict.fromkeys(sharing, Tensor((size,), FLOAT32, Provided(), (0,)))
 
 
 def _tallying(producer: Step, store: Store, group: Group, sums: PartSums) -> tuple[Group, Group] | None:

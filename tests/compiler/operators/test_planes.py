@@ -74,3 +74,17 @@ def test_a_convolution_takes_the_sums_where_its_tiles_are_whole_parts(device, mo
         session.run(None, {"x0": array})
         launches.append(session.get_stats()["launches"])
     assert launches == [3, 3, 4, 4]
+
+
+@pytest.mark.full
+def test_partial_sums_share_memory_only_in_turn(device, monkeypatch):
+    monkeypatch.setattr(Criteria, "units_to_fill", 0)
+    model = Builder()
+    x = model.Transpose(model.input(noise(1, 16, 16, CHANNELS), free=[1]), perm=[0, 3, 1, 2])
+    weights = [noise(CHANNELS, CHANNELS, 1, 1, seed=seed) / np.float32(6) for seed in range(3)]
+    side_by_side = [model.Conv(x, w) for w in weights[:2]]
+    both = model.Add(*(as_one_node(model, y, np.float32) for y in side_by_side))
+    y = as_one_node(model, model.Conv(both, weights[2]), np.float32)
+    schedule = draft(model.proto(y), use_tf32=False).variants[0].schedule
+    assert (sum(group.tally is not None for group in schedule.groups()), len(schedule.lodgers)) == (3, 2)
+    model.check(device, y, also=[[noise(1, 37, 16, CHANNELS)]], use_tf32=0)
