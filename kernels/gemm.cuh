@@ -31,13 +31,18 @@ ROCM_EP_INLINE Vec<i32, N> added(const Vec<i32, N>& total, const Vec<i32, N>& pa
   return bit_cast<Vec<i32, N>>(added(bit_cast<Vec<u32, N>>(total), bit_cast<Vec<u32, N>>(part)));
 }
 
-// The form in which each row of the GEMM is a row of the result. winograd.cuh has the other.
+// The form in which each row of the GEMM is a row of the result. winograd.cuh and sliding.cuh have others.
 struct Direct {
   static constexpr int POINTS = 1, OUTPUTS = 1;
+  static constexpr bool SLIDES = false;
 
   template <class T, class Fetched, class Transport, int ROWS, int STEP, int THREADS, Lie LIE>
   using LeftCopy = TileCopy<T, Fetched, Transport, ROWS, STEP, THREADS, LIE>;
 
+  template <class Problem>
+  static ROCM_EP_INLINE auto rows(const Problem& p) {
+    return p.rows;
+  }
   template <class Problem>
   static ROCM_EP_INLINE auto left_depth(const Problem& p) {
     return p.depth;
@@ -100,7 +105,7 @@ struct Gemm {
   static constexpr int STORERS = THREADS % 3 == 0 ? THREADS / 3 * 2 : THREADS;
   static constexpr int STORE_PASSES = ceil_div(ROWS * ROW_VECTORS, STORERS) * OUTPUTS;
   // A small tile's time is latency, so its epilogue's loads start before the product does.
-  static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2;
+  static constexpr bool EARLY_INPUTS = STORE_PASSES <= 2 && !Form::SLIDES;
   static constexpr int SUMS_STRIDE = sums_stride(COLUMNS);
   // Where LDS is scarce, a large tile's sums pass through it 64 rows at a time.
   // Winograd's sums are many times the tile, and pass one row of waves at a time.
@@ -116,8 +121,9 @@ struct Gemm {
   static_assert(SLICES == 1 || (SLICE_ROWS * ROW_VECTORS % STORERS == 0 && SLICE_PASSES % BUNCH == 0 &&
                                 SLICE_ROWS % WAVE_ROWS == 0 && !MAY_SPLIT));
 
-  static constexpr int LDS_BYTES =
-      greater(STAGES * STAGE_SIZE * sizeof(T), WAVES_DEEP * SLICE_ROWS * SUMS_STRIDE * sizeof(Sum));
+  static constexpr int LEFT_STAGES = Form::SLIDES ? 2 : STAGES;
+  static constexpr int LDS_BYTES = greater((LEFT_STAGES * CopyA::SIZE + STAGES * CopyB::SIZE) * sizeof(T),
+                                           WAVES_DEEP * SLICE_ROWS * SUMS_STRIDE * sizeof(Sum));
 
   struct Place {
     Index batch, top, left;
@@ -126,7 +132,7 @@ struct Gemm {
   using Inputs = Vec<typename Problem::Inputs_store, BUNCH>;
 
   static ROCM_EP_INLINE Place locate(const Problem& p) {
-    const u32 tiles_across = ceil_div(p.columns, COLUMNS), tiles_down = ceil_div(p.rows, ROWS);
+    const u32 tiles_across = ceil_div(p.columns, COLUMNS), tiles_down = ceil_div(Form::rows(p), ROWS);
     const u32 splits = MAY_SPLIT ? p.splits : 1, tile = blockIdx.x / splits, tile_row = tile / tiles_across;
     const Index batch = Problem::BATCHED ? tile_row / tiles_down : 0;
     return {batch, static_cast<Index>(tile_row - batch * tiles_down) * ROWS,
@@ -155,31 +161,41 @@ struct Gemm {
     return inputs;
   }
 
+  // Copies the right operand's tiles.
+  struct Right {
+    CopyB copy;
+    typename Problem::Line_b lines[CopyB::PASSES];
+
+    ROCM_EP_INLINE Right(const Problem& p, const Place& at) {
+#pragma unroll
+      for (int pass = 0; pass < CopyB::PASSES; ++pass)
+        lines[pass] = p.b_line(at.batch, TRANSPOSED ? lesser<Index>(at.left / LENGTH + CopyB::chunk(pass), (p.columns - 1) / LENGTH)
+                                                    : lesser<Index>(at.left + CopyB::row(pass), p.columns - 1));
+    }
+
+    ROCM_EP_INLINE void issue(const Problem& p, const Place& at, Index step, T* tile) {
+      const auto depth = [&](int pass) {
+        return TRANSPOSED ? step * DEPTH + CopyB::row(pass) : step * (DEPTH / LENGTH) + CopyB::chunk(pass);
+      };
+      // Direct copies pass L1 by, so repeats of one column would queue for its line of L2.
+      const auto is_repeat = [&](int pass) { return CopyB::DIRECT && !TRANSPOSED && at.left + CopyB::row(pass) >= p.columns; };
+      copy.issue(
+          tile, [&](int pass) { return depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth && !is_repeat(pass); },
+          [&](int pass) { return p.b(lines[pass], depth(pass)); });
+    }
+  };
+
   static ROCM_EP_INLINE void multiply(const Problem& p, const Place& at, Tile& tile, Inputs& inputs) {
     const Index all_steps = ceil_div(p.depth, DEPTH);
     const Index share = MAY_SPLIT ? (static_cast<u32>(all_steps) + p.splits - 1) / static_cast<u32>(p.splits) : all_steps;
     const Index first = at.split * share, end = lesser(first + share, all_steps);
     T* const stages = reinterpret_cast<T*>(Tile::lds());
     CopyA copy_a;
-    CopyB copy_b;
 
     // Rows and columns past the edge repeat the last one. Their sums are never stored.
     if constexpr (!EARLY_WEIGHTS) await_inputs();
-    typename Problem::Line_b b_lines[CopyB::PASSES];
-#pragma unroll
-    for (int pass = 0; pass < CopyB::PASSES; ++pass)
-      b_lines[pass] = p.b_line(at.batch, TRANSPOSED ? lesser<Index>(at.left / LENGTH + CopyB::chunk(pass), (p.columns - 1) / LENGTH)
-                                                    : lesser<Index>(at.left + CopyB::row(pass), p.columns - 1));
-    const auto issue_b = [&](Index step, T* stage) {
-      const auto depth = [&](int pass) {
-        return TRANSPOSED ? step * DEPTH + CopyB::row(pass) : step * (DEPTH / LENGTH) + CopyB::chunk(pass);
-      };
-      // Direct copies pass L1 by, so repeats of one column would queue for its line of L2.
-      const auto is_repeat = [&](int pass) { return CopyB::DIRECT && !TRANSPOSED && at.left + CopyB::row(pass) >= p.columns; };
-      copy_b.issue(
-          stage + CopyA::SIZE, [&](int pass) { return depth(pass) * (TRANSPOSED ? 1 : LENGTH) < p.depth && !is_repeat(pass); },
-          [&](int pass) { return p.b(b_lines[pass], depth(pass)); });
-    };
+    Right right(p, at);
+    const auto issue_b = [&](Index step, T* stage) { right.issue(p, at, step, stage + CopyA::SIZE); };
     if constexpr (EARLY_WEIGHTS) {
 #pragma unroll 1
       for (int i = 0; i < AHEAD && first + i < end; ++i) issue_b(first + i, stages + i * STAGE_SIZE);
@@ -192,7 +208,7 @@ struct Gemm {
       a_lines[pass] = p.a_line(at.batch, lesser<Index>(at.top + CopyA::row(pass), p.rows - 1));
     const auto issue = [&](Index step, T* stage, bool with_b) {
       const auto chunk = [&](int pass) { return step * (A_STEP / LENGTH) + CopyA::chunk(pass); };
-      // Direct copies pass the first cache by. Those of a repeated row would queue at one bank of the second.
+      // As for the right operand's columns. A tall tile has no registers to spare for it.
       const auto is_wanted = [&](int pass) { return !CopyA::DIRECT || ROWS > 64 || at.top + CopyA::row(pass) < p.rows; };
       if (step < end) {
         copy_a.issue(
@@ -210,7 +226,7 @@ struct Gemm {
     const auto commit = [&](Index step, T* stage) {
       if (step >= end) return;
       copy_a.commit(stage);
-      copy_b.commit(stage + CopyA::SIZE);
+      right.copy.commit(stage + CopyA::SIZE);
     };
     if constexpr (EARLY_INPUTS) inputs = load_inputs(p, at, 0);
 #pragma unroll 1
@@ -297,7 +313,8 @@ struct Gemm {
     const Place at = locate(p);
     Tile tile;
     Inputs inputs;
-    multiply(p, at, tile, inputs);
+    if constexpr (Form::SLIDES) Form::template multiply<Gemm, Atom, Transport>(p, at, tile);
+    else multiply(p, at, tile, inputs);
     if constexpr (!EARLY_INPUTS) inputs = load_inputs(p, at, 0);
 
     // Passing through LDS adds up the layers, and gives the epilogue whole vectors whatever the atom's layout.

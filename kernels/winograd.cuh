@@ -11,7 +11,7 @@
 
 namespace rocm_ep {
 
-struct Winograd {
+struct Winograd : Direct {
   static constexpr int POINTS = 6, OUTPUTS = 4;
   // The points are 0, +-NEAR, +-FAR and infinity, as in selection/winograd.py.
   static constexpr float NEAR = 0.625f, FAR = 1.5f, NEAR_2 = NEAR * NEAR, FAR_2 = FAR * FAR;

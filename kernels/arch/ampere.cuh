@@ -89,7 +89,7 @@ struct MmaHalf : MmaLayout<f16> {
     for (int i = 0; i < 4; ++i) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(f.at[i]) : "f"(sums.at[2 * i + 1]), "f"(sums.at[2 * i]));
     // One product adds up both rows. Each of a row's four lanes gets a quarter.
     constexpr u32 QUARTERS = 0x34003400;
-    float copies[2];
+    [[maybe_unused]] float copies[2];
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%8}, {%0,%0,%2,%2};"
         : "+f"(totals[0]), "=f"(copies[0]), "+f"(totals[1]), "=f"(copies[1])
         : "r"(f.at[0]), "r"(f.at[1]), "r"(f.at[2]), "r"(f.at[3]), "r"(QUARTERS));

@@ -105,11 +105,12 @@ struct WgmmaTf32 : Wgmma<MmaTf32> {
 
   template <int ACROSS>
   static ROCM_EP_INLINE void start_step(Sums (&sums)[ACROSS], const float* left, const float* right) {
-    constexpr int STRIDE = 4 * DEPTH;
+    // The tile may start at any row, so the swizzle is taken from the address.
+    const u32 row = threadIdx.x / WAVE % GROUP_WAVES * 16 + threadIdx.x % 16;
+    const u32 plain = shared_address(left) + row * 128 + threadIdx.x % WAVE / 16 * 16, first = plain ^ (plain >> 3 & 0x70);
     Left fragments[4];
 #pragma unroll
-    for (int k = 0; k < 4; ++k)
-      fragments[k] = load_left(left + threadIdx.x / WAVE % GROUP_WAVES * 16 * STRIDE + k * DEPTH, STRIDE, threadIdx.x % WAVE);
+    for (int k = 0; k < 4; ++k) fragments[k] = rounded(load_matrices(first ^ 32 * k));
     const u64 right_tile = describe(right);
     start_four([&](int k) { start(sums, fragments[k], right_tile + 2 * k); });
   }

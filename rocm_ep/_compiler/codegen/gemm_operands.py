@@ -20,7 +20,7 @@ from rocm_ep._compiler.selection.codes import Codes, find_codes
 from rocm_ep._compiler.selection.gemm import Gemm, can_pack
 from rocm_ep._compiler.selection.main_loops import Operands, can_serve
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
-from rocm_ep._compiler.selection.tiles import GemmShape, Tile, Tiling, is_winograd
+from rocm_ep._compiler.selection.tiles import GemmShape, Tile, Tiling, is_sliding, is_winograd
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.polynomial import Dim, Variable
 from rocm_ep._graph.model import Array
@@ -56,6 +56,8 @@ def operands_of(primitive: Gemm, tiling: Tiling, target: Target) -> Operands:
     shape = primitive.shape
     if is_winograd(tiling):
         return Operands.TRANSFORMED
+    if is_sliding(tiling):
+        return Operands.SLIDING
     if shape.transposed:
         return Operands.TRANSPOSED
     if codes := find_codes(primitive.right, primitive.depth, shape.unit.dtype):

@@ -68,6 +68,7 @@ def select_gemm(
     has_weights = can_pack(right, contraction.batch + contraction.columns, contraction.depth)
     unit = replace(matrix_unit(criteria.target, criteria.options, tensor.dtype), unsigned_left=unsigned_left)
     codes = find_codes(right, contraction.depth, unit.dtype)
+    may_slide = tensor.dtype == FLOAT32 or criteria.target.group_atom is not None
     shape = GemmShape(
         unit,
         batch=count(contraction.batch),
@@ -78,7 +79,7 @@ def select_gemm(
         gathers=sum(variable.extent != 1 for variable in contraction.depth) > 1,
         scattered=_is_scattered(contraction),
         has_weights=has_weights,
-        slide=find_slide(contraction) if tensor.dtype == FLOAT32 and has_weights else None,
+        slide=find_slide(contraction) if has_weights and not codes and may_slide else None,
     )
     offer = contraction.convolution and offer_to_library(criteria, tensor, contraction.convolution, shape.unit)
     select = functools.partial(select_gemm, criteria, tilings_for=tilings_for)

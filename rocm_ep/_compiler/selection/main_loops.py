@@ -17,7 +17,7 @@ from rocm_ep._compiler.selection.criteria import as_staged
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE, MatrixUnit, matrix_unit
 from rocm_ep._compiler.selection.sliding import Slide
 from rocm_ep._compiler.selection.tile_rules import RULED_GEMV, broadest_rules
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted, is_winograd
+from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, Tiling, catalogue, fitted, is_sliding, is_winograd
 
 
 class Operands(enum.Enum):
@@ -30,6 +30,7 @@ class Operands(enum.Enum):
     BY_BYTES = "with 4-bit weights and a row rounded to bytes"
     TRANSPOSED = "across K"
     TRANSFORMED = "as a transformed convolution"
+    SLIDING = "as a sliding convolution"
 
 
 _BYTE_DOT = "ByteDot"
@@ -186,14 +187,17 @@ def can_serve(tiling: Tiling, unit: MatrixUnit, operands: Operands, target: Targ
         return False
     if operands is Operands.BY_BYTES:
         return isinstance(tiling, Gemv) and target.byte_atom.dot == _BYTE_DOT
-    if (operands is Operands.TRANSFORMED) != is_winograd(tiling):
+    if (operands is Operands.TRANSFORMED) != is_winograd(tiling) or (operands is Operands.SLIDING) != is_sliding(
+        tiling
+    ):
         return False
     return fitted(tiling, _least_shape(unit, operands), target) is not None
 
 
 def _least_shape(unit: MatrixUnit, operands: Operands) -> GemmShape:
-    if operands is Operands.TRANSFORMED:  # the rules want a layer of some size
-        return GemmShape(unit, 1, 64 * 64, 64, 3 * 64, transposed=False, gathers=True, slide=Slide(64, 64, 3, 1, 64))
+    if operands in (Operands.TRANSFORMED, Operands.SLIDING):  # the rules want a layer of some size
+        slide = Slide(lines=16, width=256, taps=9, dilation=1, channels=64, last_channels=64)
+        return GemmShape(unit, 1, 16 * 256, 64, 9 * 64, transposed=False, gathers=True, has_weights=True, slide=slide)
     transposed, gathers = operands is Operands.TRANSPOSED, operands is Operands.PATCHES
     return GemmShape(unit, 1, 1, 1, 1, transposed, gathers, has_weights=operands in (Operands.PLAIN, Operands.PATCHES))
 

@@ -59,7 +59,9 @@ class Moments(Skeleton):
 def can_tally(choice: TileChoice) -> bool:
     """Whether a GEMM's tile is one part, and a wave can share each few of its columns."""
     tile = choice.tiling
-    if not isinstance(tile, Tile) or tile.winograd or tile.rows != PART_UNIT or tile.layers > 1 or choice.splits != 1:
+    if not isinstance(tile, Tile) or tile.winograd or tile.slides:
+        return False
+    if tile.rows != PART_UNIT or tile.layers > 1 or choice.splits != 1:
         return False
     lanes, rest = divmod(tile.threads * TALLY_WIDTH, tile.columns)
     return rest == 0 and lanes.bit_count() == 1 and lanes <= _SMALLEST_WAVE

@@ -6,7 +6,7 @@ from rocm_ep._compiler.primitives.expression import Expression, Form
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Contraction
 from rocm_ep._compiler.symbolic.indexing import count
-from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, terms
+from rocm_ep._compiler.symbolic.polynomial import Dim, Variable, bounds, terms
 
 _FEWEST_TAPS = 3
 
@@ -20,6 +20,16 @@ class Slide:
     taps: int
     dilation: int
     channels: int  # the depth for each tap
+    last_channels: int  # the part of that which is the depth's last variable
+
+    @property
+    def reach(self) -> int:
+        return (self.taps - 1) * self.dilation
+
+    @property
+    def positions(self) -> Dim:
+        """Of all the padded lines."""
+        return self.lines * (self.width + self.reach)
 
 
 def find_slide(contraction: Contraction) -> Slide | None:
@@ -34,12 +44,12 @@ def find_slide(contraction: Contraction) -> Slide | None:
     dilation = next(scales, 1)
     if not isinstance(taps, int) or not isinstance(channels, int) or taps < _FEWEST_TAPS or dilation < 1:
         return None
-    slide = Slide(count(lines), pixel.extent, taps, dilation, channels)
+    slide = Slide(count(lines), pixel.extent, taps, dilation, channels, bounds(channel.extent)[1])
     return None if tap in by_position(contraction, slide)[0].variables else slide
 
 
 def by_position(contraction: Contraction, slide: Slide) -> tuple[Expression, Variable]:
     """The left operand in terms of the place in the padded line, and that variable."""
     pixel, tap = contraction.rows[-1], contraction.depth[-2]
-    position = Variable(slide.width + (slide.taps - 1) * slide.dilation)
+    position = Variable(slide.width + slide.reach)
     return rewrite(contraction.left, {pixel: position.dim - tap.dim * slide.dilation}), position

@@ -4,9 +4,18 @@ import math
 from dataclasses import dataclass, replace
 
 from rocm_ep._base.targets import Target
-from rocm_ep._compiler.primitives.dtypes import FLOAT32
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOAT32
 from rocm_ep._compiler.selection.matrix_unit import ATOM_SIZE
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, fitted, group_atom, group_tile, winograd_tiles
+from rocm_ep._compiler.selection.tiles import (
+    SLIDING_TILE,
+    GemmShape,
+    Gemv,
+    Tile,
+    fitted,
+    group_atom,
+    group_tile,
+    winograd_tiles,
+)
 from rocm_ep._compiler.selection.winograd import POINTS, pieces, runs_in_a_line
 from rocm_ep._compiler.symbolic.polynomial import bounds, common_divisor
 
@@ -91,11 +100,22 @@ _FEWEST_WINOGRAD_CHANNELS = 48  # times the other axes' taps: with fewer, the ep
 _FEWEST_WINOGRAD_FILTERS = 24  # which share the transform of each input
 _FEWEST_WINOGRAD_PIXELS = 150  # which share each weight, of which there are twice as many to read
 _LEAST_WINOGRAD_GAIN = 1.4
+_FEWEST_TAPS_TO_SLIDE = 7
+_SHORTEST_LINE_TO_SLIDE = 16  # times its padding, which is computed too
 # With fewer, RDNA's waves run out of registers, and a block of waves of 64 leaves SIMDs idle.
 _AMD_THREADS = 256
 
 
 def find_rules(target: Target, shape: GemmShape) -> Rules:
+    rules = _unslid_rules(target, shape)
+    if not _gains_from_sliding(target, shape):
+        return rules
+    square = _GROUPED.larger[0].tile
+    larger = (replace(rule, tile=SLIDING_TILE) if rule.tile == square else rule for rule in rules.larger)
+    return replace(rules, larger=tuple(larger))
+
+
+def _unslid_rules(target: Target, shape: GemmShape) -> Rules:
     if _gains_from_winograd(target, shape):
         large, *_, small = winograd_tiles(target)
         larger = (Rule(large, fewest=4),) if fitted(large, shape, target) == large else ()
@@ -138,6 +158,15 @@ def _gains_from_winograd(target: Target, shape: GemmShape) -> bool:
         and (not isinstance(slide.width, int) or common_divisor(shape.rows) >= _FEWEST_WINOGRAD_PIXELS)
         and width * slide.taps >= _LEAST_WINOGRAD_GAIN * runs * POINTS * pieces(slide)
     )
+
+
+def _gains_from_sliding(target: Target, shape: GemmShape) -> bool:
+    """Elsewhere it gains about 5% at most on an H100. A free width is taken to be large."""
+    if (slide := shape.slide) is None or fitted(SLIDING_TILE, shape, target) is None:
+        return False
+    is_narrow = shape.unit.dtype == FLOAT16 and bounds(shape.columns)[1] <= SLIDING_TILE.columns // 2
+    is_long = slide.taps >= _FEWEST_TAPS_TO_SLIDE
+    return (is_narrow or is_long) and bounds(slide.width)[1] >= _SHORTEST_LINE_TO_SLIDE * slide.reach
 
 
 def _for_amd(rules: Rules, target: Target) -> Rules:

@@ -18,6 +18,8 @@ _FEWEST_SLICED_ROWS = 128
 _FEWEST_SLICED_COLUMNS = 64
 _SLICE_ROWS = 64
 _NARROWEST_GROUP_TILE = 32
+_SWIZZLED_ROWS = 8
+_LONGEST_REACH = 56  # with more, only one block fits LDS
 _WINOGRAD_WAVE_SUMS = 32 * 64  # six layers of that many fill LDS in the epilogue
 
 
@@ -54,17 +56,18 @@ class Tile:
     grouped: bool = False  # it uses the target's group atom
     resident: int = 1  # blocks that must fit in a compute unit's registers
     winograd: bool = False  # its rows are runs of pixels, and it has a layer for each point
+    slides: bool = False  # its rows are positions in padded lines, and one copy of them serves each tap
 
     @property
     def name(self) -> str:
         sizes = f"{self.rows}x{self.columns}x{self.chunks}"
-        kind = "group" if self.grouped else "winograd" if self.winograd else "tile"
+        kind = "sliding" if self.slides else "group" if self.grouped else "winograd" if self.winograd else "tile"
         return f"{kind}-{sizes}-s{self.stages}-l{self.layers}-t{self.threads}"
 
     @property
     def may_split(self) -> bool:
         largest = _WINOGRAD_WAVE_SUMS if self.winograd else _LARGEST_SPLIT_TILE * (4 if self.grouped else 1)
-        return self.rows * self.columns <= largest
+        return self.rows * self.columns <= largest and not self.slides
 
     @property
     def outputs(self) -> int:
@@ -74,6 +77,8 @@ class Tile:
         """The GEMM that its main loop runs. With one stage, the next step can only wait in registers."""
         if self.stages == 1 and not shape.unit.is_staged:
             shape = replace(shape, unit=replace(shape.unit, transport=Transport.STAGED))
+        if self.slides and shape.slide is not None:
+            return replace(shape, rows=shape.slide.positions)
         if not self.winograd or (slide := shape.slide) is None:
             return shape
         step = self.chunks * shape.unit.chunk
@@ -105,14 +110,17 @@ class Tile:
         unit, depth = self.seen(shape).unit, self.chunks * shape.unit.chunk
         across_k, points = self.seen(shape).transposed, POINTS if self.winograd else 1
         right = (depth, self.columns) if across_k else (self.columns, depth)
-        stage = points * unit.gemm_tile_bytes(self.rows, depth // points)
-        stage += unit.gemm_tile_bytes(*right, across_k=across_k)
+        reach = shape.slide.reach if self.slides and shape.slide else 0
+        left = points * unit.gemm_tile_bytes(self.rows + reach + -reach % _SWIZZLED_ROWS, depth // points)
+        tiles = (2 if self.slides else self.stages) * left + self.stages * unit.gemm_tile_bytes(
+            *right, across_k=across_k
+        )
         if self.winograd:
             slices = self.waves(unit.wave_size)[0]
         else:
             is_large = self.rows >= _FEWEST_SLICED_ROWS and self.columns >= _FEWEST_SLICED_COLUMNS
             slices = self.rows // _SLICE_ROWS if unit.is_staged and is_large else 1
-        return max(self.stages * stage, self.layers * sums_bytes(self.rows // slices, self.columns))
+        return max(tiles, self.layers * sums_bytes(self.rows // slices, self.columns))
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,10 @@ Tiling = Tile | Gemv
 
 def is_winograd(tiling: Tiling) -> bool:
     return isinstance(tiling, Tile) and tiling.winograd
+
+
+def is_sliding(tiling: Tiling) -> bool:
+    return isinstance(tiling, Tile) and tiling.slides
 
 
 def group_tile(rows: int, columns: int, *, stages: int, resident: int = 1) -> Tile:
@@ -166,6 +178,7 @@ _GROUP_TILES = (
     group_tile(64, 64, stages=7),
     group_tile(64, 32, stages=8),
 )
+SLIDING_TILE = replace(group_tile(128, 128, stages=4, resident=2), slides=True)
 _DIRECT_TILES = (
     Tile(128, 128, chunks=8, stages=3, threads=128),
     Tile(128, 64, chunks=8, stages=3),
@@ -223,7 +236,7 @@ def catalogue(target: Target) -> tuple[Tiling, ...]:
     tiles = _DIRECT_TILES if target.async_copy else _STAGED_TILES
     outer = _OUTER_TILES if target.float_atom.outer_products else ()
     winograd = winograd_tiles(target)
-    return *tiles, *(_GROUP_TILES if target.group_atom else ()), *outer, *winograd, *_GEMVS
+    return *tiles, *((*_GROUP_TILES, SLIDING_TILE) if target.group_atom else ()), *outer, *winograd, *_GEMVS
 
 
 def fitted(tiling: Tiling, shape: GemmShape, target: Target) -> Tiling | None:
@@ -236,6 +249,8 @@ def fitted(tiling: Tiling, shape: GemmShape, target: Target) -> Tiling | None:
         return None
     if tiling.winograd:
         return _fitted_winograd(tiling, shape, target)
+    if tiling.slides:
+        return _fitted_sliding(tiling, shape, target)
     tile = _shortened(_narrowed(tiling, shape.columns), shape)
     while tile.lds_bytes(shape) > target.lds_bytes:
         if tile.stages <= 2:
@@ -249,6 +264,16 @@ def _fitted_winograd(tile: Tile, shape: GemmShape, target: Target) -> Tile | Non
     if shape.slide is None or (shape.unit.dtype, shape.unit.atom) != (FLOAT32, target.float_atom):
         return None
     return tile if _narrowed(tile, shape.columns) == tile else winograd_tiles(target)[-1]
+
+
+def _fitted_sliding(tile: Tile, shape: GemmShape, target: Target) -> Tile | None:
+    slide = shape.slide
+    if slide is None or slide.reach > _LONGEST_REACH or slide.last_channels % (tile.chunks * shape.unit.chunk):
+        return None
+    tile = _narrowed(tile, shape.columns)
+    # TF32 needs the registers for its left operand.
+    has_room = shape.unit.dtype == FLOAT16 and (tile.resident + 1) * tile.lds_bytes(shape) <= target.lds_bytes
+    return replace(tile, resident=tile.resident + has_room)
 
 
 def _narrowed(tile: Tile, columns: Dim) -> Tile:

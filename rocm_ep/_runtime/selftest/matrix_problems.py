@@ -14,7 +14,7 @@ SPLITS = 3
 _GEMV_ROWS, _GEMV_COLUMNS = 3, 24
 _GEMV_CHUNKS = 304  # more than a block has threads
 _WINDOW = 3
-_IMAGE_WIDTH = 3
+_IMAGE_WIDTH, _SLIDING_WIDTH = 3, 21
 _BLOCK = 32  # weights that share a scale
 _FEWEST_QUERIES, _KEYS = 70, 150
 _DECODED_KEYS, _DECODED_HEAD = 300, 56  # for three blocks, and seven of eight lanes
@@ -24,6 +24,10 @@ def gemm(graph: SolvedGraph, loop: GemmLoop, target: Target) -> None:
     rows, columns, depth = _sizes(loop, target)
     if loop.operands is Operands.PATCHES:
         _convolution(graph, loop, (-(-rows // _IMAGE_WIDTH), _IMAGE_WIDTH), columns, depth)
+    elif loop.operands is Operands.SLIDING:  # each tap has two steps
+        _convolution(
+            graph, loop, (-(-rows // _SLIDING_WIDTH), _SLIDING_WIDTH), columns, _WINDOW**2 * 16 * loop.unit.chunk
+        )
     elif loop.operands is Operands.TRANSFORMED:  # a line has two runs, of which one overhangs
         _convolution(graph, loop, (-(-rows // 2), 2 * OUTPUTS - 1), columns, depth * TAPS // POINTS)
     elif isinstance(loop.tiling, Gemv) and loop.unit.dtype.kind == "f":
@@ -75,7 +79,7 @@ def _sizes(loop: GemmLoop, target: Target) -> tuple[int, int, int]:
     rows, width, depth = tile.rows + 9, tile.columns, (steps * tile.chunks - 1) * chunk
     is_transposed = loop.operands is Operands.TRANSPOSED
     while (
-        not tile.winograd
+        not (tile.winograd or tile.slides)
         and width > 8
         and not fitted(
             tile, GemmShape(loop.unit, 1, rows, 2 * width - 8, depth, is_transposed, False, has_weights=True), target

@@ -134,7 +134,11 @@ def probe_for(loop: MainLoop, target: Target) -> Probe:
 def _gemm_family(loop: GemmLoop) -> str:
     if loop.unit.dtype == INT8:
         return "integer product"
-    family = "convolution" if loop.operands in (Operands.PATCHES, Operands.TRANSFORMED) else "matrix product"
+    family = (
+        "convolution"
+        if loop.operands in (Operands.PATCHES, Operands.TRANSFORMED, Operands.SLIDING)
+        else "matrix product"
+    )
     return ("GEMV" if isinstance(loop.tiling, Gemv) else family) + ", float16" * (loop.unit.dtype == FLOAT16)
 
 

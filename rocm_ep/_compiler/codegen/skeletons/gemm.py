@@ -28,8 +28,9 @@ from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings
 from rocm_ep._compiler.selection.main_loops import GemmLoop
 from rocm_ep._compiler.selection.moments import TALLY_WIDTH, can_tally
+from rocm_ep._compiler.selection.sliding import Slide
 from rocm_ep._compiler.selection.tile_choice import TileChoice
-from rocm_ep._compiler.selection.tiles import GemmShape, Gemv, Tile, group_atom, is_winograd
+from rocm_ep._compiler.selection.tiles import SLIDING_TILE, GemmShape, Gemv, Tile, group_atom, is_sliding, is_winograd
 from rocm_ep._compiler.selection.winograd import POINTS, transformed
 from rocm_ep._compiler.symbolic import operations as dims
 from rocm_ep._compiler.symbolic.indexing import bind_flat, count
@@ -81,8 +82,18 @@ def _direct_problem(environment: Environment, group: Group, primitive: Gemm, wid
         fetch_across_depth(problem, primitive.right, batch, primitive.columns, primitive.depth, dtype)
     else:
         fetch_columns(problem, primitive, "b", primitive.right, _FEWEST_CHUNKS)
+    if (slide := primitive.shape.slide) and any(is_sliding(choice.tiling) for choice, _ in primitive.tilings):
+        _add_lines(problem, slide, primitive.shape.unit.chunk)
     _add_store(problem, group, primitive, width)
     return problem
+
+
+def _add_lines(problem: ProblemWriter, slide: Slide, chunk: int) -> None:
+    problem.size("width", slide.width)
+    problem.size("positions", slide.positions)
+    problem.size("bands", slide.last_channels // (SLIDING_TILE.chunks * chunk))
+    position = Variable(slide.positions)
+    problem.index("line", {position: "position"}, dims.floor_div(position.dim, slide.width + slide.reach))
 
 
 def _winograd_problem(environment: Environment, group: Group, primitive: Gemm, tile: Tile, width: int) -> ProblemWriter:
@@ -164,6 +175,8 @@ def _tiled(
         int(splits != 1 or always_splits),
     )
     form = ("Direct", "true") if tallies else ("Winograd",) * tile.winograd
+    if tile.slides and shape.slide:
+        form = (f"Sliding<{shape.slide.taps}, {shape.slide.dilation}>",)
     arguments = (multiplier, unit.transport.value, *map(str, sizes), *form)
     return problem.launch(
         f"Gemm<Problem, {', '.join(arguments)}>",
@@ -172,5 +185,6 @@ def _tiled(
         blocks=tile.count(shape) * splits,
         lds_bytes=tile.lds_bytes(shape),
         resident=tile.resident,
+        header="sliding.cuh" if tile.slides else None,
         awaits_itself=True,
     )
