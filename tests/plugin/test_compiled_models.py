@@ -1,6 +1,7 @@
 """EPContext models, written by `rocm-ep compile` or by ONNX Runtime, and loaded with and without a compiler."""
 
 import contextlib
+import ctypes
 
 import numpy as np
 import onnx
@@ -27,11 +28,12 @@ ORDERED = "g (float[n, 3] x, float[3] b) => (float[n, 3] y, float[3] z) { z = Ne
 @contextlib.contextmanager
 def no_compiler():
     """As in a process with no Python."""
-    library._load().rocm_ep_attach_compiler(None)
+    plugin = ctypes.CDLL(library.get_library_path())
+    plugin.rocm_ep_attach_compiler(None)
     try:
         yield
     finally:
-        library._load().rocm_ep_attach_compiler(library._answer)
+        plugin.rocm_ep_attach_compiler(library._answer)
 
 
 @pytest.fixture
