@@ -77,7 +77,7 @@ def test_a_numpy_array_over_managed_memory_is_used_in_place(framework):
         assert_same(session.run(None, {"x": array, "b": B}), [Y])
         return session.get_stats()["arena_bytes"]
 
-    assert arena_for("managed") + X.nbytes <= min(arena_for("host"), arena_for("pinned"))
+    assert arena_for("managed") < X.nbytes + Y.nbytes <= min(arena_for("host"), arena_for("pinned"))
 
 
 @pytest.mark.parametrize("kind", KINDS)
