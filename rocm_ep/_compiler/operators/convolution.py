@@ -10,7 +10,7 @@ from rocm_ep._compiler.operators.windows import Window, known_auto_pad, position
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import compute, is_constant, static_shape, stored
 from rocm_ep._compiler.primitives.contract import MATRIX_TYPES, contract
-from rocm_ep._compiler.primitives.dtypes import FLOATS
+from rocm_ep._compiler.primitives.dtypes import FLOAT16, FLOATS
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Contraction, Convolution, DepthwiseConvolution, Loop, Tensor
@@ -22,6 +22,7 @@ _FEWEST_CHANNELS_WORTH_A_COPY = 8
 _FEWEST_READS_WORTH_PADDING = 8  # of each pixel
 _VECTOR_BYTES = 16
 _LARGEST_DEPTHWISE_GROUP = 8  # of filters, and of channels: so few would leave most of a GEMM's tile empty
+_LARGEST_GROUP_OF_HALVES = 4  # for which a matrix unit can afford more waste
 # A GEMM would gather a single channel element by element.
 _MOST_TAPS_OF_ONE_CHANNEL, _MOST_FILTERS_OF_ONE_CHANNEL = 32, 64
 
@@ -98,7 +99,8 @@ def _has_small_groups(w: Tensor, groups: int) -> bool:
         return False
     filters, channels, *window = shape
     if groups > 1:
-        return channels == 1 or max(filters // groups, channels) <= _LARGEST_DEPTHWISE_GROUP
+        largest = _LARGEST_GROUP_OF_HALVES if w.dtype == FLOAT16 else _LARGEST_DEPTHWISE_GROUP
+        return channels == 1 or max(filters // groups, channels) <= largest
     is_shallow = math.prod(window) <= _MOST_TAPS_OF_ONE_CHANNEL and filters <= _MOST_FILTERS_OF_ONE_CHANNEL
     return channels == 1 and (is_shallow or filters <= _LARGEST_DEPTHWISE_GROUP)
 

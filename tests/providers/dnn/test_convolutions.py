@@ -76,7 +76,7 @@ def test_it_matches_the_cpu_on_each_kind_of_convolution(dnn_device, dtype):
         {"kernel_shape": [1, 1]},
         {"pads": [0, 0, 1, 1]},  # uneven, which no library can do
     )
-    proto, feeds = network(dtype, layers, (16, 9, 12))
+    proto, feeds = network(dtype, layers, (24, 9, 12))
     choose_the_library(proto, feeds, dnn_device)
     session = gpu_session(proto, dnn_device)
     assert library_calls(session, proto, feeds) == 4
@@ -115,7 +115,7 @@ def test_it_matches_our_kernels_on_the_zoos_convolutions(dnn_device, zoo_folder,
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("channels", [1, 8], ids=["input channels first", "input channels last"])
+@pytest.mark.parametrize("channels", [2, 8], ids=["input channels first", "input channels last"])
 @pytest.mark.parametrize(("arch", "layout"), [("gfx942", "NHWC"), ("gfx1201", "NCHW")])
 def test_it_gets_the_layout_of_the_cards_fast_solvers(emulated, monkeypatch, arch, layout, channels):
     monkeypatch.setenv("ROCM_EP_EMULATE", arch)
