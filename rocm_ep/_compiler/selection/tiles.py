@@ -252,8 +252,9 @@ def fitted(tiling: Tiling, shape: GemmShape, target: Target) -> Tiling | None:
     if tiling.slides:
         return _fitted_sliding(tiling, shape, target)
     tile = _shortened(_narrowed(tiling, shape.columns), shape)
+    fewest_stages = 1 if shape.unit.atom.outer_products and shape.unit.is_staged else 2  # its turned tiles are larger
     while tile.lds_bytes(shape) > target.lds_bytes:
-        if tile.stages <= 2:
+        if tile.stages <= fewest_stages:
             return None
         tile = replace(tile, stages=tile.stages - 1)
     return tile
