@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from rocm_ep._compiler.codegen.body import Body, Finish, Places, Start, plan_loads
-from rocm_ep._compiler.codegen.launch import Environment, Launch
+from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch
 from rocm_ep._compiler.codegen.parameters import Parameters
 from rocm_ep._compiler.primitives import functions, scalar
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, DType, compute_type
 from rocm_ep._compiler.primitives.expression import Expression, Form, loads, walk
 from rocm_ep._compiler.primitives.rewrite import rewrite
+from rocm_ep._compiler.primitives.tensor import Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Store
 from rocm_ep._compiler.selection.main_loops import MainLoop
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES
@@ -99,6 +100,13 @@ class ProblemWriter:
             self.constant(name, dim)
         else:
             self.size(name, dim)
+
+    def splitting(self, splits: Dim, room: Dim, dtype: DType) -> None:
+        """The parameters of blocks that share a sum: how many do, `room` for their parts, and their counters."""
+        partial = Tensor((room,), dtype, Provided(), (0,))
+        self.parameters.add("u32", splits, "splits")
+        self.parameters.add(f"{C_NAMES[dtype]}*", 0 if room == 0 else partial, "partial", exclusive=False)
+        self.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
 
     def type_alias(self, name: str, dtype: DType) -> None:
         self._members.append(f"using {name} = {C_NAMES[dtype]};")

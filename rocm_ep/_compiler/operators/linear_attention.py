@@ -12,7 +12,7 @@ from rocm_ep._compiler.primitives.build import compute, reshaped, transposed
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, HALVES, DType
 from rocm_ep._compiler.primitives.expression import Expression
 from rocm_ep._compiler.primitives.linear_recurrence import DEEPEST_STATE, LinearRecurrence
-from rocm_ep._compiler.primitives.reduce import reduce
+from rocm_ep._compiler.primitives.reduce import gain_for, reduce
 from rocm_ep._compiler.primitives.rewrite import read
 from rocm_ep._compiler.primitives.tensor import Reducer, Tensor
 from rocm_ep._compiler.symbolic import operations as dims
@@ -99,9 +99,7 @@ def widened(x: Tensor, function: Callable[[Index, Expression], Expression]) -> T
 
 def _inverse_length(x: Tensor) -> Tensor:
     squares = reduce(Reducer.SUM, x.shape[:3], x.shape[3:], lambda i, j: square(read(x, (*i, *j))))
-    return widened(
-        squares, lambda i, total: scalar.divide(1, scalar.call(functions.SQRT, scalar.add(total, _L2_EPSILON)))
-    )
+    return widened(squares, lambda i, total: gain_for(total, _L2_EPSILON))
 
 
 def gates_for(

@@ -9,12 +9,11 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from rocm_ep._compiler.primitives import scalar
-from rocm_ep._compiler.primitives.dataflow import Readback
 from rocm_ep._compiler.primitives.dtypes import FLOAT32, INT8
 from rocm_ep._compiler.primitives.expression import Expression, Form, loads
 from rocm_ep._compiler.primitives.rewrite import rewrite
 from rocm_ep._compiler.primitives.tensor import Normalization, Normalizer, Tensor
-from rocm_ep._compiler.schedule.steps import Control, Group, Step
+from rocm_ep._compiler.schedule.steps import Group, Step, reads_of
 from rocm_ep._compiler.selection.codes import find_codes
 from rocm_ep._compiler.selection.gemm import Gemm
 from rocm_ep._compiler.selection.gemv import LONGEST_SEGMENT
@@ -29,10 +28,8 @@ def fuse_into_gemvs(steps: Sequence[Step], results: Container[Tensor]) -> tuple[
         return tuple(steps)
     readers: defaultdict[Tensor, set[int]] = defaultdict(set)
     for place, step in enumerate(steps):
-        for tensor in step.reads if isinstance(step, Group | Control) else ():
+        for tensor in reads_of(step):
             readers[tensor].add(place)
-        if isinstance(step, Readback):
-            readers[step.tensor].add(place)
 
     def gemvs_after(group: Group) -> list[int]:
         """The readers of its one result, if all may be GEMVs."""

@@ -25,7 +25,7 @@ def narrowed_operands(region: Region, steps: Sequence[Step]) -> dict[Tensor, DTy
     readers.exact.update(region.results)
     readers.exact.update(tensor for step in steps if isinstance(step, Control) for tensor in step.reads)
     narrowed: dict[Tensor, DType] = {}
-    readers.exact.update((*region.results, *(step.tensor for step in steps if isinstance(step, Readback))))
+    readers.exact.update(step.tensor for step in steps if isinstance(step, Readback))
     for group in reversed([step for step in steps if isinstance(step, Group)]):
         for tensor in (store.tensor for store in group.stores):
             if tensor.dtype == FLOAT32 and takes_a_kernel(tensor, region.first_serial) and readers.allow(tensor):

@@ -6,6 +6,7 @@ from rocm_ep._compiler.primitives.tensor import Loop
 from rocm_ep._compiler.selection.criteria import Criteria
 from rocm_ep._compiler.selection.matrix_unit import CHUNK_BYTES, SUM_BYTES, MatrixUnit
 from rocm_ep._compiler.symbolic import operations as dims
+from rocm_ep._compiler.symbolic.choosing import power_of_two_at_least
 from rocm_ep._compiler.symbolic.indexing import count, extents
 from rocm_ep._compiler.symbolic.polynomial import Dim, bounds, common_divisor, terms
 from rocm_ep._plan.program import COUNTER_COUNT
@@ -65,7 +66,7 @@ def choose_decoding(
         return None
     sharing = common_divisor(total)  # the query heads of one key head, unless the number of tokens is fixed too
     rows = -(-sharing // -(-sharing // _MOST_ROWS))
-    lanes = 1 << ((head - 1) // _LANE_FEATURES).bit_length()
+    lanes = power_of_two_at_least(-(-head // _LANE_FEATURES))
     block = DecodingBlock(rows, lanes, features=-(-head // (lanes * unit.chunk)) * unit.chunk)
 
     readings, units = dims.ceil_div(total, rows), criteria.units_to_fill

@@ -36,7 +36,6 @@ from rocm_ep._toolchain.source import KernelSource
 _ROUNDED_TOLERANCE = 0.02
 _FLOAT32_TOLERANCE = 5e-4
 _ANY_PROBLEM_FILLS, _NO_PROBLEM_FILLS = Pinned(units_to_fill=0), Pinned(units_to_fill=1 << 16)
-_EXACT_FLOAT32 = CompileOptions(use_tf32=False)
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Probe:
 COMPOSITES = (
     Probe("Erf, Exp, Tanh, Gather and Mod", "elementwise", problems.functions_and_indices),
     Probe("reduction in two stages", "reduction", problems.split_reduction),
-    Probe("moments in an epilogue", "normalisation", problems.tallied_moments, _ANY_PROBLEM_FILLS, _EXACT_FLOAT32),
+    Probe("moments in an epilogue", "normalisation", problems.tallied_moments, _ANY_PROBLEM_FILLS),
     Probe("scan in two stages", "scan, compaction", partial(problems.scan, rows=2, length=17000)),
     Probe("TopK", "sorting", partial(problems.sorting, length=2500, keep=20)),
     Probe("RandomUniformLike", "random numbers", problems.random_numbers, tolerance=1e-2),  # 11 standard deviations

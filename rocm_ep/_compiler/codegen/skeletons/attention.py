@@ -1,12 +1,11 @@
 """Fused attention."""
 
-from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch, generates
+from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives.dtypes import C_NAMES, FLOAT32
 from rocm_ep._compiler.primitives.rewrite import rewrite
-from rocm_ep._compiler.primitives.tensor import Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.attention import Attention
 from rocm_ep._compiler.selection.decoding import THREADS, Decoding
@@ -95,10 +94,7 @@ def _decoding(environment: Environment, group: Group, primitive: Attention, deco
     )
     blocks = dims.select(decoding.condition, decoding.sets * decoding.splits, 0)
     room = dims.select(dims.less(1, decoding.splits), blocks * block.sums, 0)
-    partial = Tensor((room,), FLOAT32, Provided(), (0,))
-    problem.parameters.add("u32", decoding.splits, "splits")
-    problem.parameters.add("float*", 0 if room == 0 else partial, "partial", exclusive=False)
-    problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
+    problem.splitting(decoding.splits, room, FLOAT32)
     return problem.launch(
         f"Decoding<Problem, {C_NAMES[dtype]}, {THREADS}, {block.rows}, {block.lanes}, {block.depth}>",
         DecodingLoop(dtype),

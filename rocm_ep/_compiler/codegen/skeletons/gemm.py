@@ -12,7 +12,7 @@ from rocm_ep._compiler.codegen.gemm_operands import (
     new_problem,
     operands_of,
 )
-from rocm_ep._compiler.codegen.launch import Counters, Environment, Launch, generates
+from rocm_ep._compiler.codegen.launch import Environment, Launch, generates
 from rocm_ep._compiler.codegen.loops import Flat
 from rocm_ep._compiler.codegen.packing import packed
 from rocm_ep._compiler.codegen.problem import ProblemWriter, store_width
@@ -21,9 +21,7 @@ from rocm_ep._compiler.codegen.skeletons.library_convolution import with_library
 from rocm_ep._compiler.codegen.vectors import widest
 from rocm_ep._compiler.primitives import scalar
 from rocm_ep._compiler.primitives.build import is_foldable
-from rocm_ep._compiler.primitives.dtypes import C_NAMES
 from rocm_ep._compiler.primitives.rewrite import masked
-from rocm_ep._compiler.primitives.tensor import Provided, Tensor
 from rocm_ep._compiler.schedule.steps import Group
 from rocm_ep._compiler.selection.gemm import Gemm, Tilings
 from rocm_ep._compiler.selection.main_loops import GemmLoop
@@ -148,10 +146,7 @@ def _add_splitting(problem: ProblemWriter, shape: GemmShape, choices: Tilings) -
             splits = dims.select(chosen, choice.splits, splits)
             is_split = dims.all_of([chosen, dims.less(1, choice.splits)])
             room = dims.select(is_split, tile.count(shape) * choice.splits * tile.outputs, room)
-    partial = Tensor((room,), shape.unit.sum_type, Provided(), (0,))
-    problem.parameters.add("u32", splits, "splits")
-    problem.parameters.add(f"{C_NAMES[partial.dtype]}*", 0 if room == 0 else partial, "partial", exclusive=False)
-    problem.parameters.add("u32*", 0 if room == 0 else Counters(), "arrivals", exclusive=False)
+    problem.splitting(splits, room, shape.unit.sum_type)
 
 
 def _tiled(

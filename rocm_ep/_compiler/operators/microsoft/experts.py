@@ -157,7 +157,7 @@ def mixture_of_experts(
     are_few = dims.at_least(_MOST_VISITS_BY_TOKEN * experts, tokens * k)
     length = dims.select(dims.less(tokens * k, _FEWEST_VISITS_FOR_LONG_ROWS * experts), _SHORT_ROW, _LONG_ROW)
     sides = (lambda _: [mixed(by_token(routing))], lambda _: [mixed(by_expert(routing, length))])
-    (y,) = sides[1 - are_few](ctx) if isinstance(are_few, int) else branch(ctx, are_few, sides)
+    (y,) = branch(ctx, are_few, sides)
     return reshaped(y, x.shape)
 
 
