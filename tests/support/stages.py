@@ -31,3 +31,8 @@ def kinds(dataflow):
 
 def selected(model, target="gfx1100"):
     return kinds(draft(model, target).variants[0].selection.dataflow)
+
+
+def scheduled(model):
+    """The name of each group's primitive, in order."""
+    return [type(group.primitive).__name__ for group in draft(model).variants[0].schedule.groups()]

@@ -4,10 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from rocm_ep._base.targets import find_target
-from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._compiler.pipeline import draft_plan
-from rocm_ep._graph.load import load_model
 from rocm_ep._toolchain.build import build_kernels
 from rocm_ep._tools.kernel_report.disassembly import disassemble
 from rocm_ep._tools.kernel_report.instructions import global_loads
@@ -15,6 +11,7 @@ from rocm_ep._tools.kernel_report.loops import outer_loops
 from rocm_ep._tools.kernel_report.report import report_on_kernels
 from tests.support.compilers import require_target
 from tests.support.operators import Builder, in_float32, known, noise
+from tests.support.stages import draft
 
 MICROSOFT = "com.microsoft"
 full = pytest.mark.full
@@ -41,11 +38,6 @@ def quantized_product(model, x, depth, columns, dtype, *, bits=4, block=32, zero
     inputs = (packed(codes, bits).reshape(columns, blocks, -1), scales, *([] if stored is None else [stored]))
     sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
     return model.MatMulNBits(x, *inputs, domain=MICROSOFT, **sizes, **attributes), weights[:, :depth].T
-
-
-def drafted(model, *outputs, target="gfx1100"):
-    graph = load_model(model.proto(*outputs).SerializeToString()).graph
-    return draft_plan(graph, find_target(target), CompileOptions(), complete=False)
 
 
 @pytest.mark.parametrize(
@@ -118,8 +110,8 @@ def test_dequantized_blocks_stay_packed(code):
     model = Builder()
     codes, zero_points = (abs(noise(rows, 64, dtype=np.int8)).astype(code) for rows in (256, 8))
     weights = model.DequantizeLinear(codes, noise(8, 64, dtype=np.float16), zero_points, axis=0, block_size=32)
-    draft = drafted(model, model.MatMul(model.input(noise(1, 256, dtype=np.float16), free=[0]), weights))
-    held = {id(array): array.nbytes for array in draft.tables.weights.arrays}
+    drafted = draft(model.proto(model.MatMul(model.input(noise(1, 256, dtype=np.float16), free=[0]), weights)))
+    held = {id(array): array.nbytes for array in drafted.tables.weights.arrays}
     assert sum(held.values()) == codes.size * ml_dtypes.iinfo(code).bits // 8 + 3 * zero_points.size
 
 
@@ -161,7 +153,7 @@ def decoder_layer(model, stream, dtype, *, quantized, centred=False):
 def test_a_token_takes_four_products_and_no_norm(quantized):
     model = Builder()
     y = decoder_layer(model, model.input(noise(1, 64, dtype=np.float16)), np.float16, quantized=quantized)
-    launched = [source.symbol.partition("_")[0] for source in drafted(model, y).sources]
+    launched = [source.symbol.partition("_")[0] for source in draft(model.proto(y)).sources]
     assert sorted(launched) == ["gemv"] * 4 + ["pointwise"]
 
 
@@ -178,7 +170,7 @@ def test_tiles_and_gemvs_share_their_packed_weights():
     model = Builder()
     x = model.input(noise(1, 64), free=[0])
     y = model.Mul(*(model.MatMul(x, noise(64, 32, seed=seed)) for seed in range(2)))
-    assert len(drafted(model, y).tables.weights.arrays) == 2
+    assert len(draft(model.proto(y)).tables.weights.arrays) == 2
 
 
 @full
@@ -204,7 +196,7 @@ def test_quantized_siblings_are_merged_where_they_have_one_form(device):
         outputs.append(model.Reshape(y if seed else model.Add(y, bias), [2, -1, 4]))
         expected.append((x @ weights + bias).astype(np.float32).reshape(2, -1, 4))
     model.check(device, *outputs, reference=known(*expected))
-    assert [node.attributes["N"] for node in drafted(model, *outputs).graph.nodes if node.domain] == [24, 8]
+    assert [node.attributes["N"] for node in draft(model.proto(*outputs)).graph.nodes if node.domain] == [24, 8]
 
 
 @full
@@ -218,7 +210,7 @@ def test_the_widest_gemvs_do_not_spill(arch):
         outputs.append(
             model.Mul(*(model.MatMulNBits(x, np.full((2048, 256, 16), i, np.uint8), *tables, **sizes) for i in (0, 1)))
         )
-    rows = report_on_kernels(list(drafted(model, *outputs, target=arch).tables.kernels), require_target(arch))
+    rows = report_on_kernels(list(draft(model.proto(*outputs), arch).tables.kernels), require_target(arch))
     assert [(row.skeleton[:4], row.vector_spills, row.scratch_bytes) for row in rows] == [("Gemv", 0, 0)] * 3
 
 
@@ -248,7 +240,7 @@ def test_hiprtcs_4_bit_gemv_takes_two_instructions_a_weight(arch, has_zero_point
     weights += [np.zeros((8192, 128), np.uint8)] * has_zero_points
     x = model.input(noise(1, 8192, dtype=np.float16))
     y = model.MatMulNBits(x, *weights, K=8192, N=8192, block_size=32, domain=MICROSOFT)
-    (source,) = drafted(model, y, target=arch).sources
+    (source,) = draft(model.proto(y), arch).sources
     listing = disassemble(build_kernels([source], target).images[0])[source.symbol]
     step = [listing[position] for position in max(outer_loops(listing), key=len)]
     multiplied = 2 * sum(line.count("dot2") for line in step)

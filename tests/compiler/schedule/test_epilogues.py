@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 
 from tests.support.operators import Builder, in_float32, noise
-from tests.support.stages import draft
+from tests.support.stages import scheduled
 
 END = 2**63 - 1
-
-
-def kernels(model, *outputs):
-    return [type(group.primitive).__name__ for group in draft(model.proto(*outputs)).variants[0].schedule.groups()]
 
 
 def image(model):
@@ -35,7 +31,7 @@ def test_a_transposed_convolution_crops_as_it_stores(device, filters, attributes
     bias = noise(filters * attributes.get("group", 1))
     y = model.ConvTranspose(image(model), noise(8, filters, 4, 4), bias, **attributes)
     outputs = y, model.LeakyRelu(y)
-    assert kernels(model, *outputs) == ["Gemm"]
+    assert scheduled(model.proto(*outputs)) == ["Gemm"]
     model.check(device, *outputs, also=[[noise(1, 1, 1, 8)], [noise(1, 19, 2, 8)]], use_tf32=0)
 
 
@@ -47,7 +43,7 @@ def test_shifted_windows_are_put_back_by_their_producer(device, kept):
     whole = model.Reshape(model.Transpose(windows, perm=[0, 2, 1, 3, 4]), [6, 6, 8])
     back = model.Slice(rolled(model, rolled(model, whole, -1, 0), 2, 1), [0, 0], [kept, kept])
     y = model.Add(back, model.input(noise(kept, kept, 8)))
-    assert kernels(model, y) == ["Gemm"]
+    assert scheduled(model.proto(y)) == ["Gemm"]
     model.check(device, y, use_tf32=0)
 
 
@@ -65,9 +61,9 @@ def test_a_producer_waits_for_a_bias_that_is_computed_after_it(device):
     x = image(model)
     convolved = model.Conv(x, noise(8, 8, 1, 1))
     y = model.Add(convolved, model.Softmax(model.input(noise(1, 8, 1, 1)), axis=1))
-    assert kernels(model, y) == ["Normalization", "Gemm"]
+    assert scheduled(model.proto(y)) == ["Normalization", "Gemm"]
     model.check(device, y, use_tf32=0)
-    assert kernels(model, model.Mul(convolved, model.ReduceMax(convolved, [1]))) == ["Gemm", "Reduction", "Map"]
+    assert scheduled(model.proto(model.Mul(convolved, model.ReduceMax(convolved, [1])))) == ["Gemm", "Reduction", "Map"]
 
 
 def gated(model, x, dtype, split=(24, 24)):
@@ -81,7 +77,7 @@ def test_a_gate_is_its_products_epilogue(device, dtype):
     model = Builder()
     _, value, gate = gated(model, model.input(noise(37, 16, dtype=dtype), free=[0]), dtype)
     y = model.Mul(value, model.Gelu(gate))
-    assert kernels(model, y) == ["Gemm"]
+    assert scheduled(model.proto(y)) == ["Gemm"]
     model.check(device, y, also=[[noise(rows, 16, dtype=dtype)] for rows in (1, 3)], reference=in_float32, use_tf32=0)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.microsoft import MicrosoftBuilder
 from tests.support.operators import Builder, in_float32, noise
-from tests.support.stages import draft, texts
+from tests.support.stages import draft, scheduled, texts
 
 
 def decoding_kernels(proto):
@@ -94,7 +94,7 @@ def test_a_layers_rotation_and_cache_writes_share_a_launch():
     packed, *cache = map(model.input, cached_step(1, [9], 4, 64, np.float32))
     given = packed, None, None, *cache, np.cos(angles), np.sin(angles)
     outputs = model.contrib("GroupQueryAttention", *given, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
-    assert kernels(model.proto(*outputs)) == ["Bundle", "Attention"]
+    assert scheduled(model.proto(*outputs)) == ["Bundle", "Attention"]
     assert "Fetched_value = Source<" in decoding_kernels(model.proto(*outputs))[0]
 
 
@@ -109,7 +109,7 @@ def test_a_growing_cache_is_written_once_and_read_from_its_output(device, option
     k, v = model.Concat(past_k, model.Neg(k), axis=2), model.Concat(past_v, v, axis=2)
     y = model.MatMul(model.Softmax(model.MatMul(q, model.Transpose(k, perm=[0, 1, 3, 2]))), v)
     proto = model.proto(y, k, v)
-    assert kernels(proto) == ["Bundle", "Attention"]
+    assert scheduled(proto) == ["Bundle", "Attention"]
     assert texts(proto)["4-schedule.txt"].count("writes:") == 3
     session = model.check(device, y, k, v, also=[step(0)], **options)
     np.testing.assert_array_equal(session.run([v], model.feeds)[0][:, :, :5], model.feeds[past_v])
@@ -121,8 +121,4 @@ def test_work_that_needs_a_cache_as_it_was_stays_before_its_update():
     q = model.Neg(model.Slice(cache, [0], [1], [2]))
     present = model.TensorScatter(cache, new, start)
     proto = model.proto(model.Attention(q, present, present), present)
-    assert kernels(proto) == ["Map", "Update", "Attention"]
-
-
-def kernels(proto):
-    return [type(group.primitive).__name__ for group in draft(proto).variants[0].schedule.groups()]
+    assert scheduled(proto) == ["Map", "Update", "Attention"]

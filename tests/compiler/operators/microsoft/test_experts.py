@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
 
-from rocm_ep._base.targets import find_target
-from rocm_ep._compiler.options import CompileOptions
-from rocm_ep._compiler.pipeline import draft_plan
 from rocm_ep._compiler.selection.gemm import Gemm
-from rocm_ep._graph.load import load_model
 from rocm_ep._runtime.registry import open_provider
 from tests.support.emulated_hip import EmulatedHip
 from tests.support.operators import Builder, cpu_provider, gpu_session, known, noise
+from tests.support.stages import draft
 
 MICROSOFT = "com.microsoft"
 EXPERTS, WIDTH, INNER = 5, 64, 32
@@ -87,14 +84,13 @@ def test_quantized_shares_are_normalized_only_if_asked(device):
 @pytest.mark.parametrize(("tokens", "skeleton", "launches"), [(1, "gemv", 2), (200, "gemm", 3)])
 def test_experts_are_multiplied_packed_and_all_at_once(tokens, skeleton, launches):
     model = Builder()
-    graph = load_model(model.proto(quantized_mixture(model, routed(model, tokens))).SerializeToString()).graph
-    draft = draft_plan(graph, find_target("gfx1100"), CompileOptions(), complete=False)
-    products = [source for source in draft.sources if source.symbol.startswith("gem")]
+    drafted = draft(model.proto(quantized_mixture(model, routed(model, tokens))))
+    products = [source for source in drafted.sources if source.symbol.startswith("gem")]
     assert all(source.symbol.startswith(skeleton) and "CODE_BITS = 4" in source.body for source in products)
     assert (
         sum(
             isinstance(group.primitive, Gemm) and not group.primitive.is_twin
-            for group in draft.variants[0].schedule.groups()
+            for group in drafted.variants[0].schedule.groups()
         )
         == launches
     )

@@ -5,7 +5,7 @@ import rocm_ep
 from tests.support.microsoft import MicrosoftBuilder, computed_by
 from tests.support.operators import noise
 from tests.support.quantized import codes, scales
-from tests.support.stages import draft
+from tests.support.stages import scheduled
 
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
 SIZE = 16
@@ -77,8 +77,7 @@ def test_a_layer_reads_an_earlier_layers_cache_where_it_lies(device):
     y, *cache = model.contrib("GroupQueryAttention", q, *rest, outputs=3, **HEADS)
     none = model.input(noise(1, 0, 2 * SIZE), free=[0])
     z, *_ = model.contrib("GroupQueryAttention", y, none, none, *cache, *rest[-2:], outputs=3, **HEADS)
-    kernels = [group.primitive for group in draft(model.proto(z, *cache)).variants[0].schedule.groups()]
-    assert [type(kernel).__name__ for kernel in kernels] == ["Bundle", "Attention", "Attention"]
+    assert scheduled(model.proto(z, *cache)) == ["Bundle", "Attention", "Attention"]
     model.check(device, z, *cache, use_tf32=0)
 
 
